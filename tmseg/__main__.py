@@ -1,0 +1,3 @@
+from tmseg.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The maximum-entropy boundary tagger, and closed regions from boundaries."""

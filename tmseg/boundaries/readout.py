@@ -1,0 +1,129 @@
+"""A log-linear read-out of boundaries from frozen DINOv2 tokens.
+
+Each token adds log-odds to a square of small cells that is centred on it and overlaps its
+neighbours' squares. Weights have the shape (token length + 1, span, span); the last row is a bias.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+
+import cv2
+import numpy as np
+
+from tmseg.boundaries.maxent import sigmoid
+from tmseg.features.filterbank import gaussian
+from tmseg.features.local import enlarge, wide_blur
+from tmseg.parallel import Workers
+
+PATCH = 10
+CELLS = 5  # Along a token's side.
+SPAN = 7
+_EPOCHS = 12
+_FEWEST_EXAMPLES_SEEN = 200
+# A tiny image must not take a full stride on the word of a few tokens.
+_FEWEST_TOKENS = 400
+_BATCH = 4
+# Overlapping squares add up, so a wider span needs a lower rate to stay stable.
+_RATE = 0.22
+_MOMENTUM = 0.8
+_DAMPING = 1.0
+_PRIOR_LOG_ODDS = -3.0
+
+Example = tuple[np.ndarray, np.ndarray]
+
+
+def read_out(tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(rows, columns, ...) tokens to (rows * CELLS, columns * CELLS) log-odds."""
+    return _log_odds(_design(tokens), tokens.shape[:2], weights.astype(np.float32))
+
+
+def token_features(
+    tokens: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """Maps of the image's (H, W): the read-out at several scales, and each layer's gradient."""
+    log_odds = np.ascontiguousarray(enlarge(read_out(tokens, weights), PATCH // CELLS, shape))
+    probability = sigmoid(log_odds)
+    features = {f"dinov2.log_odds{sigma}": gaussian(log_odds, sigma) for sigma in (1, 3)}
+    features |= {f"dinov2.nearby{sigma}": wide_blur(probability, sigma) for sigma in (1.5, 6, 16)}
+    layers = as_float(tokens).reshape(tokens.shape)
+    layers -= layers.mean(axis=(0, 1))
+    layers /= np.sqrt(np.einsum("yxld,yxld->yxl", layers, layers))[..., None] + 1e-6
+    padded = np.pad(layers, ((1, 1), (1, 1), (0, 0), (0, 0)), "edge")
+    across = (padded[2:, 1:-1], padded[:-2, 1:-1]), (padded[1:-1, 2:], padded[1:-1, :-2])
+    cosines = sum(np.einsum("yxld,yxld->lyx", *pair, order="C") for pair in across)
+    for layer, gradient in enumerate(np.sqrt(np.maximum(2 - cosines, 0)), 1):
+        features[f"dinov2.gradient{layer}"] = enlarge(gradient, PATCH, shape)
+    return features
+
+
+def cell_targets(target: np.ndarray) -> np.ndarray:
+    """A per-pixel target on the read-out's cells."""
+    padded = np.pad(target, [(0, -n % PATCH) for n in target.shape], "edge")
+    return cv2.resize(
+        padded, None, fx=CELLS / PATCH, fy=CELLS / PATCH, interpolation=cv2.INTER_AREA
+    )
+
+
+def as_float(tokens: np.ndarray) -> np.ndarray:
+    """(tokens, length) float32. OpenCV converts half floats many times faster than NumPy."""
+    flat = tokens.reshape(tokens.shape[0] * tokens.shape[1], -1)
+    return cv2.multiply(flat, 1.0, dtype=cv2.CV_32F) if flat.size > 4 else flat.astype(np.float32)
+
+
+def _design(tokens: np.ndarray) -> np.ndarray:
+    flat = as_float(tokens)
+    return np.concatenate([flat, np.ones((len(flat), 1), np.float32)], axis=1)
+
+
+def _log_odds(design: np.ndarray, grid: tuple[int, ...], weights: np.ndarray) -> np.ndarray:
+    span = weights.shape[1]
+    rim, (rows, columns) = (span - CELLS) // 2, grid
+    squares = (design @ weights.reshape(len(weights), -1)).reshape(rows, columns, span, span)
+    canvas = np.zeros((rows * CELLS + span, columns * CELLS + span), np.float32)
+    for y in range(span):
+        for x in range(span):
+            canvas[y::CELLS, x::CELLS][:rows, :columns] += squares[:, :, y, x]
+    return canvas[rim : rim + rows * CELLS, rim : rim + columns * CELLS]
+
+
+def fit_readout(
+    example: Callable[[int], Example], count: int, rng: np.random.Generator, workers: Workers
+) -> np.ndarray:
+    """Weights fitted on `count` examples, each its tokens and `cell_targets`, read on demand.
+
+    Stochastic gradient steps are scaled by the tokens' inverse covariance, and the result is the
+    mean of the later steps. Stopping after a few epochs stands in for a prior.
+    """
+
+    def moments(index: int) -> np.ndarray:
+        design = _design(example(index)[0])[::4]
+        return design.T @ design / len(design)
+
+    some = range(0, count, max(1, count // 64))
+    covariance = reduce(np.add, workers.map(moments, some, len(some), "covariance")) / len(some)
+    damping = np.append(np.full(len(covariance) - 1, _DAMPING), 1e-3)
+    scaling = np.linalg.inv(covariance + np.diag(damping)).astype(np.float32)
+    weights = np.zeros((len(scaling), SPAN, SPAN), np.float32)
+    rim = (SPAN - CELLS) // 2
+    weights[-1, rim : rim + CELLS, rim : rim + CELLS] = _PRIOR_LOG_ODDS
+    velocity, average = np.zeros_like(weights), np.zeros_like(weights)
+
+    def gradient(index: int) -> np.ndarray:
+        tokens, targets = example(index)
+        design = _design(tokens)
+        excess = sigmoid(_log_odds(design, tokens.shape[:2], weights)) - targets
+        padded = np.pad(np.nan_to_num(excess), rim)  # Void cells have NaN targets.
+        squares = np.lib.stride_tricks.sliding_window_view(padded, (SPAN, SPAN))[::CELLS, ::CELLS]
+        return design.T @ squares.reshape(len(design), -1) / max(len(design), _FEWEST_TOKENS)
+
+    epochs = max(_EPOCHS, _FEWEST_EXAMPLES_SEEN // count)
+    order = np.concatenate([rng.permutation(count) for _ in range(epochs)]).tolist()
+    steps = -(-len(order) // _BATCH)
+    for step in workers.track(range(steps), steps, "read-out"):
+        batch = order[step * _BATCH : (step + 1) * _BATCH]
+        mean = np.mean(workers.gather(gradient, batch), axis=0)
+        velocity = _MOMENTUM * velocity + (scaling @ mean).reshape(weights.shape)
+        weights -= _RATE * (1 - _MOMENTUM) * velocity
+        if step >= steps // 2:
+            average += weights / (steps - steps // 2)
+    return average.astype(np.float16)

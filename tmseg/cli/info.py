@@ -1,0 +1,26 @@
+import json
+from typing import Any
+
+import click
+
+from tmseg.cli import options
+
+
+@click.command()
+@options.artifact
+@options.kind
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+@options.common
+def command(**given: Any) -> None:
+    """Say what an artifact holds and how it was made, and check that all of it can be read.
+
+    \b
+    Example:
+      tmseg info topics.npz
+    """
+    from tmseg.cli.call import Call
+    from tmseg.io.schema import MADE_BY
+    from tmseg.report.summary import describe_source, summary_text
+
+    summary = describe_source(Call(given).source(*MADE_BY, "berkeley"))
+    click.echo(json.dumps(summary, indent=1) if given["as_json"] else summary_text(summary))

@@ -1,0 +1,119 @@
+"""The `tmseg` program: its list of commands, its signals and its exit statuses."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from tmseg import __version__
+from tmseg.errors import TmsegError, suggestion
+
+# The summaries live here so that listing the commands imports none of them.
+COMMANDS = {
+    "segment": "Segment images by a whole pipeline in one call.",
+    "describe": "Store patch descriptors for codebook and quantize to share.",
+    "codebook": "Cluster patch descriptors into visual words.",
+    "quantize": "Turn images into grids of visual words.",
+    "fit-lda": "Find topics with LDA.",
+    "fit-slda": "Find topics with Spatial LDA.",
+    "infer": "Label new images with a saved topic model.",
+    "mask": "Clean labels with the frequency or connection mask.",
+    "refine": "Move labels onto image edges, or vote inside regions.",
+    "superpixel-gmm": "Segment by Gaussian mixtures on samples in superpixels.",
+    "maxent-train": "Train the maximum-entropy boundary tagger.",
+    "maxent-predict": "Give each pixel its probability of being a boundary.",
+    "regions": "Turn boundaries into closed regions.",
+    "evaluate": "Score labels, boundaries or a hierarchy against truth.",
+    "sweep": "Score a grid of mask settings.",
+    "render": "Draw overlays, a contact sheet or an HTML report.",
+    "info": "Say what an artifact holds and how it was made.",
+}
+# --jobs threads do the parallel work, so each library gets one thread in each of them.
+_THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+)
+
+
+class LazyGroup(click.Group):
+    """Imports a command's module when the command is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command = import_module("tmseg.cli." + cmd_name.replace("-", "_")).command
+            command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+            return command
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        raise click.UsageError(f"no command '{cmd_name}'; {suggestion(cmd_name, COMMANDS)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="tmseg")
+def cli() -> None:
+    """Segment images and score segmentations, in stages that pipe into one another.
+
+    \b
+    Example:
+      tmseg segment photos/ -o labels/
+      tmseg maxent-predict photo.jpg | tmseg regions --count 12 -o regions.png
+    """
+
+
+def limit_library_threads() -> None:
+    """Takes effect for libraries that are not yet imported."""
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+
+
+def main() -> NoReturn:
+    limit_library_threads()
+    # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
+    # could be swallowed by the compiler's callbacks, and would have to wait for the threads.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: os._exit(128 + caught))
+    if "_TMSEG_COMPLETE" in os.environ:
+        cli.main(prog_name="tmseg")
+    try:
+        _run()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(141)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except TmsegError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
+    except MemoryError:
+        _fail("out of memory; lower --jobs or --max-side", 1)
+    sys.exit(0)
+
+
+def _run() -> None:
+    """`cli.main` would turn a closed pipe into status 1."""
+    try:
+        with cli.make_context("tmseg", sys.argv[1:]) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit:
+        return
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
+    os._exit(status)  # Without waiting for work that other threads have begun.

@@ -1,0 +1,48 @@
+"""Failures that tmseg can explain in one line, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TmsegError(Exception):
+    """Base class. The message names the file and the cause."""
+
+    exit_status = 1
+
+
+class DataError(TmsegError, ValueError):
+    """An input is malformed, or does not fit the other inputs."""
+
+
+class BadImageError(DataError):
+    """One picture cannot be decoded; `--skip-bad` passes over these."""
+
+
+class MissingImagesError(DataError):
+    """Images that a list or an index names are not there."""
+
+
+class SettingError(TmsegError, ValueError):
+    """A setting is out of range or contradicts another."""
+
+    exit_status = 2
+
+
+class GateError(TmsegError):
+    """A `--require` or `--baseline` check failed."""
+
+    exit_status = 3
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name: the nearest name, or else all of them."""
+    names = sorted(known)
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(names)}"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -1,0 +1,185 @@
+"""The .npz artifact: one zip of plain arrays with a JSON manifest, written last."""
+
+import io
+import json
+import math
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from tmseg.batch import Batch, Record, Source
+from tmseg.errors import DataError, SettingError
+from tmseg.io import schema
+from tmseg.io.listing import check_key
+
+FORMAT_VERSION = 1
+MAX_MEMBER_BYTES = 1 << 30
+MAX_TOTAL_BYTES = 256 << 30
+_END_RECORD = b"PK\x05\x06"
+_END_RECORD_BYTES = 22
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError),
+    *(ValueError, TypeError, AttributeError, OverflowError, SyntaxError, TokenError),
+)
+
+
+def write_artifact(batch: Batch, file: IO[bytes]) -> None:
+    """Write to a seekable file, one member at a time."""
+    images = {}
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in batch.shared.items():
+            _write_member(archive, name, array)
+        for record in batch.records:
+            for name, array in record.arrays.items():
+                _write_member(archive, f"images/{record.key}/{name}", array)
+            images[record.key] = record.geometry.to_json() | {"notes": record.notes}
+        manifest = {
+            "format": "tmseg",
+            "version": FORMAT_VERSION,
+            **asdict(batch.header),
+            "keys": list(images),
+            "images": images,
+        }
+        _write_member(archive, "manifest", np.array(json.dumps(manifest).encode()))
+
+
+def _write_member(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
+    if array.nbytes >= MAX_MEMBER_BYTES:
+        raise DataError(f"{name}: over the limit of 1 GiB for one array; lower --max-side")
+    buffer = io.BytesIO()
+    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
+    # Floats barely compress. ZipInfo's default date is fixed, which keeps the clock out.
+    method = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+    archive.writestr(zipfile.ZipInfo(name + ".npy"), buffer.getvalue(), method, 1)
+
+
+def spool(batch: Batch, name: str = "the stage before") -> Source:
+    """Run a stage to its end and hold the result in a temporary file, as a pipe would."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the archive
+    write_artifact(batch, file)
+    return _open_archive(file, name)
+
+
+def open_artifact(path: str | Path) -> Source:
+    """An artifact file, or standard input for `-`."""
+    if str(path) == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise SettingError("no input: name an artifact, or pipe one from the stage before")
+        name, stream = "standard input", sys.stdin.buffer
+    else:
+        name, stream = str(path), open(path, "rb")  # noqa: SIM115 - closed with the archive
+    file: IO[bytes] = stream
+    if not stream.seekable():
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the archive
+        shutil.copyfileobj(stream, file)
+    if file.seek(0, os.SEEK_END) == 0:
+        raise DataError(f"{name} is empty; the stage before probably failed")
+    return _open_archive(file, name)
+
+
+def expect(source: Source, *kinds: str) -> Source:
+    """The source, if it is of one of the kinds. Topics count as labels."""
+    kind = source.header.kind
+    if kind not in kinds and not (kind == "topics" and "labels" in kinds):
+        raise DataError(
+            f"{source.name} holds {kind}, but this needs {' or '.join(kinds)}, "
+            f"as made by tmseg {schema.MADE_BY[kinds[0]]}"
+        )
+    return source
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except KeyError as error:
+        raise DataError(f"{name}: damaged artifact: {error.args[0]} is missing") from error
+    except _DAMAGE as error:
+        raise DataError(f"{name}: damaged artifact: {error}") from error
+
+
+def _open_archive(file: IO[bytes], name: str) -> Source:
+    if not zipfile.is_zipfile(file):
+        file.close()
+        raise DataError(f"{name}: not a tmseg .npz artifact, or one that was cut short")
+    with _reading(name):
+        archive = zipfile.ZipFile(file)
+        weakref.finalize(archive, file.close)
+        manifest = _read_manifest(archive, file, name)
+        header = schema.parse_header(manifest)
+        keys = [check_key(key, name) for key in manifest["keys"]]
+        schema.require(len(set(keys)) == len(keys), "a key is listed twice")
+        schema.require(bool(keys) == (header.kind in schema.RECORD_ARRAYS), "wrong image count")
+        geometries = {key: schema.parse_geometry(manifest["images"][key]) for key in keys}
+        notes = {key: dict(manifest["images"][key]["notes"]) for key in keys}
+        shared = {}
+        members: dict[str, list[str]] = {key: [] for key in keys}
+        for member in archive.namelist():
+            folder, _, array = member.removesuffix(".npy").rpartition("/")
+            if folder:
+                members[folder.removeprefix("images/")].append(array)
+            elif array != "manifest":
+                shared[array] = _read_member(archive, array)
+        schema.check_shared(header, shared)
+
+    def fetch(key: str) -> Callable[[], Record]:
+        with _reading(f"{name}, image {key}"):
+            arrays = {each: _read_member(archive, f"images/{key}/{each}") for each in members[key]}
+            record = Record(key, geometries[key], arrays, notes[key])
+            schema.check_record(header, shared, record)
+        return partial(_decoded, record)
+
+    return Source(name, header, keys, fetch, shared)
+
+
+def _decoded(record: Record) -> Record:
+    return record
+
+
+def _read_manifest(archive: zipfile.ZipFile, file: IO[bytes], name: str) -> dict[str, Any]:
+    entries = archive.infolist()
+    if "manifest.npy" not in archive.namelist():
+        raise DataError(f"{name}: no manifest, so it is incomplete or was not made by tmseg")
+    file.seek(-_END_RECORD_BYTES, os.SEEK_END)
+    if min(entry.header_offset for entry in entries) or file.read(4) != _END_RECORD:
+        raise DataError(f"{name}: other data is joined to the artifact; a stream carries only one")
+    sizes = [entry.file_size for entry in entries]
+    if max(sizes) > MAX_MEMBER_BYTES or sum(sizes) > MAX_TOTAL_BYTES:
+        raise DataError(f"{name}: unpacks past the limit of 1 GiB an array and 256 GiB in all")
+    manifest = json.loads(_read_member(archive, "manifest").item())
+    schema.require(manifest["format"] == "tmseg", "its manifest is another program's")
+    if manifest["version"] != FORMAT_VERSION:
+        raise DataError(
+            f"{name}: format version {manifest['version']}, but this tmseg reads version "
+            f"{FORMAT_VERSION}; upgrade tmseg"
+        )
+    return manifest
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    if name + ".npy" not in archive.NameToInfo:
+        raise KeyError(name)
+    with archive.open(name + ".npy") as member:
+        schema.require(np.lib.format.read_magic(member) == (1, 0), f"'{name}' is not an array")
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
+        schema.require(not dtype.hasobject, f"'{name}' is pickled, which tmseg never loads")
+        # The size comes from the zip, which is within the limit, and not from the array's claim.
+        data = bytearray(member.read())
+    schema.require(len(data) == math.prod(shape) * dtype.itemsize, f"'{name}' has the wrong size")
+    array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    return np.asarray(array, order="C")

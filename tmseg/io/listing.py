@@ -1,0 +1,105 @@
+"""Which files a command reads, and the key of each."""
+
+import os
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from tmseg.errors import DataError, MissingImagesError, some
+
+
+def normal(name: str) -> str:
+    """macOS and Linux spell an accent differently; keys use the composed form."""
+    return unicodedata.normalize("NFC", name)
+
+
+def check_key(key: str, source: object) -> str:
+    """Keys become file names under an output folder, so none may lead out of it."""
+    parts = key.replace("\\", "/").split("/")
+    unwritable = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in key)
+    if unwritable or any(part in ("", ".", "..") for part in parts):
+        raise DataError(f"{source}: {key!a} cannot be an image's key; rename the file")
+    return key
+
+
+def key_of(relative: Path) -> str:
+    return normal(relative.with_suffix("").as_posix())
+
+
+def walk(folder: Path, suffixes: Collection[str], recursive: bool) -> Iterator[Path]:
+    """Files with one of the suffixes, in any case. Hidden files and folders are passed over."""
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        path = folder / entry.name
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            if recursive:
+                yield from walk(path, suffixes, recursive)
+        elif path.suffix.lower() in suffixes:
+            yield path
+
+
+def find_files(
+    paths: Iterable[Path], suffixes: Collection[str], recursive: bool = False
+) -> dict[str, Path]:
+    """Files and the contents of folders, by key, in the keys' order."""
+    found: dict[str, Path] = {}
+    for given in paths:
+        if not given.exists():
+            raise DataError(f"{given}: no such file or folder")
+        root = given if given.is_dir() else given.parent
+        files = list(walk(given, suffixes, recursive)) if given.is_dir() else [given]
+        if not files:
+            hint = "" if recursive else "; subfolders are read only with --recursive"
+            raise DataError(f"{given}: the folder holds no file that this command reads{hint}")
+        for path in files:
+            key = check_key(key_of(path.relative_to(root)), given)
+            if found.setdefault(key, path) is not path and found[key].resolve() != path.resolve():
+                raise DataError(f"{found[key]} and {path} have the same key, '{key}'; rename one")
+    return dict(sorted(found.items()))
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    return text
+
+
+def select(keys: Collection[str], only: Path | None, source: object) -> list[str]:
+    """The keys that the list `only` names, one a line, with or without extension."""
+    if only is None:
+        return list(keys)
+    names = [normal(line.strip()) for line in read_text(only).splitlines() if line.strip()]
+    if not names:
+        raise DataError(f"{only}: the list names no image")
+    known = set(keys)
+    wanted = {_key_named(name, known) for name in names}
+    if missing := sorted(wanted - known):
+        raise MissingImagesError(f"{only} names images that {source} lacks: {some(missing)}")
+    return [key for key in keys if key in wanted]
+
+
+def _key_named(name: str, known: set[str]) -> str:
+    if name in known:
+        return name
+    path = PurePosixPath(name.replace("\\", "/"))
+    # In "scan.2" the ending is part of the name: it must not stand for the image "scan".
+    stem = path.parent / path.stem if path.suffix.lower() in _LISTED_SUFFIXES else path
+    return str(stem) if str(stem) in known else name
+
+
+def _suffixes(text: str) -> frozenset[str]:
+    return frozenset("." + name for name in text.split())
+
+
+READABLE_SUFFIXES = _suffixes(
+    "png jpg jpeg jpe jfif bmp tif tiff webp gif ppm pgm pbm pnm avif jp2"
+)
+# Pictures that are listed so that they fail loudly, instead of being passed over.
+_OTHER_PICTURES = _suffixes("heic heif jxl svg psd tga exr hdr dng cr2 cr3 nef arw raf orf rw2 dcm")
+IMAGE_SUFFIXES = READABLE_SUFFIXES | _OTHER_PICTURES
+_LISTED_SUFFIXES = IMAGE_SUFFIXES | {".mat", ".seg"}

@@ -1,0 +1,1 @@
+"""Operations on label and edge maps."""

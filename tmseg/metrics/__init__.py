@@ -1,0 +1,1 @@
+"""Scores of regions, classes and boundaries against truth."""

@@ -1,0 +1,106 @@
+"""The Berkeley benchmark's boundary scores."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.errors import DataError
+from tmseg.maps.thinning import thin
+from tmseg.metrics.matching import Matcher
+from tmseg.settings import ScoreSettings
+
+
+class Point(NamedTuple):
+    """A point on a precision-recall curve."""
+
+    threshold: float
+    recall: float
+    precision: float
+    f: float
+
+
+class BoundarySummary(NamedTuple):
+    """The scores of a set of images."""
+
+    ods: Point
+    ois: Point  # Each image has its own threshold, so this one's is NaN.
+    average_precision: float
+    curve: np.ndarray  # (levels, 4): threshold, recall, precision, F
+
+
+def even_thresholds(count: int) -> np.ndarray:
+    """k / (count + 1), rounded as in the benchmark: that decides whether 85 / 255 reaches 1 / 3."""
+    first = 1 / (count + 1)
+    return first + np.arange(count) * (1 - first - first) / max(count - 1, 1)
+
+
+def level_sets(strength: np.ndarray, thresholds: np.ndarray) -> Iterator[np.ndarray]:
+    """The pixels at or above each threshold."""
+    levels = thresholds.searchsorted(strength, side="right").astype(np.int16)
+    return (levels > level for level in range(len(thresholds)))
+
+
+def boundary_counts(
+    masks: Iterable[np.ndarray],
+    annotators: Sequence[np.ndarray],
+    tolerance: float = ScoreSettings.tolerance,
+    ignored: np.ndarray | None = None,
+) -> np.ndarray:
+    """Thin each (H, W) boolean map and match it to each annotator's thin boolean map.
+
+    Returns (levels, 4): matched true pixels, true pixels, matched predictions, predictions.
+    Predictions on `ignored` pixels do not count.
+    """
+    radius = tolerance * math.hypot(*annotators[0].shape)
+    true_pixels = [np.flatnonzero(annotator) for annotator in annotators]
+    counts: list[tuple[int, ...]] = []
+    previous = None
+    for mask in masks:
+        if any(annotator.shape != mask.shape for annotator in annotators):
+            raise DataError("the prediction and the truth differ in size")
+        if previous is not None and np.array_equal(mask, previous):
+            counts.append(counts[-1])
+            continue
+        previous = mask
+        matcher = Matcher(thin(mask) if ignored is None else thin(mask) & ~ignored, radius)
+        matched = np.array([matcher.match(pixels) for pixels in true_pixels])
+        counts.append(
+            (matched.sum(), sum(map(len, true_pixels)), matched.any(axis=0).sum(), matched.shape[1])
+        )
+    return np.array(counts, np.int64)
+
+
+def _f(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    return 2 * precision * recall / np.maximum(precision + recall, 1e-300)
+
+
+def precision_recall(counts: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """(levels, 4): threshold, recall, precision, F. Finding nothing where nothing is scores 1."""
+    found, true, correct, predicted = counts.T
+    nothing = (true == 0) & (predicted == 0)
+    recall = found / np.maximum(true, 1) + nothing
+    precision = correct / np.maximum(predicted, 1) + nothing
+    return np.column_stack([thresholds, recall, precision, _f(recall, precision)])
+
+
+def best_point(curve: np.ndarray) -> Point:
+    """The first best F, with 100 points interpolated between neighbouring thresholds."""
+    share = np.linspace(0, 1, 100)[:, None]
+    between = curve[:-1, None] + share * np.diff(curve, axis=0)[:, None]
+    points = np.concatenate([curve[:1], between.reshape(-1, 4)])
+    points[:, 3] = _f(points[:, 1], points[:, 2])
+    return Point(*points[points[:, 3].argmax()].tolist())
+
+
+def summarise_boundaries(counts: Sequence[np.ndarray], thresholds: np.ndarray) -> BoundarySummary:
+    """ODS, OIS and AP from each image's `boundary_counts`."""
+    curve = precision_recall(np.sum(counts, axis=0), thresholds)
+    each_best = sum(c[precision_recall(c, thresholds)[:, 3].argmax()] for c in counts)
+    ois = precision_recall(np.atleast_2d(each_best), np.array([np.nan]))[0]
+    # Of equal recalls, the highest threshold's precision stands.
+    recalls, positions = np.unique(curve[::-1, 1], return_index=True)
+    sampled = np.interp(np.arange(101) / 100, recalls, curve[::-1, 2][positions], left=0, right=0)
+    area = float(sampled.sum() / 100) if len(recalls) > 1 else 0.0
+    return BoundarySummary(best_point(curve), Point(*ois.tolist()), area, curve)

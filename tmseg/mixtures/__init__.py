@@ -1,0 +1,1 @@
+"""Gaussian mixtures on sparse samples in superpixels."""

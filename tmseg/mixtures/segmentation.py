@@ -1,0 +1,90 @@
+"""A mixture fitted to a few pixels of each superpixel, and a vote that labels the rest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.batch import VOID
+from tmseg.features.pixelwise import source_features, texture_features
+from tmseg.kernels import generator
+from tmseg.maps.cuts import cut
+from tmseg.maps.masks import compact
+from tmseg.maps.merging import merge_by_similarity
+from tmseg.maps.vote import vote
+from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
+from tmseg.settings import MixtureSettings
+
+_COMPACTNESS = 10
+
+
+class MixtureResult(NamedTuple):
+    """One image's segmentation, and how its number of classes was chosen."""
+
+    labels: np.ndarray  # (H, W) int32, from 0
+    mixture: Mixture
+    bic: dict[int, float]  # By K; empty for a variational mixture.
+
+
+def find_superpixels(image: np.ndarray, count: int) -> np.ndarray:
+    from skimage.segmentation import slic
+
+    return slic(image, count, _COMPACTNESS, start_label=0).astype(np.int32)
+
+
+def sample_pixels(superpixels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Flat indices of a random `share` of each superpixel, and at least one pixel of it."""
+    flat = superpixels.ravel()
+    shuffled = np.argsort(flat + rng.random(flat.size) / 2)
+    sizes = np.bincount(flat)
+    rank = np.arange(flat.size) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return shuffled[rank < np.repeat(np.maximum(np.rint(share * sizes), 1), sizes)]
+
+
+def choose_mixture(
+    points: np.ndarray, most: int, settings: MixtureSettings, rng: np.random.Generator
+) -> tuple[Mixture, dict[int, float]]:
+    """The mixture of at most `most` classes that `settings` select, and the BIC of each K."""
+    counts = sorted({min(count, most) for count in settings.candidates})
+    if settings.mixture == "variational" and counts[-1] > 1:
+        return fit_variational_mixture(points, counts[-1], rng), {}
+    fitter, size = MixtureFitter(points), settings.bic_size or len(points)
+    mixtures, bic = {}, {}
+    for count in counts:
+        mixtures[count], likelihood = fitter.fit(count, rng)
+        complexity = mixtures[count].parameters * math.log(size)
+        bic[count] = float(-2 * size * likelihood + settings.penalty * complexity)
+    return mixtures[min(bic, key=bic.__getitem__)], bic
+
+
+def superpixel_gmm(
+    image: np.ndarray,
+    settings: MixtureSettings = MixtureSettings(),  # noqa: B008 - frozen
+    superpixels: np.ndarray | None = None,
+    *,
+    seed: int = 0,
+    key: str = "",
+) -> MixtureResult:
+    """Segment an (H, W, 3) float32 RGB image in [0, 1], in SLIC's superpixels or the given ones."""
+    from skimage.measure import label as connected_regions
+
+    if superpixels is None:
+        superpixels = find_superpixels(image, settings.superpixels)
+    superpixels = compact(superpixels)[1]
+    describe = source_features if settings.features == "source" else texture_features
+    features = describe(image, superpixels)
+    points, rng = features.reshape(-1, features.shape[-1]), generator(seed, "mixture", key)
+    sampled = sample_pixels(superpixels, settings.sample, rng)
+    # Position alone must not make classes, so there are no more of them than colours.
+    colours = np.unique(image.reshape(-1, 3)[sampled].view("V12"))
+    mixture, bic = choose_mixture(points[sampled], len(colours), settings, rng)
+    if not settings.vote:
+        return MixtureResult(mixture.predict(points).reshape(superpixels.shape), mixture, bic)
+    votes = np.full(len(points), VOID, np.int32)
+    votes[sampled] = mixture.predict(points[sampled])
+    labels = vote(votes.reshape(superpixels.shape), superpixels)
+    if settings.connected:
+        labels = connected_regions(labels + 1, connectivity=1).astype(np.int32) - 1
+        if settings.merge:
+            labels = cut(merge_by_similarity(labels, features[..., :-2]), settings.merge)
+    return MixtureResult(labels, mixture, bic)

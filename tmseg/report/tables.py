@@ -1,0 +1,114 @@
+"""Scores as text: the table, CSV, and the Berkeley benchmark's own files."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tmseg.metrics.boundary import best_point, precision_recall
+from tmseg.metrics.evaluation import Evaluation, ImageScores
+from tmseg.metrics.gates import SCORE_NAMES
+
+
+def aligned(rows: Sequence[Sequence[Any]]) -> str:
+    """Columns of text, the first flush left and the others flush right."""
+    cells = [[f"{c:.4f}" if isinstance(c, float) else str(c) for c in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    lines = (
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
+    )
+    return "".join(line.rstrip() + "\n" for line in lines)
+
+
+def score_table(document: Mapping[str, Any], per_class: bool, per_image: bool) -> str:
+    scores, levels = document["scores"], document["best_thresholds"]
+    # With one level there is no threshold to choose, and these only repeat their plain score.
+    names = [
+        n for n in SCORE_NAMES if n in scores and (levels or not n.endswith(("_ois", "_best")))
+    ]
+    title, beside = ("at threshold", levels) if levels else ("one region", document["one_region"])
+    rows = [[name, scores[name], beside.get(name, "")] for name in names]
+    parts = [aligned([["score", "value", title if beside else ""], *rows])]
+    if per_class and document["classes"]:
+        rows = [
+            [
+                name,
+                "-" if row["label"] is None else row["label"],
+                row["pixels"],
+                row["iou"],
+                row["f1"],
+            ]
+            for name, row in document["classes"].items()
+        ]
+        parts.append(aligned([["class", "label", "pixels", "iou", "f1"], *rows]))
+    if per_image:
+        parts.append(aligned(image_rows(document, names)))
+    return "\n".join([*parts, coverage_line(document["coverage"]) + "\n"])
+
+
+def coverage_line(coverage: Mapping[str, Any]) -> str:
+    counts = {
+        "images scored": coverage["scored"],
+        "all void": len(coverage["all_void"]),
+        "skipped as unreadable": len(coverage["skipped"]),
+        "truth images with no prediction": coverage["truth_without_prediction"],
+    }
+    return "; ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def image_rows(document: Mapping[str, Any], names: Iterable[str] = SCORE_NAMES) -> list[list[Any]]:
+    images = document["images"]
+    columns = [name for name in names if any(name in row for row in images.values())]
+    return [
+        ["key", *columns],
+        *([k, *(row.get(c, "") for c in columns)] for k, row in images.items()),
+    ]
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a key as a formula."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{c}" if isinstance(c, str) and c.lstrip().startswith(tuple("=+-@")) else c for c in row]
+        for row in rows
+    )
+    return text.getvalue()
+
+
+OFFICIAL_NAMES = tuple(
+    f"eval_{name}.txt"
+    for name in "bdry bdry_thr bdry_img cover cover_th cover_img RI_VOI RI_VOI_thr".split()  # noqa: SIM905
+)
+
+
+def official_files(result: Evaluation, images: Mapping[str, ImageScores]) -> dict[str, str]:
+    """The benchmark's `eval_*.txt` files by name, with the images' rows in file-name order."""
+    ordered = list(enumerate((images[key] for key in sorted(images, key=lambda k: k + ".")), 1))
+    thresholds = ordered[0][1].thresholds
+    tables: dict[str, Any] = {}
+    if edges := result.boundaries:
+        tables["bdry"] = [[*edges.ods, *edges.ois[1:], edges.average_precision]]
+        tables["bdry_thr"] = edges.curve
+        tables["bdry_img"] = [
+            [row, *best_point(precision_recall(image.boundaries, thresholds))]
+            for row, image in ordered
+            if image.boundaries is not None
+        ]
+    if result.regions:
+        cover, pri, vi, best = result.regions
+        tables["cover"] = [[thresholds[cover.level], cover.ods, cover.ois, best]]
+        tables["cover_th"] = np.column_stack([thresholds, cover.curve])
+        tables["cover_img"] = []
+        for row, image in ordered:
+            if curves := image.regions:
+                at = curves.covering.argmax()
+                values = thresholds[at], curves.covering[at], curves.reverse_covering[at]
+                tables["cover_img"].append([row, *values])
+        tables["RI_VOI"] = [[x for s in (pri, vi) for x in (thresholds[s.level], s.ods, s.ois)]]
+        tables["RI_VOI_thr"] = np.column_stack([thresholds, pri.curve, vi.curve])
+    return {
+        f"eval_{name}.txt": "".join(" ".join(f"{x:10g}" for x in row) + "\n" for row in rows)
+        for name, rows in tables.items()
+    }

@@ -1,0 +1,250 @@
+"""Every stage's settings, each with its default, range and help text, stated once.
+
+The commands build their options from these classes, so this module imports no NumPy.
+"""
+
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal
+
+from tmseg.errors import SettingError, suggestion
+
+MAX_SIDE = 512
+MAX_PIXELS = 200_000_000
+MAX_WORDS = 10_000
+MAX_TOPICS = 255
+MAX_CLASSES = 64
+
+
+def setting(default: Any, help: str, low: Any = None, high: Any = None, of: str = "") -> Any:
+    """A field that is a number from `low` to `high`, or one of the words in `of`, or either."""
+    return field(
+        default=default, metadata={"help": help, "low": low, "high": high, "words": of.split()}
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checks each field against its range."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, rules = getattr(self, each.name), each.metadata
+            flag = "--" + each.name.replace("_", "-")
+            low, high, words = rules["low"], rules["high"], rules["words"]
+            if value in words or (value is None and each.default is None):
+                continue
+            number = Real if each.type in (float, float | None) else Integral
+            if low is not None and not (isinstance(value, number) and low <= value <= high):
+                choices = "".join(f"'{word}' or " for word in words)
+                raise SettingError(f"{flag} must be {choices}from {low} to {high}, not {value}")
+            if low is None and words:
+                raise SettingError(f"{flag} cannot be '{value}'; {suggestion(str(value), words)}")
+
+
+@dataclass(frozen=True)
+class DescriptorSettings(Settings):
+    """How an image becomes a grid of patch descriptors."""
+
+    features: str = setting(
+        "filterbank", "The descriptor of a patch.", of="filterbank texture dinov2"
+    )
+    patch: int | None = setting(
+        None, "Side of a patch, in pixels.  [default: 6; 10 for dinov2]", 1, 256
+    )
+
+    @property
+    def side(self) -> int:
+        return self.patch or (10 if self.features == "dinov2" else 6)
+
+
+@dataclass(frozen=True)
+class CodebookSettings(Settings):
+    """How descriptors are clustered into visual words."""
+
+    words: int | None = setting(
+        None,
+        "Number of visual words.  [default: 200; 400 for dinov2; no more than patches]",
+        1,
+        MAX_WORDS,
+    )
+    sample_size: int = setting(60_000, "Patches that k-means sees, at most.", 1, 5_000_000)
+
+
+@dataclass(frozen=True)
+class TopicSettings(Settings):
+    """What LDA and Spatial LDA have in common."""
+
+    topics: int | Literal["auto"] = setting(
+        5, "Number of topics T, or 'auto' to choose it without truth.", 1, MAX_TOPICS, of="auto"
+    )
+    alpha: float = setting(0.1, "Dirichlet prior on a document's topics.", 1e-4, 1e6)
+    beta: float = setting(0.01, "Dirichlet prior on a topic's words.", 1e-4, 1e6)
+    iterations: int = setting(1000, "Gibbs sweeps.", 0, 1_000_000)
+    init: str = setting(
+        "random", "Start at random, or from groups of adjacent words.", of="random adjacency"
+    )
+    samples: int = setting(1, "Label by the mean of this many samples; 1 is one draw.", 1, 10_000)
+
+
+@dataclass(frozen=True)
+class LdaSettings(TopicSettings):
+    """LDA: an image is a document."""
+
+    engine: str = setting("gibbs", "Gibbs sampling or online variational LDA.", of="gibbs gensim")
+    passes: int = setting(10, "Passes over the images, for the gensim engine.", 1, 10_000)
+
+
+@dataclass(frozen=True)
+class SpatialLdaSettings(TopicSettings):
+    """Spatial LDA: documents are points on a grid over each image."""
+
+    particles: int = setting(20, "Replicas of each patch.", 1, 200)
+    sigma: float = setting(30.0, "Reach and spacing of the documents, in pixels.", 0.1, 10_000)
+
+
+@dataclass(frozen=True)
+class InferSettings(Settings):
+    """Labelling new images with a saved topic model."""
+
+    iterations: int | None = setting(
+        None, "Gibbs sweeps per image.  [default: as in the fit, 100 at most]", 0, 1_000_000
+    )
+
+
+@dataclass(frozen=True)
+class MaskSettings(Settings):
+    """The frequency and connection masks."""
+
+    method: str = setting("connection", "The F-mask or the C-mask.", of="frequency connection")
+    size: int | None = setting(
+        None, "Window side S in cells, odd.  [default: 11; 3 for frequency]", 3, 63
+    )
+    proportion: float = setting(0.3, "Connected share P of the window that keeps a label.", 0, 1)
+    iterations: int | None = setting(
+        None, "Number of passes I.  [default: 50; 1 for frequency]", 0, 10_000
+    )
+    auto: bool = setting(False, "Choose S, P and I for each image, without truth.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.window % 2 == 0:
+            raise SettingError(
+                f"--size must be odd, so that a window has a centre, not {self.size}"
+            )
+
+    @property
+    def window(self) -> int:
+        return self.size or (11 if self.method == "connection" else 3)
+
+    @property
+    def passes(self) -> int:
+        if self.iterations is not None:
+            return self.iterations
+        return 50 if self.method == "connection" else 1
+
+
+@dataclass(frozen=True)
+class RefineSettings(Settings):
+    """Moving labels onto an image's edges."""
+
+    radius: int = setting(8, "How far an edge may move, in pixels, with --images.", 1, 100)
+
+
+@dataclass(frozen=True)
+class MixtureSettings(Settings):
+    """Gaussian mixtures on sparse samples in superpixels."""
+
+    classes: str = setting("4-7", "Number of classes K, or a range LOW-HIGH to choose from.")
+    sample: float = setting(0.1, "Share of each superpixel's pixels to fit on.", 1e-6, 1)
+    penalty: float = setting(7.0, "Weight of the BIC's complexity term.", 0, 1e6)
+    mixture: str = setting(
+        "em", "Choose K by BIC, or let a variational mixture prune it.", of="em variational"
+    )
+    features: str = setting(
+        "texture", "The source's 11 features, or colour and texture.", of="source texture"
+    )
+    superpixels: int = setting(600, "Roughly how many SLIC superpixels.", 1, 1_000_000)
+    bic_size: int = setting(
+        5000, "Score BIC as if the sample had this many pixels; 0 for its real size.", 0, 10**9
+    )
+    vote: bool = setting(
+        True, "Vote in superpixels; --no-vote gives each pixel's own class, as it is."
+    )
+    connected: bool = setting(True, "Split classes into connected regions.")
+    merge: float = setting(
+        0.06, "Merge connected regions up to this Ward cost; 0 for none.", 0, 1e6
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.candidates:
+            raise SettingError(
+                f"--classes must be K or LOW-HIGH, from 1 to {MAX_CLASSES}, not {self.classes}"
+            )
+
+    @property
+    def candidates(self) -> range:
+        ends = [end.strip() for end in str(self.classes).split("-")]
+        if len(ends) > 2 or not all(e.isdecimal() and 1 <= int(e) <= MAX_CLASSES for e in ends):
+            return range(0)
+        return range(int(ends[0]), int(ends[-1]) + 1)
+
+
+@dataclass(frozen=True)
+class MaxentSettings(Settings):
+    """Training the maximum-entropy boundary tagger."""
+
+    features: str = setting("local", "The evidence at each pixel.", of="slides local dinov2")
+    without: str = setting("", "Feature groups to leave out, separated by commas.")
+    sample_size: int = setting(600_000, "Training pixels over all images, at most.", 10, 5_000_000)
+    regularization: float = setting(3e-4, "Strength of the Gaussian prior; 0 for none.", 0, 1e6)
+
+
+@dataclass(frozen=True)
+class PredictSettings(Settings):
+    """What the tagger writes."""
+
+    threshold: float | None = setting(
+        None, "Tag a pixel as an edge from this probability on.", 0, 1
+    )
+    thin: bool = setting(False, "Suppress non-maxima, as other benchmark tools expect.")
+
+
+@dataclass(frozen=True)
+class CutSettings(Settings):
+    """Where a hierarchy of regions is cut; with neither, it is kept whole."""
+
+    threshold: float | None = setting(None, "Merge across boundaries up to this strength.", 0, 1)
+    count: int | None = setting(None, "Cut into this many regions.", 1, 10**9)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None and self.count is not None:
+            raise SettingError("give --threshold or --count, not both")
+
+
+@dataclass(frozen=True)
+class ScoreSettings(Settings):
+    """The rules of the Berkeley benchmark."""
+
+    thresholds: int = setting(99, "Evenly spaced thresholds between 0 and 1.", 1, 9999)
+    tolerance: float = setting(0.0075, "Match distance, as a share of the diagonal.", 0, 0.1)
+    nms: bool = setting(False, "Suppress non-maxima first, for thick maps from other detectors.")
+    boundary_scores: str = setting(
+        "auto", "Whether to score boundaries; 'auto' skips them on MSRC.", of="auto yes no"
+    )
+
+
+@dataclass(frozen=True)
+class SegmentSettings(Settings):
+    """Which pipeline `segment` runs."""
+
+    method: str = setting("topics", "The pipeline.", of="topics gmm contours")
+    sampler: str = setting("slda", "The topic model, for --method topics.", of="lda slda")
+    mask: bool = setting(False, "Mask the topic labels; a [mask] table in --config turns it on.")
+    refine: str = setting(
+        "regions",
+        "Vote topic labels inside contour regions, or move them onto the images' edges.",
+        of="regions images none",
+    )

@@ -1,0 +1,1 @@
+"""The commands' work without their options: sources in, batches out."""

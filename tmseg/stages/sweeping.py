@@ -1,0 +1,79 @@
+"""`sweep`: every pass of every mask setting is scored as it is made."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tmseg.batch import VOID, Record, Source, Truth
+from tmseg.errors import DataError
+from tmseg.io.truth import TruthSet, check_size
+from tmseg.maps.masks import compact, mask_passes
+from tmseg.metrics.classes import class_scores
+from tmseg.metrics.contingency import Contingency
+from tmseg.settings import MaskSettings
+from tmseg.stages.run import Run
+
+_MOST_CLASS_PAIRS = 5000
+Overlaps = dict[tuple[int, int], np.ndarray]
+
+
+def sweep(
+    labels: Source, truth: TruthSet, grid: Sequence[MaskSettings], run: Run
+) -> list[dict[str, Any]]:
+    """One row per setting and pass, from 0. All settings have the same number of passes."""
+    function = partial(_sweep_image, grid, labels.header.shared_ids, run.seed)
+    totals, images, with_classes = np.zeros((len(grid), grid[0].passes + 1, 2)), 0, True
+    overlaps: dict[tuple[int, int], Any] = defaultdict(int)
+    for result in run.each(function, labels, "sweep", truth.fetch):
+        if result is not None:
+            totals, images = totals + result[0], images + 1
+            with_classes &= bool(result[1])
+            for pair, counts in result[1].items():
+                overlaps[pair] += counts
+    if not images:
+        raise DataError(f"{labels.name}: the truth has no regions to score against")
+    pairs, stacked = np.array(list(overlaps)), np.array(list(overlaps.values()))
+    rows = []
+    for position, settings in enumerate(grid):
+        for number, (pair_f1, ari) in enumerate((totals[position] / images).tolist()):
+            share = settings.proportion if settings.method == "connection" else ""
+            row = {"method": settings.method, "size": settings.window, "proportion": share}
+            row |= {"iterations": number, "pair_f1": pair_f1, "ari": ari}
+            if with_classes:
+                counts = stacked[:, position, number]
+                scores = class_scores([np.column_stack([pairs, counts])[counts > 0]])
+                row |= {name: getattr(scores, name) for name in ("accuracy", "miou", "class_f1")}
+            rows.append(row)
+    return rows
+
+
+def _sweep_image(
+    grid: Sequence[MaskSettings], shared_ids: bool, seed: int, record: Record, truth: Truth
+) -> tuple[np.ndarray, Overlaps] | None:
+    check_size(truth, record.geometry.size, record.key)
+    ids, start = compact(record.arrays["labels"])
+    cells = record.geometry.expand(np.arange(start.size).reshape(start.shape))
+    tables = [Contingency.of(cells, m) for m in truth.segmentations if m.max() != VOID]
+    if not tables:
+        return None
+    classes = tables[0].region_ids
+    with_classes = shared_ids and truth.has_classes and len(ids) * len(classes) <= _MOST_CLASS_PAIRS
+    scores = np.zeros((len(grid), grid[0].passes + 1, 2))
+    counts = np.zeros((len(ids), len(classes) * with_classes, *scores.shape[:2]), np.int64)
+    for position, settings in enumerate(grid):
+        passes = islice(mask_passes(start, settings, seed, record.key), settings.passes)
+        for number, labels in enumerate([start, *passes]):
+            merged = [table.relabelled(labels.ravel()) for table in tables]
+            # Filling to the end covers the passes after the mask has settled.
+            scores[position, number:] = np.mean([m.agreement(len(ids))[:2] for m in merged], axis=0)
+            if with_classes:
+                rest = counts[:, :, position, number:]
+                rest[:] = 0
+                rest[merged[0].labels, merged[0].regions] = merged[0].counts[:, None]
+    return scores, {
+        (int(ids[i]), int(classes[j])): counts[i, j] for i, j in np.ndindex(counts.shape[:2])
+    }

@@ -1,0 +1,110 @@
+"""`maxent-train`."""
+
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from tmseg.batch import Batch, Record, Source, Truth, digest
+from tmseg.boundaries import readout
+from tmseg.boundaries.tagger import FeatureSet, Pixels, chosen_groups, fit_tagger, training_target
+from tmseg.errors import DataError
+from tmseg.features.dinov2 import Network
+from tmseg.io.truth import TruthSet, check_size
+from tmseg.kernels import generator
+from tmseg.metrics.evaluation import true_boundaries
+from tmseg.settings import MaxentSettings
+from tmseg.stages.run import Run
+
+
+class _Examples:
+    """The read-out's examples, kept on disk: they take about 10 MB an image."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._offsets: list[int] = []
+        self.unflipped: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def add(self, key: str, examples: list[readout.Example]) -> None:
+        self.unflipped[key] = len(self)
+        for example in examples:
+            self._offsets.append(self._file.tell())
+            for array in example:
+                np.save(self._file, array)
+
+    def read(self, index: int) -> readout.Example:
+        with self._lock:
+            self._file.seek(self._offsets[index])
+            return np.load(self._file), np.load(self._file)
+
+    def fetch_tokens(self, key: str) -> Callable[[], np.ndarray | None]:
+        return lambda: self.read(self.unflipped[key])[0] if self.unflipped else None
+
+
+def maxent_train(images: Source, truth: TruthSet, settings: MaxentSettings, run: Run) -> Batch:
+    """Train on the images that have truth."""
+    features = FeatureSet(settings.features, chosen_groups(settings))
+    images = replace(images, keys=[key for key in images.keys if key in truth.files])
+    # A quick first pass, so that bad truth is found before the long work.
+    if not any(list(run.each(_has_boundary, images, "truth", truth.fetch))):
+        folder = truth.files[images.keys[0]][0].parent
+        raise DataError(f"{folder}: the truth has no boundary pixels to learn from")
+    facts: dict[str, Any] = {"features": settings.features, "groups": list(features.groups)}
+    with tempfile.TemporaryFile() as file:
+        examples = _Examples(file)
+        if "dinov2" in features.groups:
+            network = run.network()
+            facts["weights"] = network.digest()
+            for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
+                examples.add(key, pair)
+            rng = generator(run.seed, "read-out")
+            weights = readout.fit_readout(examples.read, len(examples), rng, run.workers)
+            features = replace(features, readout=weights)
+        count = max(settings.sample_size // len(images.keys), 1)
+        sample = partial(_sample, features, count, run.seed)
+        samples = list(run.each(sample, images, "features", truth.fetch, examples.fetch_tokens))
+    tagger = fit_tagger(features, samples, settings.regularization, run.workers)
+    arrays = asdict(tagger.model) | {"readout": features.readout, "names": np.array(tagger.names)}
+    shared = {name: array for name, array in arrays.items() if array is not None}
+    resolved = asdict(settings) | images.header.facts
+    resolved |= {"images": len(samples), "annotator": truth.options.annotator, "seed": run.seed}
+    header = images.header.after(
+        "maxent-train", resolved, "maxent", model=digest(*shared.values()), **facts
+    )
+    return Batch(header, shared=shared)
+
+
+def _target(image: Record, truth: Truth) -> np.ndarray:
+    check_size(truth, image.geometry.size, image.key)
+    return training_target(*true_boundaries(truth), image.geometry.work)
+
+
+def _has_boundary(image: Record, truth: Truth) -> bool:
+    return bool((_target(image, truth) > 0).any())
+
+
+def _examples(network: Network, image: Record, truth: Truth) -> tuple[str, list[readout.Example]]:
+    pixels, target = image.arrays["image"], _target(image, truth)
+    return image.key, [
+        (network.tokens(pixels[:, ::way], readout.PATCH), readout.cell_targets(target[:, ::way]))
+        for way in (1, -1)
+    ]
+
+
+def _sample(
+    features: FeatureSet,
+    count: int,
+    seed: int,
+    image: Record,
+    truth: Truth,
+    tokens: np.ndarray | None,
+) -> Pixels:
+    rng = generator(seed, "pixels", image.key)
+    return features.sample(image.arrays["image"], _target(image, truth), count, rng, tokens)

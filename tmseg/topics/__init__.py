@@ -1,0 +1,1 @@
+"""Visual words and the topic models over them."""

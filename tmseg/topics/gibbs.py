@@ -1,0 +1,219 @@
+"""The blocked Gibbs sampler behind LDA and Spatial LDA.
+
+A sweep draws the topic-word table phi and each document's theta from their Dirichlet posteriors,
+then every token given both. Images are thus independent within a sweep, and the chain has the
+same posterior over topics as the collapsed sampler.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tmseg.errors import DataError
+from tmseg.kernels import generator, stream_seed
+from tmseg.parallel import Workers
+from tmseg.settings import MAX_WORDS, SpatialLdaSettings, TopicSettings
+from tmseg.topics.adjacency import choose_topics, group_words, word_graph
+from tmseg.topics.draws import SMALLEST, draw_dirichlet, log_evidence
+from tmseg.topics.lda import LdaDocuments
+from tmseg.topics.spatial_lda import SpatialDocuments
+
+TRACE_EVERY = 10
+INFER_SWEEPS = 100
+
+
+class Documents(Protocol):
+    """The documents of some images, and the topic counts of each."""
+
+    particles: int
+    document_topic: np.ndarray  # (documents, T)
+    document_starts: np.ndarray  # (images + 1,)
+
+    def sweep(
+        self, images: range, word_topic: np.ndarray, streams: np.ndarray, number: int
+    ) -> np.ndarray:
+        """Redraw theta (flat in sweep 0) and the tokens, given (V, T) phi; return (V, T) counts."""
+
+    def patch_priors(self, image: int, theta: np.ndarray) -> np.ndarray:
+        """Each patch's topic weights before its word is seen; broadcasts to (rows, columns, T)."""
+
+
+class TopicMap(NamedTuple):
+    """One image's result."""
+
+    labels: np.ndarray  # (rows, columns) int32
+    probabilities: np.ndarray  # (rows, columns, T) float32
+
+
+@dataclass(frozen=True)
+class TopicModel:
+    """What labelling a new image needs."""
+
+    settings: TopicSettings
+    patch: int
+    topic_word: np.ndarray  # (T, V) counts
+
+    def sweeps(self, iterations: int | None) -> int:
+        return min(self.settings.iterations, INFER_SWEEPS) if iterations is None else iterations
+
+    def infer(
+        self, words: np.ndarray, iterations: int | None = None, *, seed: int = 0, key: str = ""
+    ) -> TopicMap:
+        """Label a grid of words, with phi fixed at its posterior mean."""
+        check_words([words], self.topic_word.shape[1])
+        phi = self.topic_word + self.settings.beta
+        word_topic = _by_word(np.maximum(phi / phi.sum(axis=1, keepdims=True), SMALLEST))
+        documents = _documents([words], self.settings, self.patch)
+        streams = np.array([stream_seed(seed, "infer", key)])
+        for number in range(self.sweeps(iterations) + 1):
+            documents.sweep(range(1), word_topic, streams, number)
+        return _label(words, documents, word_topic, self.settings, seed, key)
+
+
+@dataclass(frozen=True)
+class TopicFit:
+    """A fitted model, with the state that labels the images it was fitted on."""
+
+    model: TopicModel
+    trace: np.ndarray  # (n, 2): sweep, log-likelihood per token
+    grids: Sequence[np.ndarray]
+    keys: Sequence[str]
+    document_topics: list[np.ndarray]
+    word_topic: np.ndarray
+    seed: int
+
+    def label(self, image: int) -> TopicMap:
+        """The labels and topic probabilities of the image at this position."""
+        words, settings = self.grids[image], self.model.settings
+        documents = _documents([words], settings, self.model.patch)
+        documents.document_topic[:] = self.document_topics[image]
+        return _label(words, documents, self.word_topic, settings, self.seed, self.keys[image])
+
+
+def fit_topics(
+    grids: Sequence[np.ndarray],
+    vocabulary: int,
+    settings: TopicSettings,
+    *,
+    patch: int = 6,
+    affinity: np.ndarray | None = None,
+    keys: Sequence[str] | None = None,
+    seed: int = 0,
+    workers: Workers | None = None,
+) -> TopicFit:
+    """Fit Spatial LDA if `settings` are `SpatialLdaSettings`, and otherwise LDA.
+
+    `grids` holds one (rows, columns) array of words below `vocabulary` per image. `patch`
+    converts sigma from pixels. `affinity`, the (V, V) likeness of DINOv2 words, guides the start.
+    """
+    workers = workers or Workers()
+    keys = keys or [str(number) for number in range(len(grids))]
+    settings, start = prepare(grids, vocabulary, settings, affinity, seed)
+    documents = _documents(grids, settings, patch)
+    tokens = sum(grid.size for grid in grids) * documents.particles
+    states = chain(documents, start, settings.beta, keys, seed, workers)
+    trace = []
+    for number in workers.track(range(settings.iterations + 1), settings.iterations + 1, "sweeps"):
+        topic_word, word_topic = next(states)
+        if number % TRACE_EVERY == 0 or number == settings.iterations:
+            words_term = log_evidence(topic_word, settings.beta)
+            topics_term = log_evidence(documents.document_topic.astype(np.int64), settings.alpha)
+            trace.append((number, (words_term + topics_term) / tokens))
+    per_image = np.split(documents.document_topic, documents.document_starts[1:-1])
+    model = TopicModel(settings, patch, topic_word.astype(np.float64))
+    return TopicFit(model, np.array(trace), grids, keys, per_image, word_topic, seed)
+
+
+def prepare(
+    grids: Sequence[np.ndarray],
+    vocabulary: int,
+    settings: TopicSettings,
+    affinity: np.ndarray | None,
+    seed: int,
+) -> tuple[TopicSettings, np.ndarray]:
+    """The settings with T resolved, and each word's (V, T) topic weights to start from."""
+    check_words(grids, vocabulary)
+    if settings.topics == "auto" or settings.init == "adjacency":
+        graph = word_graph(grids, vocabulary, affinity)
+    if settings.topics == "auto":
+        settings = replace(settings, topics=choose_topics(grids, graph, seed))
+    topics = int(settings.topics)
+    if settings.init == "random":
+        return settings, np.ones((vocabulary, topics), np.float32)
+    groups = group_words(graph, topics, seed)
+    return settings, np.maximum(np.eye(topics, dtype=np.float32)[groups], np.float32(SMALLEST))
+
+
+def chain(
+    documents: Documents,
+    start: np.ndarray,
+    beta: float,
+    keys: Sequence[str],
+    seed: int,
+    workers: Workers,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """After the start and each sweep: the (T, V) counts, and the (V, T) phi drawn from them."""
+    streams = np.array([stream_seed(seed, "sweep", key) for key in keys])
+    bounds = np.linspace(0, len(keys), min(workers.threads, len(keys)) + 1).astype(int)
+    shares = [range(first, stop) for first, stop in pairwise(bounds)]
+    word_topic, number = start, 0
+
+    def sweep(images: range) -> np.ndarray:
+        return documents.sweep(images, word_topic, streams, number)
+
+    while True:
+        first, *others = workers.gather(sweep, shares)
+        topic_word = np.ascontiguousarray(sum(others, first).T)
+        word_topic = _by_word(draw_dirichlet(topic_word, beta, stream_seed(seed, "phi", number)))
+        number += 1
+        yield topic_word, word_topic
+
+
+def check_words(grids: Sequence[np.ndarray], vocabulary: int) -> None:
+    if not grids or vocabulary > MAX_WORDS:
+        raise DataError(f"need at least one image, and at most {MAX_WORDS:,} words")
+    for grid in grids:
+        if grid.ndim != 2 or not grid.size or grid.min() < 0 or grid.max() >= vocabulary:
+            raise DataError(f"words must be 2-D grids of ids from 0 to {vocabulary - 1}")
+
+
+def _by_word(phi: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(phi.T, np.float32)
+
+
+def _documents(grids: Sequence[np.ndarray], settings: TopicSettings, patch: int) -> Documents:
+    topics, alpha = int(settings.topics), float(settings.alpha)
+    if isinstance(settings, SpatialLdaSettings):
+        return SpatialDocuments(grids, topics, alpha, settings.particles, settings.sigma / patch)
+    return LdaDocuments(grids, topics, alpha)
+
+
+def _label(
+    words: np.ndarray,
+    documents: Documents,
+    word_topic: np.ndarray,
+    settings: TopicSettings,
+    seed: int,
+    key: str,
+) -> TopicMap:
+    """Continue one image's chain with phi held, for as many samples as are wanted."""
+    rng = generator(seed, "label", key)
+    streams = rng.integers(2**62, size=1)
+    likelihood = word_topic[words]
+    probabilities = np.zeros(likelihood.shape, np.float32)
+    for number in range(settings.samples):
+        if number:
+            documents.sweep(range(1), word_topic, streams, number)
+        theta = draw_dirichlet(documents.document_topic, float(settings.alpha), rng.integers(2**62))
+        joint = documents.patch_priors(0, theta) * likelihood
+        probabilities += joint / joint.sum(axis=-1, keepdims=True)
+    probabilities /= settings.samples
+    votes = probabilities
+    if settings.samples == 1:
+        exact = probabilities.astype(np.float64)
+        drawn = rng.multinomial(documents.particles, exact / exact.sum(axis=-1, keepdims=True))
+        votes = drawn + probabilities / 2  # A tie between particles goes to the likelier topic.
+    return TopicMap(votes.argmax(axis=-1).astype(np.int32), probabilities)
