@@ -1,0 +1,90 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DELETE_ON_ERROR:
+.SUFFIXES:
+
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= out
+DATA ?= data
+MSRC ?= $(DATA)/MSRC_ObjCategImageDatabase_v2
+BSDS ?= $(DATA)/BSR/BSDS500
+SPLIT ?= val
+SEEDS ?= 0 1 2
+TORCH ?= torch==2.13.0
+
+PY := $(VENV)/bin/python
+TMSEG := $(VENV)/bin/tmseg
+INSTALLED := $(VENV)/.installed
+
+.PHONY: help demo demo-deep test lint data models bench bench-scale
+help:
+	@echo 'demo, demo-deep            segment sample photographs'
+	@echo 'test, lint                 check the code'
+	@echo 'data                       download MSRC and BSDS500 into $(DATA)/'
+	@echo 'msrc, msrc-study           the topic-mask paper            [MSRC=DIR]'
+	@echo 'msrc-segment, msrc-deep    default and DINOv2 topics       [MSRC=DIR]'
+	@echo 'bsds-gmm, bsds-maxent      mixtures; boundaries (bsds: both) [BSDS=DIR SPLIT=val]'
+	@echo 'bsds-deep                  DINOv2 boundaries               [BSDS=DIR SPLIT=val]'
+	@echo 'models                     rebuild the shipped taggers     [BSDS=DIR]'
+	@echo 'bench, bench-scale         speed and memory                [MSRC=DIR BSDS=DIR]'
+
+$(INSTALLED): pyproject.toml
+	test -x $(PY) || $(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install -q -e '.[dev]'
+	touch $@
+
+$(INSTALLED)-deep: $(INSTALLED)
+	$(PY) -m pip install -q '$(TORCH)' -e '.[deep]'
+	touch $@
+
+$(INSTALLED)-cluster: $(INSTALLED)
+	$(PY) -m pip install -q -e '.[cluster]'
+	touch $@
+
+demo: | $(INSTALLED)
+	$(PY) scripts/demo.py $(OUT)/demo
+
+demo-deep: | $(INSTALLED)-deep
+	$(PY) scripts/demo.py $(OUT)/demo-deep --deep
+
+test: | $(INSTALLED)
+	$(PY) -m pytest -q -n auto --maxprocesses 4
+
+lint: | $(INSTALLED)
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+data: | $(INSTALLED)
+	$(PY) scripts/download.py '$(DATA)'
+
+.PHONY: model-local model-dinov2
+models: model-local model-dinov2
+model-local: | $(INSTALLED)
+model-dinov2: | $(INSTALLED)-deep
+model-local model-dinov2: model-%:
+	$(TMSEG) maxent-train $(TRAINING) --features $* -o tmseg/models/$*.npz
+
+# The peers get an environment of their own. pyEdgeEval's dependencies would add a second OpenCV.
+BENCH_VENV ?= .venv-bench
+$(BENCH_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy lda
+	$(BENCH_VENV)/bin/python -m pip install -q --no-deps pyEdgeEval
+	touch $@
+
+bench: | $(BENCH_VENV)/.installed
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench '$(MSRC)' '$(BSDS)' $(PARTS)
+
+bench-scale: | $(INSTALLED)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.scale '$(MSRC)' $(OUT)/bench-scale
+
+# $(call stamp,PATH,FLAGS,SOURCES) is a file named after a digest of the flags and of the sources:
+# files, folders and CONFIG.toml:TABLE. What depends on it is remade only when those change.
+stamp = $1.$(shell $(PYTHON) scripts/stamp.py '$2' $3).stamp
+%.stamp:
+	@mkdir -p $(@D) && rm -f $(basename $*).*.stamp && touch $@
+
+include scripts/msrc.mk scripts/bsds.mk

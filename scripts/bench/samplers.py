@@ -1,0 +1,97 @@
+"""LDA beside tomotopy, lda and gensim; Spatial LDA beside a plain collapsed sampler."""
+
+import logging
+import warnings
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import lda
+import numpy as np
+import tomotopy
+from gensim.models import LdaModel
+from studies import WORKERS, score, seeded
+
+from bench.corpus import arrays, paper_words
+from bench.measure import seconds, versus
+from bench.plain_slda import PlainSampler
+from tmseg import Batch, LdaSettings, SpatialLdaSettings, fit_topics
+from tmseg.stages.topics import fit
+
+PEER_SWEEPS, SPATIAL_SWEEPS, STEP = 200, 60, 10
+# The level to reach: this share of the way from the start to where tomotopy ends.
+CLIMB = 0.97
+
+
+def tomotopy_trace(grids: list[np.ndarray], topics: int, workers: int, seed: int) -> np.ndarray:
+    """Rows of seconds and log-likelihood per token."""
+    model: Any = tomotopy.LDAModel(k=topics, alpha=0.1, eta=0.01, seed=seed)
+    model.optim_interval = 0
+    for grid in grids:
+        model.add_doc(grid.ravel().astype(str).tolist())
+    model.train(0, workers=workers)
+    rows = [(0.0, model.ll_per_word)]
+    for _ in range(PEER_SWEEPS // STEP):
+        rows.append(
+            (rows[-1][0] + seconds(partial(model.train, STEP, workers=workers)), model.ll_per_word)
+        )
+    return np.array(rows)
+
+
+def reached(trace: np.ndarray, level: float) -> float:
+    """Where in its first column the trace passes the level; infinite if it never does."""
+    return float(np.interp(level, np.maximum.accumulate(trace[:, 1]), trace[:, 0], right=np.inf))
+
+
+def compare_lda(grids: list[np.ndarray], topics: int) -> None:
+    nanoseconds = 1e9 / sum(grid.size for grid in grids)
+    ours = partial(fit_topics, grids, 200, workers=WORKERS)
+    sweep = seconds(ours, LdaSettings(topics), repeats=2) / 1000 * nanoseconds
+    firsts = {n: tomotopy_trace(grids, topics, n, 0) for n in range(1, WORKERS.threads + 1)}
+    best = min(firsts, key=lambda workers: firsts[workers][-1, 0])
+    traces = [firsts[best], *(tomotopy_trace(grids, topics, best, seed) for seed in (1, 2))]
+    work, peer = f"fit-lda, T = {topics}, a token and sweep", f"tomotopy, {best} workers"
+    versus(work, sweep, peer, min(t[-1, 0] for t in traces) / PEER_SWEEPS * nanoseconds, "ns")
+    counts = np.array([np.bincount(grid.ravel(), minlength=200) for grid in grids])
+    short, long = (seconds(lda.LDA(topics, n, 0.1, 0.01, refresh=99).fit, counts) for n in (1, 21))
+    versus(work, sweep, "lda", (long - short) / 20 * nanoseconds, "ns")
+    bags = [[(word, count) for word, count in enumerate(row) if count] for row in counts]
+    passes = seconds(partial(LdaModel, bags, topics, passes=5, eval_every=None)) / 5
+    versus(work, sweep, "gensim, a pass", passes * nanoseconds, "ns")
+    start, end = np.mean([trace[[0, -1], 1] for trace in traces], axis=0)
+    level, times = start + CLIMB * (end - start), []
+    for seed in range(3):
+        needed = reached(ours(LdaSettings(topics), seed=seed).trace, level)
+        settings = LdaSettings(topics, iterations=int(min(needed, 1000)) + 1)
+        times.append(seconds(partial(ours, settings, seed=seed)) if needed < np.inf else np.inf)
+    theirs = float(np.mean([reached(trace, level) for trace in traces]))
+    work = f"fit-lda, T = {topics}, to log-likelihood {level:.2f}"
+    versus(work, float(np.mean(times)), peer, theirs, note="mean of 3 seeds")
+
+
+def main(msrc: Path, _: Path) -> None:
+    logging.disable()
+    warnings.filterwarnings("ignore", message="The training result may differ")
+    words = paper_words(msrc)
+    grids = arrays(words, "words")
+    for topics in (5, 21):
+        compare_lda(grids, topics)
+    nanoseconds = 1e9 / (20 * sum(grid.size for grid in grids))
+    settings, plain = SpatialLdaSettings(iterations=SPATIAL_SWEEPS), PlainSampler(grids, 0)
+    ours = seconds(partial(fit_topics, grids, 200, settings, workers=WORKERS), repeats=2)
+    theirs = float(np.median([seconds(plain.sweep) for _ in range(SPATIAL_SWEEPS)]))
+    fitted = fit(words, settings, seeded(0))
+    records = (
+        replace(words.load(key), arrays={"labels": m}) for key, m in zip(words.keys, plain.labels())
+    )
+    both = fitted, Batch(replace(words.header, kind="labels"), records)
+    note = " and ".join(f"{score(each, msrc / 'GroundTruth')['ari']:.3f}" for each in both)
+    versus(
+        "fit-slda, a particle and sweep",
+        ours / SPATIAL_SWEEPS * nanoseconds,
+        "collapsed, one thread",
+        theirs * nanoseconds,
+        "ns",
+        f"ari after {SPATIAL_SWEEPS} sweeps: {note}",
+    )

@@ -1,0 +1,121 @@
+"""`segment`'s topic pipeline step by step, beside k-means on the same descriptors.
+
+Usage: msrc_segment.py texture|dinov2 MSRC LIST SEED...
+"""
+
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from studies import Scores, markdown, mean_table, score, seeded
+
+# isort: split
+import numpy as np
+
+from tmseg import pipelines
+from tmseg.batch import Batch, Source
+from tmseg.io.artifact import spool
+from tmseg.io.images import open_images
+from tmseg.settings import (
+    CodebookSettings,
+    CutSettings,
+    DescriptorSettings,
+    InferSettings,
+    MaskSettings,
+    PredictSettings,
+    RefineSettings,
+    SpatialLdaSettings,
+)
+from tmseg.stages import cleaning, contours, topics, words
+
+TOPICS = {"texture": 5, "dinov2": 21}
+TOPIC_COUNTS = 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20
+VALIDATION = Path(__file__).parent.parent / "configs/msrc-validation.txt"
+
+
+class Study:
+    """Descriptors and regions need no seed, so they are computed once."""
+
+    def __init__(self, features: str, msrc: Path, only: Path) -> None:
+        self.descriptors, self.truth = DescriptorSettings(features), msrc / "GroundTruth"
+        self.images = open_images([msrc / "Images"], only=only)
+        defaults = pipelines.TOPIC_DEFAULTS[features]
+        self.sampler = SpatialLdaSettings(TOPICS[features], **defaults["fit"])
+        self.described, boundaries = pipelines.describe_with_boundaries(
+            self.images, self.descriptors, PredictSettings(), seeded(0)
+        )
+        self.regions = spool(
+            contours.regions(boundaries(), CutSettings(**defaults["regions"]), seeded(0))
+        )
+
+    def words(self, seed: int, count: int | None = None, part: int = 1) -> tuple[Source, Source]:
+        """A codebook from every `part`-th image, and the words of all."""
+        some = replace(self.described, keys=self.described.keys[::part])
+        book = spool(words.codebook(some, self.descriptors, CodebookSettings(count), seeded(seed)))
+        return book, spool(words.quantize(self.described, book, seeded(seed)))
+
+    def fit(self, quantized: Source, seed: int, **changes: Any) -> Source:
+        return spool(topics.fit(quantized, replace(self.sampler, **changes), seeded(seed)))
+
+    def voted(self, labels: Source) -> Scores:
+        return score(cleaning.refine_by_regions(labels, self.regions, seeded(0)), self.truth)
+
+    def label(self, model: Source, seed: int) -> Scores:
+        quantized = spool(words.quantize(self.described, model, seeded(seed)))
+        return self.voted(spool(topics.infer(quantized, model, InferSettings(), seeded(seed))))
+
+    def kmeans(self, seed: int) -> Source:
+        clusters = self.words(seed, int(self.sampler.topics))[1]
+        records = (
+            replace(record, arrays={"labels": record.arrays["words"].astype(np.int32)})
+            for record in clusters.batch().records
+        )
+        return spool(Batch(replace(clusters.header, kind="labels"), records))
+
+
+def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
+    study = Study(features, msrc, only)
+    unseen = Study(features, msrc, VALIDATION) if features == "dinov2" else None
+    runs: dict[str, list[Scores]] = defaultdict(list)
+    by_count, chosen = [], []
+    for seed in seeds:
+        run, quantized, clusters = seeded(seed), study.words(seed)[1], study.kmeans(seed)
+        fit = study.fit(quantized, seed)
+        masked = spool(cleaning.mask(fit, MaskSettings(auto=True), run))
+        steps: dict[str, Source | Batch] = {
+            "k-means": clusters,
+            "Spatial LDA, random start": study.fit(quantized, seed, init="random"),
+            "adjacency start alone": study.fit(quantized, seed, iterations=0),
+            "Spatial LDA from it, one sample": study.fit(quantized, seed, samples=1),
+            "Spatial LDA from it": fit,
+            "+ mask --auto": masked,
+            "+ mask --auto + refine --images": cleaning.refine_by_images(
+                masked, study.images, RefineSettings(), run
+            ),
+        }
+        for name, labels in steps.items():
+            runs[name].append(score(labels, study.truth))
+        runs["+ refine --regions (segment)"].append(study.voted(fit))
+        runs["k-means + refine --regions"].append(study.voted(clusters))
+        fifth = study.words(seed, part=5)[1]
+        partial = study.fit(replace(fifth, keys=fifth.keys[::5]), seed)
+        runs["segment, fitted on a fifth"].append(study.label(partial, seed))
+        if unseen:
+            runs["validation images, saved model"].append(unseen.label(fit, seed))
+        else:
+            auto = study.fit(quantized, seed, topics="auto")
+            chosen.append(len(auto.shared["topic_word"]))
+            runs["segment --topics auto"].append(study.voted(auto))
+            by_count.append(
+                [study.voted(study.fit(quantized, seed, topics=t))["ari"] for t in TOPIC_COUNTS]
+            )
+    print(mean_table(runs, ["pair_f1", "ari", "accuracy", "miou", "class_f1"]))
+    if by_count:
+        print(f"\n--topics auto chose {chosen}.\n")
+        print(markdown(["T", *TOPIC_COUNTS], [["ari", *np.mean(by_count, axis=0).tolist()]]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), [int(s) for s in sys.argv[4:]])

@@ -1,0 +1,49 @@
+"""What the studies share. Import it before NumPy, so that it can limit the libraries' threads."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from tmseg.cli.main import limit_library_threads
+
+limit_library_threads()
+
+from tmseg.batch import Batch, Source  # noqa: E402
+from tmseg.io.artifact import spool  # noqa: E402
+from tmseg.io.truth import TruthOptions, find_truth  # noqa: E402
+from tmseg.parallel import Workers  # noqa: E402
+from tmseg.settings import ScoreSettings  # noqa: E402
+from tmseg.stages.run import Run  # noqa: E402
+from tmseg.stages.scoring import evaluate  # noqa: E402
+
+WORKERS = Workers(progress=sys.stderr.isatty())
+Scores = Mapping[str, float]
+
+
+def seeded(seed: int) -> Run:
+    return Run(seed, WORKERS)
+
+
+def score(labels: Batch | Source, truth: Path) -> dict[str, float]:
+    """Region and class scores."""
+    source = spool(labels) if isinstance(labels, Batch) else labels
+    files = find_truth(truth, source.keys, TruthOptions())
+    return evaluate(source, files, ScoreSettings(boundary_scores="no"), seeded(0)).evaluation.scores
+
+
+def markdown(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    cells = [[f"{c:.3f}" if isinstance(c, float) else str(c) for c in r] for r in [header, *rows]]
+    widths = [max(3, *map(len, column)) for column in zip(*cells)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+
+
+def mean_table(runs: Mapping[str, Sequence[Scores]], names: Sequence[str]) -> str:
+    """A row per method, with each score's mean over its runs."""
+    rows = [
+        [method, *(fmean(run[n] for run in each) if n in each[0] else "" for n in names)]
+        for method, each in runs.items()
+    ]
+    return markdown(["", *names], rows)

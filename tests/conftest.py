@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+# As the command does: tests run side by side, and BLAS threads would fight over the cores.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+import pytest
+
+from helpers import painted, run, save
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Four painted images, their truth, and their words and topics. Tests only read it."""
+    root = tmp_path_factory.mktemp("corpus")
+    for seed, key in enumerate(["a", "b", "c", "d"]):
+        image, labels = painted(seed, (72, 96) if seed else (80, 70))
+        save(root / "images" / f"{key}.png", image)
+        save(root / "truth" / f"{key}.png", labels)
+    made = {name: root / f"{name}.npz" for name in ("codebook", "words", "topics")}
+    paths = SimpleNamespace(images=root / "images", truth=root / "truth", **made)
+    run("codebook", paths.images, "--words", 12, "-o", paths.codebook)
+    run("quantize", paths.images, "--codebook", paths.codebook, "-o", paths.words)
+    run("fit-slda", paths.words, "--topics", 3, "--init", "adjacency", "-o", paths.topics)
+    return paths
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("TMSEG_DATA")
+    if not folder:
+        pytest.skip("TMSEG_DATA does not name a folder that holds msrc, BSDS500, bench and bsds300")
+    return Path(folder)

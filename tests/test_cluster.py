@@ -1,0 +1,89 @@
+"""Every per-image stage on a real Dask cluster on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from helpers import COMMAND, painted, refused, run, save
+
+distributed = pytest.importorskip("distributed", reason="the extra 'cluster' is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    port = free_port()
+    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0"]
+    worker = ["worker", address, "--nthreads", "1", "--no-nanny", *local]
+    # In another folder, as on another machine: workers must not need the input files.
+    (tmp_path / "elsewhere").mkdir()
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *arguments],
+            cwd=tmp_path / "elsewhere",
+            stderr=subprocess.DEVNULL,
+        )
+        for arguments in (["scheduler", "--port", str(port), *local], worker, worker)
+    ]
+    try:
+        with distributed.Client(address, timeout=90) as client:
+            client.wait_for_workers(2, timeout=90)
+            yield SimpleNamespace(address=address, client=client, workers=processes[1:])
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def executed(cluster):
+    return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def test_each_stage_gives_the_local_bytes(corpus, cluster):
+    boundaries = run("maxent-predict", corpus.images)
+    for stage in (
+        ["describe", "images"],
+        ["quantize", "images", "--codebook", corpus.codebook],
+        ["infer", corpus.words, "--model", corpus.topics],
+        ["mask", "truth", "--auto"],
+        ["refine", corpus.topics, "--images", "images"],
+        ["superpixel-gmm", "images"],
+        ["maxent-predict", "images"],
+        ["regions"],
+        ["evaluate", "--truth", "truth", "--json"],
+    ):
+        where, before = {"stdin": boundaries, "cwd": corpus.images.parent}, executed(cluster)
+        assert run(*stage, "--scheduler", cluster.address, **where) == run(*stage, **where), stage
+        assert sum(executed(cluster).values()) >= sum(before.values()) + 4
+
+
+def test_a_killed_worker_changes_nothing(cluster, tmp_path):
+    for seed in range(40):
+        save(tmp_path / f"in/{seed}.png", painted(seed, (200, 200))[0])
+    stage = ["superpixel-gmm", tmp_path / "in"]
+    process = subprocess.Popen(
+        [*COMMAND, *stage, "--scheduler", cluster.address, "-o", tmp_path / "out.npz"]
+    )
+    while min(executed(cluster).values()) < 4:
+        assert process.poll() is None
+        time.sleep(0.05)
+    os.kill(cluster.workers[0].pid, signal.SIGKILL)
+    assert process.poll() is None
+    assert process.wait(300) == 0 and (tmp_path / "out.npz").read_bytes() == run(*stage)
+
+
+def test_an_unreachable_scheduler(corpus):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    assert f"{address}: no Dask scheduler" in refused("mask", corpus.topics, "--scheduler", address)
