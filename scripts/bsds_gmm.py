@@ -24,7 +24,8 @@ from tmseg import MixtureSettings, superpixel_gmm, vote
 from tmseg.batch import Batch, Header, Record
 from tmseg.io.images import open_images
 from tmseg.metrics.region import region_scores
-from tmseg.mixtures.segmentation import find_superpixels, sample_pixels
+from tmseg.mixtures.segmentation import sample_pixels
+from tmseg.mixtures.superpixels import find_superpixels
 from tmseg.report.overlays import overlay_labels
 from tmseg.report.plots import figure_png
 

@@ -99,6 +99,10 @@ def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
             runs[name].append(score(labels, study.truth))
         runs["+ refine --regions (segment)"].append(study.voted(fit))
         runs["k-means + refine --regions"].append(study.voted(clusters))
+        if unseen:
+            runs["Spatial LDA from it, no anchor"].append(
+                score(study.fit(quantized, seed, anchor=0), study.truth)
+            )
         fifth = study.words(seed, part=5)[1]
         partial = study.fit(replace(fifth, keys=fifth.keys[::5]), seed)
         runs["segment, fitted on a fifth"].append(study.label(partial, seed))

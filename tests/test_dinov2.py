@@ -33,13 +33,13 @@ def test_segment_is_the_documented_pipe_on_any_threads(tmp_path):
     save(images / "dot.png", samples.coffee()[:1, :1])
     run("describe", images, "--features", "dinov2", "-o", descriptors)
     regions = pipe(
-        ["maxent-predict", images, "--model", "dinov2"], ["regions", "--threshold", 0.08]
+        ["maxent-predict", images, "--model", "dinov2"], ["regions", "--threshold", 0.06]
     )
     (tmp_path / "regions.npz").write_bytes(regions)
     piped = pipe(
         ["codebook", descriptors],
         ["quantize", descriptors, "--codebook", "-"],
-        ["fit-slda", "--init", "adjacency", "--iterations", 50, "--particles", 1, "--samples", 10],
+        ["fit-slda", "--init", "adjacency", "--iterations", 100, "--particles", 1, "--samples", 10],
         ["refine", "--regions", tmp_path / "regions.npz"],
     )
     run("segment", images, "--features", "dinov2", "--jobs", 1, "-o", tmp_path / "labels.npz")

@@ -2,6 +2,10 @@ import tomllib
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from skimage import data as samples
+from skimage.measure import label
+from skimage.segmentation import slic
 from sklearn.mixture import GaussianMixture
 
 import tmseg
@@ -9,6 +13,7 @@ from helpers import ROOT, arrays, as_float, blobs, painted, run, same, save, sco
 from tmseg.features.pixelwise import source_features
 from tmseg.mixtures.gaussian import RIDGE, MixtureFitter
 from tmseg.mixtures.segmentation import choose_mixture, sample_pixels
+from tmseg.mixtures.superpixels import find_superpixels
 
 CONFIG = ROOT / "configs/superpixel-gmm.toml"
 TABLE = tomllib.loads(CONFIG.read_text())["superpixel-gmm"]
@@ -48,6 +53,21 @@ def test_each_superpixel_gives_its_share(share):
     expected = np.maximum(np.rint(share * np.bincount(superpixels.ravel())), 1)
     assert np.array_equal(np.bincount(superpixels.ravel()[sampled]), expected)
     assert len(set(sampled)) == len(sampled)
+
+
+def test_superpixels_are_connected_and_fit_the_image_as_well_as_scikit_images():
+    image = as_float(samples.astronaut()[::2, ::2])
+    ours, theirs = find_superpixels(image, 300), slic(image, 300, 10)
+
+    def error(parts):
+        planes = np.moveaxis(image, -1, 0)
+        return sum(
+            ((p - ndimage.mean(p, parts, np.arange(parts.max() + 1))[parts]) ** 2).sum()
+            for p in planes
+        )
+
+    assert label(ours + 1, connectivity=1).max() == ours.max() + 1
+    assert 0.8 < ours.max() / theirs.max() < 1.25 and error(ours) < 1.1 * error(theirs - 1)
 
 
 def test_the_eleven_features():

@@ -33,7 +33,7 @@ def test_default_segment_is_the_documented_pipe(corpus, tmp_path):
     piped = pipe(
         ["codebook", corpus.images, "--features", "texture"],
         ["quantize", corpus.images, "--codebook", "-"],
-        ["fit-slda", "--init", "adjacency", "--iterations", 50, "--particles", 1, "--samples", 10],
+        ["fit-slda", "--init", "adjacency", "--iterations", 100, "--particles", 1, "--samples", 10],
         ["refine", "--regions", tmp_path / "regions.npz"],
     )
     assert run("segment", corpus.images) == piped

@@ -41,7 +41,7 @@ def exact_posterior(tokens, documents, topics):
 def distance(documents, images, posterior, sweeps=60_000):
     """Total variation between the chain's visits and the posterior."""
     start = np.ones((WORDS, documents.document_topic.shape[1]), np.float32)
-    states = chain(documents, start, BETA, list("xyz"[:images]), 0, tmseg.Workers(1))
+    states = chain(documents, start, 0.0, BETA, list("xyz"[:images]), 0, tmseg.Workers(1))
     visits = Counter(
         (*topic_word.ravel().tolist(), *documents.document_topic.ravel().tolist())
         for topic_word, _ in islice(states, 100, 100 + sweeps)

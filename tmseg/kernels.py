@@ -21,7 +21,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 # Lets sums be reordered into vector lanes. The order is still fixed on a given machine.
 vector_kernel = partial(kernel, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
 # For loops that allocate nothing. Counting references to their arrays would cost more than they do.
-bare_kernel = partial(kernel, _nrt=False)
+bare_kernel = partial(kernel, _nrt=False, fastmath={"contract"})
 
 
 def stream_seed(seed: int, *names: object) -> int:

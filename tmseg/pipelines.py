@@ -32,12 +32,12 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 Tables = Mapping[str, Mapping[str, Any]]
 
 # Where `segment` departs from the stages' own defaults, which are the paper's.
-_SAMPLER = {"init": "adjacency", "iterations": 50, "samples": 10, "particles": 1}
+_SAMPLER = {"init": "adjacency", "iterations": 100, "samples": 10, "particles": 1}
 TOPIC_DEFAULTS: dict[str, Tables] = {
     "texture": {"fit": _SAMPLER, "regions": {"threshold": 0.12}},
-    "dinov2": {"fit": _SAMPLER, "regions": {"threshold": 0.08}},
+    "dinov2": {"fit": _SAMPLER, "regions": {"threshold": 0.06}},
 }
-CONTOUR_THRESHOLDS = {"local": 0.15, "dinov2": 0.15}
+CONTOUR_THRESHOLDS = {"local": 0.16, "dinov2": 0.2}
 
 
 @dataclass(frozen=True)

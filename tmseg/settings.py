@@ -85,6 +85,9 @@ class TopicSettings(Settings):
         "random", "Start at random, or from groups of adjacent words.", of="random adjacency"
     )
     samples: int = setting(1, "Label by the mean of this many samples; 1 is one draw.", 1, 10_000)
+    anchor: float | None = setting(
+        None, "Weight of the adjacency start as a prior.  [default: 0; 30 for dinov2]", 0, 1e6
+    )
 
 
 @dataclass(frozen=True)

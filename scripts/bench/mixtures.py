@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from bsds_gmm import SOURCE
+from skimage.segmentation import slic
 from sklearn.mixture import GaussianMixture
 
 from bench.corpus import bsds_images
@@ -13,7 +14,8 @@ from tmseg import superpixel_gmm
 from tmseg.features.pixelwise import source_features
 from tmseg.kernels import generator
 from tmseg.mixtures.gaussian import RIDGE
-from tmseg.mixtures.segmentation import find_superpixels, sample_pixels
+from tmseg.mixtures.segmentation import sample_pixels
+from tmseg.mixtures.superpixels import COMPACTNESS, find_superpixels
 
 
 def main(_: Path, bsds: Path) -> None:
@@ -33,7 +35,7 @@ def main(_: Path, bsds: Path) -> None:
 
     def theirs() -> None:
         for image, points in zip(images, samples):
-            find_superpixels(image, SOURCE.superpixels)
+            slic(image, SOURCE.superpixels, COMPACTNESS)
             for count in SOURCE.candidates:
                 peers.append(
                     GaussianMixture(count, reg_covar=RIDGE, random_state=0)

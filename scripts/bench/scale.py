@@ -25,7 +25,7 @@ def make_set(msrc: Path, folder: Path, count: int) -> None:
         (folder / name).mkdir(parents=True)
     for number, index in enumerate(rng.integers(len(originals), size=count)):
         path = originals[index]
-        top, bottom, left, right = rng.integers(1, 20, 4)
+        top, bottom, left, right = rng.integers(20, 60, 4)
         for source, target in (
             (path, f"images/{number}.bmp"),
             (msrc / "GroundTruth" / f"{path.stem}_GT.bmp", f"truth/{number}_GT.bmp"),

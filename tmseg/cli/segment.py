@@ -50,7 +50,7 @@ _FIXED_BY_A_MODEL = ("features", "words", "patch", "topics", "iterations", "samp
     show_default="texture; local for contours",
     help="topics: texture, filterbank, dinov2; gmm: texture, source; contours: local, dinov2.",
 )
-@options.settings(SpatialLdaSettings, "topics", "iterations", iterations=50)
+@options.settings(SpatialLdaSettings, "topics", "iterations", iterations=100)
 @options.settings(CodebookSettings, "words")
 @options.settings(DescriptorSettings, "patch")
 @options.settings(MixtureSettings, "classes", "sample")

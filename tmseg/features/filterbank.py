@@ -1,10 +1,13 @@
 """The 17 filters of Winn, Criminisi and Minka, and their means over patches."""
 
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def to_lab(image: np.ndarray) -> np.ndarray:
@@ -28,15 +31,6 @@ def gaussian(plane: np.ndarray, sigma: float, dy: int = 0, dx: int = 0) -> np.nd
     return cv2.sepFilter2D(plane, cv2.CV_32F, *taps, borderType=cv2.BORDER_REFLECT)
 
 
-def lightness_responses(lightness: np.ndarray) -> Iterator[np.ndarray]:
-    """The bank's four Laplacians of Gaussian and four first derivatives."""
-    for sigma in (1, 2, 4, 8):
-        yield gaussian(lightness, sigma, dy=2) + gaussian(lightness, sigma, dx=2)
-    for sigma in (2, 4):
-        yield gaussian(lightness, sigma, dx=1)
-        yield gaussian(lightness, sigma, dy=1)
-
-
 def patch_means(values: np.ndarray, patch: int) -> np.ndarray:
     """Means of (H, W) or (H, W, C) values over patches; a ragged patch counts what it has."""
     height, width = values.shape[:2]
@@ -56,7 +50,34 @@ def filterbank_descriptors(image: np.ndarray, patch: int = 6) -> np.ndarray:
     In order: Gaussians of L, a and b at sigma 1, 2 and 4; Laplacians of L at 1, 2, 4 and 8;
     x and y derivatives of L at 2 and 4.
     """
-    lab = to_lab(image)
-    colour = [patch_means(gaussian(lab, sigma), patch) for sigma in (1, 2, 4)]
-    lightness = np.ascontiguousarray(lab[..., 0])
-    return np.dstack(colour + [patch_means(r, patch) for r in lightness_responses(lightness)])
+    planes = cv2.split(to_lab(image))
+    height, width = image.shape[:2]
+
+    def response(plane: np.ndarray, sigma: float, dy: int = 0, dx: int = 0) -> np.ndarray:
+        down, across = (
+            _pooled_filter(height, patch, sigma, dy),
+            _pooled_filter(width, patch, sigma, dx),
+        )
+        return (across @ (down @ plane).T).T
+
+    light = planes[0]
+    responses = [response(plane, sigma) for sigma in (1, 2, 4) for plane in planes]
+    responses += [response(light, s, dy=2) + response(light, s, dx=2) for s in (1, 2, 4, 8)]
+    responses += [response(light, s, *order) for s in (2, 4) for order in ((0, 1), (1, 0))]
+    return np.dstack(responses)
+
+
+@lru_cache(maxsize=256)
+def _pooled_filter(length: int, patch: int, sigma: float, order: int) -> "csr_array":
+    """Filtering along one axis and then taking patch means, as one matrix.
+
+    Only one value a patch is ever computed, instead of one a pixel.
+    """
+    from scipy.sparse import csr_array
+
+    taps = gaussian_taps(sigma, order)
+    mirrored = np.pad(np.arange(length), len(taps) // 2, "symmetric")
+    sources = np.lib.stride_tricks.sliding_window_view(mirrored, len(taps))
+    cells = np.arange(length) // patch
+    weights = (taps / np.bincount(cells)[cells, None]).astype(np.float32)
+    return csr_array((weights.ravel(), (cells.repeat(len(taps)), sources.ravel())))

@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import cv2
 import numpy as np
 
 from tmseg.kernels import bare_kernel, kernel
@@ -29,7 +28,10 @@ def _wedges() -> tuple[np.ndarray, np.ndarray]:
                 flip = 1 if line else -1
                 cells.append((line, dy, dx, 0.5))
                 cells.append(((line - 1) % ORIENTATIONS, flip * dy, flip * dx, 0.5))
-    table = np.array(cells)
+    # The kernel takes a wedge's cells four at a time, so each is padded with weightless ones.
+    for wedge in range(ORIENTATIONS):
+        cells += [(wedge, 0, 0, 0.0)] * (-sum(cell[0] == wedge for cell in cells) % 4)
+    table = np.array(sorted(cells))
     return table[:, :3].astype(np.int64), table[:, 3].astype(np.float32)
 
 
@@ -40,11 +42,9 @@ def halfdisc_gradients(positions: np.ndarray, bins: int, step: int) -> np.ndarra
     Returns (8, ceil(H / step), ceil(W / step)); entry o has the diameter at o * 22.5 degrees.
     """
     histograms = _histograms(np.ascontiguousarray(positions, np.float32), bins, step)
-    margin = (_REACH,) * 4
-    padded = np.stack(
-        [cv2.copyMakeBorder(plane, *margin, cv2.BORDER_REFLECT) for plane in histograms[:bins]]
-    )
-    return _distances(padded, *_wedges())[:, _REACH:-_REACH, _REACH:-_REACH]
+    used = histograms[histograms.any(axis=(1, 2))]
+    padded = np.pad(used, ((0, 0), (_REACH, _REACH), (_REACH, _REACH)), "symmetric")
+    return _distances(padded, padded.any(axis=2), *_wedges())[:, _REACH:-_REACH, _REACH:-_REACH]
 
 
 @kernel
@@ -66,8 +66,13 @@ def _histograms(positions: np.ndarray, bins: int, step: int) -> np.ndarray:
 
 
 @kernel
-def _distances(padded: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The padded planes are read as one long row, a cache-sized stretch at a time."""
+def _distances(
+    padded: np.ndarray, occupied: np.ndarray, cells: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The padded planes are read as one long row, a cache-sized stretch at a time.
+
+    Most bins are empty in any few rows, which `occupied` tells, and add nothing there.
+    """
     bins, height, width = padded.shape
     planes = padded.reshape(bins, -1)
     distances = np.zeros((ORIENTATIONS, height * width), np.float32)
@@ -77,7 +82,10 @@ def _distances(padded: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np
     for start in range(first, height * width - first, _STRETCH):
         length = min(_STRETCH, height * width - first - start)
         for bin_ in range(bins):
-            _add_bin(planes[bin_], start, length, cells, offsets, weights, scratch, distances)
+            if occupied[
+                bin_, (start - first) // width : (start + length + first) // width + 1
+            ].any():
+                _add_bin(planes[bin_], start, length, cells, offsets, weights, scratch, distances)
     return distances.reshape(ORIENTATIONS, height, width)
 
 
@@ -99,14 +107,18 @@ def _add_bin(
         for x in range(length):
             values[x] = 0
     area = np.float32(0)
-    for i in range(len(cells)):
-        wedge, weight = scratch[cells[i, 0]], weights[i]
-        one, opposite = plane[start + offsets[i] :], plane[start - offsets[i] :]
-        area += weight + weight
+    for i in range(0, len(cells), 4):
+        wedge, (a, b, c, d) = scratch[cells[i, 0]], weights[i : i + 4]
+        a1, a2 = plane[start + offsets[i] :], plane[start - offsets[i] :]
+        b1, b2 = plane[start + offsets[i + 1] :], plane[start - offsets[i + 1] :]
+        c1, c2 = plane[start + offsets[i + 2] :], plane[start - offsets[i + 2] :]
+        d1, d2 = plane[start + offsets[i + 3] :], plane[start - offsets[i + 3] :]
+        area += np.float32(2) * (a + b + c + d)
         for x in range(length):
-            here, there = one[x], opposite[x]
-            wedge[x] += weight * (here - there)
-            total[x] += weight * (here + there)
+            here = a * a1[x] + b * b1[x] + c * c1[x] + d * d1[x]
+            there = a * a2[x] + b * b2[x] + c * c2[x] + d * d2[x]
+            wedge[x] += here - there
+            total[x] += here + there
     for x in range(length):
         total[x] = np.float32(1) / ((total[x] + np.float32(_NEARLY_EMPTY)) * area)
     for o in range(ORIENTATIONS):

@@ -1,8 +1,4 @@
-"""Full-covariance Gaussian mixtures, fitted by EM.
-
-A Gaussian's log density is linear in a point's monomials up to degree two, and the M step needs
-only their weighted sums. With the monomials computed once, each step is two matrix products.
-"""
+"""Full-covariance Gaussian mixtures, fitted by EM."""
 
 import math
 from dataclasses import dataclass
@@ -10,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmseg.features.kmeans import kmeans, nearest
+from tmseg.kernels import vector_kernel
 
 # Features that sum to one have a singular covariance without it.
 RIDGE = 1e-3
 _TOLERANCE = 1e-3
 _STEPS = 100
-_BLOCK = 2048
+_BLOCK = 256
 _START_POINTS = 4000
 
 
@@ -32,78 +29,115 @@ class Mixture:
         count, width = self.means.shape
         return count * (1 + width + width * (width + 1) // 2) - 1
 
-    def coefficients(self) -> np.ndarray:
-        """(K, monomials): the log of each component's weight times its density."""
-        width = self.means.shape[1]
-        precisions = np.linalg.inv(self.covariances)
-        linear = np.einsum("kij,kj->ki", precisions, self.means)
-        spread = np.linalg.slogdet(self.covariances)[1] + width * math.log(2 * math.pi)
-        constant = np.log(self.weights) - (spread + (linear * self.means).sum(axis=1)) / 2
-        i, j = np.triu_indices(width)
-        return np.column_stack([constant, linear, -precisions[:, i, j] * np.where(i == j, 0.5, 1)])
+    def log_joint(self, blocks: np.ndarray) -> np.ndarray:
+        """(K, N): the log of each component's weight times its density, on `_blocks`."""
+        roots = np.linalg.cholesky(self.covariances)
+        spread = np.log(np.einsum("kii->ki", roots) * math.sqrt(2 * math.pi)).sum(axis=1)
+        parts = np.log(self.weights) - spread, self.means, np.linalg.inv(roots)
+        return _log_joint(blocks, *(np.ascontiguousarray(part, np.float32) for part in parts))
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         """The likeliest component of each of the (N, D) points."""
-        coefficients = self.coefficients()
-        best = [(coefficients @ _monomials(block)).argmax(axis=0) for block in _blocks(points)]
-        return np.concatenate(best).astype(np.int32)
+        return self.log_joint(_blocks(points))[:, : len(points)].argmax(axis=0).astype(np.int32)
 
 
-def _blocks(points: np.ndarray) -> list[np.ndarray]:
-    return [points[start : start + _BLOCK] for start in range(0, len(points), _BLOCK)]
-
-
-def _monomials(points: np.ndarray) -> np.ndarray:
-    rows = np.ascontiguousarray(points.T, np.float64)
-    i, j = np.triu_indices(len(rows))
-    return np.concatenate([np.ones((1, len(points))), rows, rows[i] * rows[j]])
+def _blocks(points: np.ndarray) -> np.ndarray:
+    """(blocks, D, _BLOCK) float32, padded with zeros: points lie in vector lanes, in the cache."""
+    padded = np.pad(points, ((0, -len(points) % _BLOCK), (0, 0)))
+    return np.ascontiguousarray(
+        padded.reshape(-1, _BLOCK, points.shape[1]).swapaxes(1, 2), np.float32
+    )
 
 
 class MixtureFitter:
     """Fits mixtures of any size to one set of (N, D) points."""
 
     def __init__(self, points: np.ndarray) -> None:
-        self.points = points
-        self._monomials = [_monomials(block) for block in _blocks(points)]
+        self.points, self._blocks = points, _blocks(points)
 
     def fit(self, count: int, rng: np.random.Generator) -> tuple[Mixture, float]:
         """A mixture started from k-means, and its mean log-likelihood per point."""
-        subset = self.points[rng.permutation(len(self.points))[:_START_POINTS]]
-        centres = kmeans(subset, count, rng)
-        starts = (np.eye(count)[nearest(block, centres)].T for block in _blocks(self.points))
-        sums = sum(start @ monomials.T for start, monomials in zip(starts, self._monomials))
+        size = len(self.points)
+        means = kmeans(self.points[rng.permutation(size)[:_START_POINTS]], count, rng)
+        shares = np.zeros((count, len(self._blocks) * _BLOCK), np.float32)
+        shares[nearest(self.points, means), np.arange(size)] = 1
         previous = -np.inf
         for _ in range(_STEPS):
-            mixture = self._maximise(np.asarray(sums))
-            sums, likelihood = self._expect(mixture)
+            mixture = self._maximise(shares, means.astype(np.float32))
+            shares, means = mixture.log_joint(self._blocks), mixture.means
+            peak = shares.max(axis=0)
+            shares -= peak
+            # The floor keeps the arithmetic off its slow path near underflow.
+            total = np.exp(np.maximum(shares, -30, out=shares), out=shares).sum(axis=0)
+            shares /= total
+            shares[:, size:] = 0
+            likelihood = float((np.log(total) + peak)[:size].mean(dtype=np.float64))
             if abs(likelihood - previous) < _TOLERANCE:
                 break
             previous = likelihood
         return mixture, likelihood
 
-    def _expect(self, mixture: Mixture) -> tuple[np.ndarray, float]:
-        coefficients = mixture.coefficients()
-        sums, likelihood = np.zeros_like(coefficients), 0.0
-        for monomials in self._monomials:
-            joint = coefficients @ monomials
-            peak = joint.max(axis=0)
-            # The floor keeps the exponential off its slow path near underflow.
-            np.exp(np.maximum(joint - peak, -60), out=joint)
-            total = joint.sum(axis=0)
-            likelihood += (np.log(total) + peak).sum()
-            sums += (joint / total) @ monomials.T
-        return sums, likelihood / len(self.points)
+    def _maximise(self, shares: np.ndarray, centres: np.ndarray) -> Mixture:
+        sums = _moments(self._blocks, shares, centres)
+        used = sums[:, -1, -1] > 1e-3
+        sizes = sums[used, -1, -1]
+        moments = sums[used] / sizes[:, None, None]
+        shifts = moments[:, -1, :-1]
+        covariances = moments[:, :-1, :-1] - shifts[:, :, None] * shifts[:, None]
+        ridge = RIDGE * np.eye(centres.shape[1])
+        # Rounding must not take a direction without variance below the ridge.
+        variances, axes = np.linalg.eigh(covariances)
+        covariances = axes * np.maximum(variances, 0)[:, None] @ axes.swapaxes(1, 2) + ridge
+        return Mixture(sizes / sizes.sum(), centres[used] + shifts, covariances)
 
-    def _maximise(self, sums: np.ndarray) -> Mixture:
-        width = self.points.shape[1]
-        sums = sums[sums[:, 0] > 1e-6]
-        moments = sums / sums[:, :1]
-        means = moments[:, 1 : width + 1]
-        i, j = np.triu_indices(width)
-        squares = np.empty((len(sums), width, width))
-        squares[:, i, j] = squares[:, j, i] = moments[:, width + 1 :]
-        covariances = squares - means[:, :, None] * means[:, None] + RIDGE * np.eye(width)
-        return Mixture(sums[:, 0] / sums[:, 0].sum(), means, covariances)
+
+@vector_kernel
+def _log_joint(
+    blocks: np.ndarray, constants: np.ndarray, means: np.ndarray, whiteners: np.ndarray
+) -> np.ndarray:
+    result = np.empty((len(means), len(blocks) * _BLOCK), np.float32)
+    whitened, squares = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    for b in range(len(blocks)):
+        for k in range(len(means)):
+            for x in range(_BLOCK):
+                squares[x] = 0
+            for i in range(means.shape[1]):
+                for x in range(_BLOCK):
+                    whitened[x] = 0
+                for j in range(i + 1):
+                    factor, mean = whiteners[k, i, j], means[k, j]
+                    for x in range(_BLOCK):
+                        whitened[x] += factor * (blocks[b, j, x] - mean)
+                for x in range(_BLOCK):
+                    squares[x] += whitened[x] * whitened[x]
+            constant, start = constants[k], np.uint64(b * _BLOCK)
+            for x in range(np.uint64(_BLOCK)):
+                result[k, start + x] = constant - squares[x] / np.float32(2)
+    return result
+
+
+@vector_kernel
+def _moments(blocks: np.ndarray, shares: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Weighted sums of the products of (x - centre, 1). Small offsets keep float32 accurate."""
+    count, width = centres.shape
+    sums = np.zeros((count, width + 1, width + 1))
+    offsets, weighted = np.ones((width + 1, _BLOCK), np.float32), np.empty(_BLOCK, np.float32)
+    for b in range(len(blocks)):
+        start = np.uint64(b * _BLOCK)
+        for k in range(count):
+            for i in range(width):
+                centre = centres[k, i]
+                for x in range(_BLOCK):
+                    offsets[i, x] = blocks[b, i, x] - centre
+            for i in range(width + 1):
+                for x in range(np.uint64(_BLOCK)):
+                    weighted[x] = shares[k, start + x] * offsets[i, x]
+                for j in range(i + 1):
+                    total = np.float32(0)
+                    for x in range(_BLOCK):
+                        total += weighted[x] * offsets[j, x]
+                    sums[k, i, j] = sums[k, j, i] = sums[k, i, j] + total
+    return sums
 
 
 def fit_variational_mixture(points: np.ndarray, most: int, rng: np.random.Generator) -> Mixture:

@@ -13,9 +13,8 @@ from tmseg.maps.masks import compact
 from tmseg.maps.merging import merge_by_similarity
 from tmseg.maps.vote import vote
 from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
+from tmseg.mixtures.superpixels import find_superpixels
 from tmseg.settings import MixtureSettings
-
-_COMPACTNESS = 10
 
 
 class MixtureResult(NamedTuple):
@@ -24,12 +23,6 @@ class MixtureResult(NamedTuple):
     labels: np.ndarray  # (H, W) int32, from 0
     mixture: Mixture
     bic: dict[int, float]  # By K; empty for a variational mixture.
-
-
-def find_superpixels(image: np.ndarray, count: int) -> np.ndarray:
-    from skimage.segmentation import slic
-
-    return slic(image, count, _COMPACTNESS, start_label=0).astype(np.int32)
 
 
 def sample_pixels(superpixels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

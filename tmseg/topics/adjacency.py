@@ -14,7 +14,8 @@ _FURTHER = [(dy * r, dx * r) for r in (2, 3, 4) for dy, dx in (*_NEIGHBOURS, (1,
 _RESTARTS = 20
 _CLEAR_GAP = 0.1
 _ENOUGH_MODULARITY = 0.95
-_COSINE_POWER = 4.5
+_STRETCH_POWER = 1.25
+_COSINE_POWER = 6
 _ADJACENCY_SHARE = 0.2
 
 
@@ -34,8 +35,13 @@ def adjacency_counts(
 
 
 def word_affinity(centres: np.ndarray) -> np.ndarray:
-    """(V, V) cosines of DINOv2 words; a word with itself, and negative ones, count as 0."""
-    units = centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
+    """(V, V) cosines of DINOv2 words; a word with itself, and negative ones, count as 0.
+
+    The main axes are stretched first, because the minor ones tell instances apart, not classes.
+    """
+    axes, spreads, _ = np.linalg.svd(centres.astype(np.float64), full_matrices=False)
+    points = axes * spreads**_STRETCH_POWER
+    units = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9)
     return np.maximum(units @ units.T, 0) * (1 - np.eye(len(centres)))
 
 
@@ -57,6 +63,12 @@ def word_graph(
 def group_words(graph: np.ndarray, topics: int, seed: int = 0) -> np.ndarray:
     """Each word's group, by spectral clustering (Ng, Jordan and Weiss, 2001)."""
     return _cluster(_spectrum(graph, topics)[1], topics, seed)
+
+
+def memberships(graph: np.ndarray, groups: np.ndarray, topics: int) -> np.ndarray:
+    """(V, T) shares that soften the groups: a word leans to those it is linked with."""
+    links = (graph @ np.eye(topics)[groups]) ** 2 + 1e-30
+    return links / links.sum(axis=1, keepdims=True)
 
 
 def choose_topics(grids: Sequence[np.ndarray], graph: np.ndarray, seed: int = 0) -> int:

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from tmseg.kernels import kernel, substream, uniform
+from tmseg.kernels import bare_kernel, kernel, substream, uniform
 
 LANES = 16
 # Keeps products of probabilities clear of float32's slow subnormal range.
@@ -97,3 +97,13 @@ def count_below(context: Any, values: Any, start: Any, limit: Any) -> Any:
         return builder.ctpop(bits)
 
     return types.uint64(values, types.uint64, types.float32), generate
+
+
+@bare_kernel
+def count_all_below(values: np.ndarray, start: int, width: int, limit: float) -> np.uint64:
+    """`count_below` over `width` values, a whole number of vectors."""
+    count, offset = count_below(values, start, limit), np.uint64(LANES)
+    while offset < np.uint64(width):
+        count += count_below(values, np.uint64(start) + offset, limit)
+        offset += np.uint64(LANES)
+    return count

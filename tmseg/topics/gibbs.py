@@ -7,6 +7,7 @@ same posterior over topics as the collapsed sampler.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -16,13 +17,15 @@ from tmseg.errors import DataError
 from tmseg.kernels import generator, stream_seed
 from tmseg.parallel import Workers
 from tmseg.settings import MAX_WORDS, SpatialLdaSettings, TopicSettings
-from tmseg.topics.adjacency import choose_topics, group_words, word_graph
+from tmseg.topics.adjacency import choose_topics, group_words, memberships, word_graph
 from tmseg.topics.draws import SMALLEST, draw_dirichlet, log_evidence
 from tmseg.topics.lda import LdaDocuments
 from tmseg.topics.spatial_lda import SpatialDocuments
 
 TRACE_EVERY = 10
 INFER_SWEEPS = 100
+# Left free, the likelihood splits large classes and joins rare ones, and undoes a good start.
+TOKEN_ANCHOR = 30.0
 
 
 class Documents(Protocol):
@@ -54,7 +57,7 @@ class TopicModel:
 
     settings: TopicSettings
     patch: int
-    topic_word: np.ndarray  # (T, V) counts
+    topic_word: np.ndarray  # (T, V) counts, with the anchor's
 
     def sweeps(self, iterations: int | None) -> int:
         return min(self.settings.iterations, INFER_SWEEPS) if iterations is None else iterations
@@ -111,10 +114,11 @@ def fit_topics(
     """
     workers = workers or Workers()
     keys = keys or [str(number) for number in range(len(grids))]
-    settings, start = prepare(grids, vocabulary, settings, affinity, seed)
+    settings, start, anchor = prepare(grids, vocabulary, settings, affinity, seed)
     documents = _documents(grids, settings, patch)
     tokens = sum(grid.size for grid in grids) * documents.particles
-    states = chain(documents, start, settings.beta, keys, seed, workers)
+    anchor = np.ascontiguousarray(anchor * documents.particles)
+    states = chain(documents, start, anchor, settings.beta, keys, seed, workers)
     trace = []
     for number in workers.track(range(settings.iterations + 1), settings.iterations + 1, "sweeps"):
         topic_word, word_topic = next(states)
@@ -123,8 +127,16 @@ def fit_topics(
             topics_term = log_evidence(documents.document_topic.astype(np.int64), settings.alpha)
             trace.append((number, (words_term + topics_term) / tokens))
     per_image = np.split(documents.document_topic, documents.document_starts[1:-1])
-    model = TopicModel(settings, patch, topic_word.astype(np.float64))
+    model = TopicModel(settings, patch, topic_word + anchor)
     return TopicFit(model, np.array(trace), grids, keys, per_image, word_topic, seed)
+
+
+class Start(NamedTuple):
+    """Where a fit begins."""
+
+    settings: TopicSettings  # With T and the anchor resolved.
+    weights: np.ndarray  # (V, T): each word's topic weights.
+    anchor: np.ndarray  # (T, V): prior counts beside beta, for one particle a patch.
 
 
 def prepare(
@@ -133,23 +145,38 @@ def prepare(
     settings: TopicSettings,
     affinity: np.ndarray | None,
     seed: int,
-) -> tuple[TopicSettings, np.ndarray]:
-    """The settings with T resolved, and each word's (V, T) topic weights to start from."""
+) -> Start:
     check_words(grids, vocabulary)
-    if settings.topics == "auto" or settings.init == "adjacency":
+    adjacent = settings.init == "adjacency"
+    if settings.topics == "auto" or adjacent:
         graph = word_graph(grids, vocabulary, affinity)
     if settings.topics == "auto":
         settings = replace(settings, topics=choose_topics(grids, graph, seed))
-    topics = int(settings.topics)
-    if settings.init == "random":
-        return settings, np.ones((vocabulary, topics), np.float32)
+    strength, topics = settings.anchor, int(settings.topics)
+    if strength is None:
+        strength = TOKEN_ANCHOR if adjacent and affinity is not None else 0.0
+    settings = replace(settings, anchor=strength)
+    if not adjacent:
+        return Start(
+            settings, np.ones((vocabulary, topics), np.float32), np.zeros((topics, vocabulary))
+        )
     groups = group_words(graph, topics, seed)
-    return settings, np.maximum(np.eye(topics, dtype=np.float32)[groups], np.float32(SMALLEST))
+    weights = np.maximum(np.eye(topics, dtype=np.float32)[groups], np.float32(SMALLEST))
+    return Start(
+        settings,
+        weights,
+        strength * memberships(graph, groups, topics).T * word_counts(grids, vocabulary),
+    )
+
+
+def word_counts(grids: Sequence[np.ndarray], vocabulary: int) -> np.ndarray:
+    return reduce(np.add, (np.bincount(grid.ravel(), minlength=vocabulary) for grid in grids))
 
 
 def chain(
     documents: Documents,
     start: np.ndarray,
+    anchor: np.ndarray | float,
     beta: float,
     keys: Sequence[str],
     seed: int,
@@ -167,7 +194,9 @@ def chain(
     while True:
         first, *others = workers.gather(sweep, shares)
         topic_word = np.ascontiguousarray(sum(others, first).T)
-        word_topic = _by_word(draw_dirichlet(topic_word, beta, stream_seed(seed, "phi", number)))
+        word_topic = _by_word(
+            draw_dirichlet(topic_word + anchor, float(beta), stream_seed(seed, "phi", number))
+        )
         number += 1
         yield topic_word, word_topic
 

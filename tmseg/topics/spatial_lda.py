@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from tmseg.kernels import bare_kernel, kernel, random_bits, substream
-from tmseg.topics.draws import LANES, count_below, draw_dirichlet
+from tmseg.topics.draws import LANES, count_all_below, count_below, draw_dirichlet
 
 NEIGHBOURS = 12
 _REACH = 2
@@ -184,10 +184,7 @@ def _draw_particles(
                     j = count_below(by_document, 0, fractions[drawn] * total)
                     limit = fractions[drawn + one] * by_topic[j * width + topics - one]
                     drawn += one + one
-                    topic, offset = count_below(by_topic, j * width, limit), np.uint64(LANES)
-                    while offset < width:
-                        topic += count_below(by_topic, j * width + offset, limit)
-                        offset += np.uint64(LANES)
+                    topic = count_all_below(by_topic, j * width, width, limit)
                     document_topic[documents[j], topic] += 1
                     counts[word, topic] += 1
 

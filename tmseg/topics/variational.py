@@ -9,7 +9,7 @@ import numpy as np
 from tmseg.kernels import stream_seed
 from tmseg.parallel import Workers
 from tmseg.settings import LdaSettings
-from tmseg.topics.gibbs import TopicMap, TopicModel, prepare
+from tmseg.topics.gibbs import TopicMap, TopicModel, prepare, word_counts
 
 _CHUNK = 64
 _THETA_STEPS = 100
@@ -71,21 +71,19 @@ def fit_variational(
     """Fit LDA in streamed mini-batches; the arguments are those of `fit_topics`."""
     from gensim.models import LdaModel
 
-    resolved, start = prepare(grids, vocabulary, settings, affinity, seed)
+    resolved, start, anchor = prepare(grids, vocabulary, settings, affinity, seed)
     lda = LdaModel(
         num_topics=resolved.topics,
         id2word={word: str(word) for word in range(vocabulary)},
         alpha=settings.alpha,
-        eta=settings.beta,
+        eta=settings.beta + anchor if anchor.any() else settings.beta,
         chunksize=_CHUNK,
         eval_every=None,
         random_state=stream_seed(seed, "gensim") % 2**32,
         dtype=np.float64,
     )
     if settings.init == "adjacency":
-        lda.state.sstats = start.T * sum(
-            np.bincount(g.ravel(), minlength=vocabulary) for g in grids
-        )
+        lda.state.sstats = start.T * word_counts(grids, vocabulary)
         lda.sync_state()
     bags, tokens, trace = _Bags(grids), sum(grid.size for grid in grids), []
     for number in (workers or Workers()).track(range(settings.passes), settings.passes, "passes"):
@@ -93,4 +91,6 @@ def fit_variational(
         lda.state.numdocs = 0
         lda.update(bags)
         trace.append((number + 1, lda.bound(bags) / tokens))
-    return VariationalFit(TopicModel(resolved, patch, lda.state.sstats), np.array(trace), grids)
+    return VariationalFit(
+        TopicModel(resolved, patch, lda.state.sstats + anchor), np.array(trace), grids
+    )
