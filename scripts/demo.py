@@ -14,7 +14,7 @@ from tmseg.report import overlays
 # All are CC0 or in the public domain.
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
 RUNS = {
-    "topics": [],
+    "topics": ["--topics", "12"],
     "gmm": ["--method", "gmm"],
     "contours": ["--method", "contours"],
 }

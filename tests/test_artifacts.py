@@ -81,6 +81,7 @@ def escaping(members, manifest):
         (lambda members, manifest: members.pop("images/b/words"), "missing"),
         (lambda members, manifest: manifest["images"]["a"].update(patch=5), "wrong shape"),
         (lambda members, manifest: manifest["images"]["a"].update(size=[10**5] * 2), "limit"),
+        (lambda members, manifest: members.update({"images/a/merges": [9]}), "holds arrays"),
         (escaping, "cannot be an image's key"),
     ],
 )

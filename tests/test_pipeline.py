@@ -165,6 +165,7 @@ def test_a_faulty_config_is_named(corpus, tmp_path, text, hint):
 def test_bad_input_gets_one_line_and_no_output(corpus, tmp_path):
     out = "-o", tmp_path / "out.npz"
     assert "gone.png: no such file" in refused("codebook", tmp_path / "gone.png", *out)
+    assert "itself" in refused("mask", corpus.topics, "--auto", "--size", 5, *out, status=2)
     assert "must be odd" in refused("mask", corpus.topics, "--size", 4, *out, status=2)
     assert "patches for 5000 words" in refused("codebook", corpus.images, "--words", 5000, *out)
     assert "tmseg quantize" in refused("fit-lda", corpus.codebook, *out)
@@ -212,3 +213,18 @@ def test_every_public_name_loads_and_the_core_has_no_torch():
     subprocess.run(
         [sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True
     )
+
+
+def test_void_for_the_truth_leaves_our_own_pngs_alone(corpus, tmp_path):
+    run("mask", corpus.topics, "--iterations", 0, "-o", f"{tmp_path}/")
+    options = "--truth", corpus.truth, "--void", 0
+    assert scores(tmp_path, *options)["scores"] == scores(corpus.topics, *options)["scores"]
+
+
+@pytest.mark.parametrize(
+    "image", [np.full((9, 9, 3), 200), np.full((9, 9, 3), np.nan), np.zeros((9, 9))]
+)
+def test_the_api_refuses_what_is_not_an_image(image):
+    for method in (tmseg.filterbank_descriptors, tmseg.superpixel_gmm, tmseg.load_tagger().predict):
+        with pytest.raises(tmseg.DataError, match="an image"):
+            method(image)

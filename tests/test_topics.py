@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -37,6 +39,23 @@ def test_kmeans_is_as_good_as_scikit_learns_on_any_threads():
         distances[np.arange(9000), nearest(points, one)], distances.min(1), atol=1e-3
     )
     assert distances.min(axis=1).sum() < 1.02 * KMeans(50, random_state=0).fit(points).inertia_
+
+
+def test_an_anchor_holds_words_to_their_start():
+    """Two groups of words that never touch, one of them rare."""
+    rng = np.random.default_rng(0)
+    grids = [rng.integers(0, 8, (20, 20)) for _ in range(9)] + [rng.integers(8, 10, (4, 4))]
+    settings = tmseg.SpatialLdaSettings(
+        2, beta=5, iterations=200, init="adjacency", particles=1, samples=5
+    )
+
+    def rare_share(anchor):
+        fit = tmseg.fit_topics(grids, 10, replace(settings, anchor=anchor))
+        return (
+            np.bincount(np.ravel([fit.label(i).labels for i in range(9)]), minlength=2).min() / 3600
+        )
+
+    assert rare_share(30) < 0.01 < rare_share(0)
 
 
 def words_of(images, words=200):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tmseg.errors import DataError
+
 VOID = -1
 # Boundary strengths are stored as 16-bit integers, so a PNG holds them exactly.
 FULL_STRENGTH = 65535
@@ -148,6 +150,15 @@ class Source:
 
     def batch(self) -> Batch:
         return Batch(self.header, map(self.load, self.keys), self.shared)
+
+
+def as_image(image: np.ndarray) -> np.ndarray:
+    """An (H, W, 3) RGB image in [0, 1], as contiguous float32."""
+    if image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise DataError(f"an image must have the shape (H, W, 3), not {image.shape}")
+    if not (image.min() >= 0 and image.max() <= 1):
+        raise DataError("an image's values must lie from 0 to 1; divide 8-bit ones by 255")
+    return np.ascontiguousarray(image, np.float32)
 
 
 def digest(*arrays: np.ndarray) -> str:

@@ -16,7 +16,7 @@ from studies import WORKERS, score, seeded
 from bench.corpus import arrays, paper_words
 from bench.measure import seconds, versus
 from bench.plain_slda import PlainSampler
-from tmseg import Batch, LdaSettings, SpatialLdaSettings, fit_topics
+from tmseg import Batch, LdaSettings, Source, SpatialLdaSettings, fit_topics
 from tmseg.stages.topics import fit
 
 PEER_SWEEPS, SPATIAL_SWEEPS, STEP = 200, 60, 10
@@ -77,21 +77,33 @@ def main(msrc: Path, _: Path) -> None:
     grids = arrays(words, "words")
     for topics in (5, 21):
         compare_lda(grids, topics)
+    compare_spatial(words, grids, msrc / "GroundTruth")
+
+
+def compare_spatial(words: Source, grids: list[np.ndarray], truth: Path) -> None:
     nanoseconds = 1e9 / (20 * sum(grid.size for grid in grids))
-    settings, plain = SpatialLdaSettings(iterations=SPATIAL_SWEEPS), PlainSampler(grids, 0)
+    settings = SpatialLdaSettings(iterations=SPATIAL_SWEEPS)
     ours = seconds(partial(fit_topics, grids, 200, settings, workers=WORKERS), repeats=2)
-    theirs = float(np.median([seconds(plain.sweep) for _ in range(SPATIAL_SWEEPS)]))
-    fitted = fit(words, settings, seeded(0))
-    records = (
-        replace(words.load(key), arrays={"labels": m}) for key, m in zip(words.keys, plain.labels())
-    )
-    both = fitted, Batch(replace(words.header, kind="labels"), records)
-    note = " and ".join(f"{score(each, msrc / 'GroundTruth')['ari']:.3f}" for each in both)
+    theirs, aris = [], []
+    for seed in range(3):
+        plain = PlainSampler(grids, seed)
+        theirs += [seconds(plain.sweep) for _ in range(SPATIAL_SWEEPS)]
+        records = (
+            replace(words.load(key), arrays={"labels": m})
+            for key, m in zip(words.keys, plain.labels())
+        )
+        both = (
+            fit(words, settings, seeded(seed)),
+            Batch(replace(words.header, kind="labels"), records),
+        )
+        aris.append([score(each, truth)["ari"] for each in both])
     versus(
         "fit-slda, a particle and sweep",
         ours / SPATIAL_SWEEPS * nanoseconds,
         "collapsed, one thread",
-        theirs * nanoseconds,
+        float(np.median(theirs)) * nanoseconds,
         "ns",
-        f"ari after {SPATIAL_SWEEPS} sweeps: {note}",
+        "ari {:.3f} and {:.3f} after {} sweeps, 3 seeds".format(
+            *np.mean(aris, axis=0), SPATIAL_SWEEPS
+        ),
     )

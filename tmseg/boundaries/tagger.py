@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tmseg.batch import as_image
 from tmseg.boundaries.maxent import LogLinear, fit_log_linear, sigmoid
 from tmseg.boundaries.readout import token_features
 from tmseg.errors import DataError, SettingError, suggestion
@@ -108,6 +109,7 @@ class Tagger:
 
         The map is not thinned. A DINOv2 model also needs `Network.tokens(image, 10)`.
         """
+        image = as_image(image)
         maps, patterns = self.features.compute(image, tokens)
         if list(maps) != list(self.names):
             raise DataError("the model names other features than this tmseg computes")

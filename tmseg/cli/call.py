@@ -49,6 +49,11 @@ class Call:
         source = click.get_current_context().get_parameter_source(name)
         return source not in (None, ParameterSource.DEFAULT)
 
+    def flags(self) -> set[str]:
+        """The options that the command line itself set."""
+        source = click.get_current_context().get_parameter_source
+        return {name for name in self.options if source(name) == ParameterSource.COMMANDLINE}
+
     def settings(self, kind: type[AnySettings]) -> AnySettings:
         return kind(**{field.name: self.options[field.name] for field in fields(kind)})
 

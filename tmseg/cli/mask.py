@@ -26,6 +26,8 @@ def command(**given: Any) -> None:
     from tmseg.stages.cleaning import mask
 
     call = Call(given)
+    if given["auto"] and (fixed := call.flags() & {"method", "size", "proportion", "iterations"}):
+        raise click.UsageError(f"--auto chooses --{min(fixed)} itself; give one or the other")
     settings = call.settings(MaskSettings)
     with call.output() as write:
         write(mask(call.source("labels"), settings, call.run))

@@ -1,9 +1,9 @@
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from tmseg.cli import config, options
 from tmseg.errors import SettingError
@@ -75,8 +75,8 @@ def command(**given: Any) -> None:
     from tmseg.io.destination import Destination
     from tmseg.stages.contours import SHIPPED_MODELS, model_path
 
-    tables, method = _tables(given), given["method"]
     call = Call(given)
+    tables, method = _tables(call), given["method"]
     plan = pipelines.Plan(call.settings(SegmentSettings), tables, call.run)
     tagger = tables["maxent-predict"].get("model")
     with call.output() as write, ExitStack() as outputs:
@@ -108,18 +108,14 @@ def _check_apart(call: "Call") -> None:
         raise SettingError("--save-model and -o name the same file")
 
 
-def _tables(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The config's tables with segment's own options on top. Completes `given` from them."""
-    from collections import defaultdict
-
-    context, method = click.get_current_context(), given["method"]
+def _tables(call: "Call") -> dict[str, dict[str, Any]]:
+    """The config's tables with segment's own options on top. Completes the options from them."""
+    context, given, method = click.get_current_context(), call.options, call.options["method"]
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
     tables.update(
         {name: dict(table) for name, table in context.meta.get(config.TABLES, {}).items()}
     )
-    sources = {name: context.get_parameter_source(name) for name in given}
-    chosen = {name for name, source in sources.items() if source != ParameterSource.DEFAULT}
-    flags = {name for name, source in sources.items() if source == ParameterSource.COMMANDLINE}
+    chosen, flags = set(filter(call.given, given)), call.flags()
     unused = {name for names in _OPTIONS.values() for name in names} - set(_OPTIONS[method])
     for name in sorted(flags & unused):
         raise SettingError(f"--{name.replace('_', '-')} does not apply to --method {method}")

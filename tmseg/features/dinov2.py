@@ -4,11 +4,13 @@ import hashlib
 import threading
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from tmseg.batch import as_image
 from tmseg.errors import DataError, TmsegError
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"
@@ -37,6 +39,12 @@ class Network:
         """A hash of the parameters' values, the same wherever they were loaded from."""
         return self._loaded()[1]
 
+    def name(self) -> str:
+        """For people to read; a folder's place on this machine is left out."""
+        if self.weights == DEFAULT_WEIGHTS:
+            return f"{DEFAULT_WEIGHTS}@{DEFAULT_REVISION[:7]}"
+        return Path(self.weights).resolve().name if Path(self.weights).is_dir() else self.weights
+
     def width(self) -> int:
         return self._loaded()[0].config.hidden_size
 
@@ -46,7 +54,7 @@ class Network:
         `image` is (H, W, 3) RGB in [0, 1]. It is scaled so that a token covers `patch` pixels.
         Returns float16 of shape (ceil(H / patch), ceil(W / patch), 4, width).
         """
-        model = self._loaded()[0]
+        model, image = self._loaded()[0], as_image(image)
         padded = np.pad(
             image, [(0, -image.shape[0] % patch), (0, -image.shape[1] % patch), (0, 0)], "edge"
         )

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from tmseg.batch import as_image
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
 def to_lab(image: np.ndarray) -> np.ndarray:
     """(H, W, 3) float32 RGB in [0, 1] to CIELab."""
-    return cv2.cvtColor(np.ascontiguousarray(image, np.float32), cv2.COLOR_RGB2Lab)
+    return cv2.cvtColor(as_image(image), cv2.COLOR_RGB2Lab)
 
 
 @cache

@@ -146,7 +146,7 @@ def labels_of(picture: Image.Image, name: str, void: int | None) -> np.ndarray:
         labels = colour_codes(picture) if grey is None else np.array(grey[0])
     if labels.min() < 0 or labels.max() >= 2**24:
         raise DataError(f"{name}: label ids must lie from 0 to {2**24 - 1:,}")
-    for code in {mark.get("void"), void} - {None}:
+    if (code := mark.get("void", void)) is not None:
         labels[labels == code] = VOID
     if picture.mode in ("RGBA", "LA"):
         labels[np.asarray(picture.getchannel("A")) == 0] = VOID

@@ -26,13 +26,14 @@ MADE_BY = {
     "boundaries": "maxent-predict",
     "hierarchy": "regions",
 }
+# All that a record may hold. DINOv2's descriptors can carry boundaries from the same pass.
 RECORD_ARRAYS = {
-    "descriptors": ("descriptors",),
-    "words": ("words",),
-    "topics": ("labels",),
-    "labels": ("labels",),
-    "boundaries": ("strength",),
-    "hierarchy": ("regions", "merges", "heights"),
+    "descriptors": {"descriptors", "strength"},
+    "words": {"words"},
+    "topics": {"labels", "probabilities"},
+    "labels": {"labels", "probabilities", "unmasked"},
+    "boundaries": {"strength"},
+    "hierarchy": {"regions", "merges", "heights"},
 }
 
 
@@ -112,6 +113,9 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
 
 def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Record) -> None:
     arrays, grid = record.arrays, record.geometry.grid
+    require(
+        set(arrays) <= RECORD_ARRAYS[header.kind], f"it holds arrays that no {header.kind} have"
+    )
     if header.kind == "descriptors":
         dtype = np.float16 if header.facts["features"] == "dinov2" else np.float32
         _array(arrays, "descriptors", dtype, (*grid, header.facts["dimensions"]))

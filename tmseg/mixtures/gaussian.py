@@ -84,10 +84,9 @@ class MixtureFitter:
         moments = sums[used] / sizes[:, None, None]
         shifts = moments[:, -1, :-1]
         covariances = moments[:, :-1, :-1] - shifts[:, :, None] * shifts[:, None]
-        ridge = RIDGE * np.eye(centres.shape[1])
         # Rounding must not take a direction without variance below the ridge.
         variances, axes = np.linalg.eigh(covariances)
-        covariances = axes * np.maximum(variances, 0)[:, None] @ axes.swapaxes(1, 2) + ridge
+        covariances = axes * (np.maximum(variances, 0) + RIDGE)[:, None] @ axes.swapaxes(1, 2)
         return Mixture(sizes / sizes.sum(), centres[used] + shifts, covariances)
 
 
@@ -156,7 +155,6 @@ def fit_variational_mixture(points: np.ndarray, most: int, rng: np.random.Genera
         weight_concentration_prior_type="dirichlet_distribution",
         weight_concentration_prior=1e-3,
         covariance_prior=np.cov(values.T) + RIDGE * np.eye(values.shape[1]),
-        init_params="k-means++",
         tol=_TOLERANCE * len(values) / 10,
         max_iter=2 * _STEPS,
         random_state=int(rng.integers(2**32)),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.batch import VOID
+from tmseg.batch import VOID, as_image
 from tmseg.features.pixelwise import source_features, texture_features
 from tmseg.kernels import generator
 from tmseg.maps.cuts import cut
@@ -61,6 +61,7 @@ def superpixel_gmm(
     """Segment an (H, W, 3) float32 RGB image in [0, 1], in SLIC's superpixels or the given ones."""
     from skimage.measure import label as connected_regions
 
+    image = as_image(image)
     if superpixels is None:
         superpixels = find_superpixels(image, settings.superpixels)
     superpixels = compact(superpixels)[1]

@@ -61,7 +61,7 @@ def maxent_train(images: Source, truth: TruthSet, settings: MaxentSettings, run:
         examples = _Examples(file)
         if "dinov2" in features.groups:
             network = run.network()
-            facts["weights"] = network.digest()
+            facts |= {"weights": network.digest(), "network": network.name()}
             for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
                 examples.add(key, pair)
             rng = generator(run.seed, "read-out")

@@ -16,7 +16,7 @@ from tmseg.settings import CodebookSettings, DescriptorSettings
 from tmseg.stages.run import Run
 from tmseg.topics.codebook import DEFAULT_WORDS, Codebook, fit_codebook
 
-_DESCRIPTOR_FACTS = ("features", "patch", "max_side", "dimensions", "weights")
+_DESCRIPTOR_FACTS = ("features", "patch", "max_side", "dimensions", "weights", "network")
 _TOKEN_WORDS = 400
 Describer = Callable[[Record], Record]
 
@@ -37,7 +37,7 @@ def _describer(
     }
     if network:
         network = run.network(network.digest())
-        facts["weights"] = network.expected
+        facts |= {"weights": network.expected, "network": network.name()}
     return partial(_describe, settings, network), facts
 
 
@@ -114,7 +114,7 @@ def quantize(source: Source, book: Source, run: Run) -> Batch:
     """Images or descriptors to words. `book` is a codebook, or topics, which carry theirs."""
     wanted = book.header.facts
     function, facts = _describer(source, descriptor_settings(book), run, wanted.get("weights"))
-    for name in set(facts) - {"max_side"}:
+    for name in sorted(set(facts) - {"max_side", "network"}):
         if facts[name] != wanted.get(name):
             raise DataError(
                 f"{source.name} has {name} {facts[name]}, "
