@@ -32,14 +32,14 @@ $(TAGGERS)/$1.npz: $(TRAIN_STAMP) \
 	$(TMSEG) maxent-train $$(TRAINING) $2 -o $$@
 endef
 SLIDES := --config configs/maxent.toml
-, := ,
-$(eval $(call tagger,slides-brightness,$(SLIDES) --without prewitt$,canny$,pattern$,laws))
-$(eval $(call tagger,slides+prewitt,$(SLIDES) --without canny$,pattern$,laws))
-$(eval $(call tagger,slides+canny,$(SLIDES) --without pattern$,laws))
+comma := ,
+$(eval $(call tagger,slides-brightness,$(SLIDES) --without prewitt$(comma)canny$(comma)pattern$(comma)laws))
+$(eval $(call tagger,slides+prewitt,$(SLIDES) --without canny$(comma)pattern$(comma)laws))
+$(eval $(call tagger,slides+canny,$(SLIDES) --without pattern$(comma)laws))
 $(eval $(call tagger,slides+pattern,$(SLIDES) --without laws))
 $(eval $(call tagger,slides,$(SLIDES)))
-$(eval $(call tagger,local-brightness,--without colour$,texture$,context))
-$(eval $(call tagger,local+colour,--without texture$,context))
+$(eval $(call tagger,local-brightness,--without colour$(comma)texture$(comma)context))
+$(eval $(call tagger,local+colour,--without texture$(comma)context))
 $(eval $(call tagger,local+texture,--without context))
 $(eval $(call tagger,local,))
 

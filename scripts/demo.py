@@ -19,7 +19,7 @@ RUNS = {
     "contours": ["--method", "contours"],
 }
 DEEP_RUNS = {
-    "dinov2 topics": ["--features", "dinov2", "--topics", "10"],
+    "dinov2 topics": ["--features", "dinov2", "--topics", "14"],
     "dinov2 contours": ["--features", "dinov2", "--method", "contours"],
 }
 

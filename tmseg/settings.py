@@ -176,7 +176,7 @@ class MixtureSettings(Settings):
     )
     connected: bool = setting(True, "Split classes into connected regions.")
     merge: float = setting(
-        0.06, "Merge connected regions up to this Ward cost; 0 for none.", 0, 1e6
+        0.325, "Merge regions across borders up to this contrast; 0 for none.", 0, 1
     )
 
     def __post_init__(self) -> None:

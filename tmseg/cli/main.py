@@ -1,5 +1,6 @@
 """The `tmseg` program: its list of commands, its signals and its exit statuses."""
 
+import gc
 import os
 import signal
 import sys
@@ -80,6 +81,8 @@ def limit_library_threads() -> None:
 
 def main() -> NoReturn:
     limit_library_threads()
+    # Importing numba makes many long-lived objects; collecting among them only slows the start.
+    gc.set_threshold(50_000)
     # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
     # could be swallowed by the compiler's callbacks, and would have to wait for the threads.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -102,6 +105,7 @@ def main() -> NoReturn:
         _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
     except MemoryError:
         _fail("out of memory; lower --jobs or --max-side", 1)
+    gc.freeze()  # Spares the last collection, which can take longer than a small job.
     sys.exit(0)
 
 

@@ -78,17 +78,41 @@ def _surroundings(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
     return nearby | {f"context.{name}_overall": np.full_like(values, values.mean())}
 
 
+def _lab_cues(
+    lightness: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> dict[str, tuple[np.ndarray, int]]:
+    """Each channel as positions among histogram bins, with the number of bins."""
+    return {
+        "brightness.disc": (np.clip(lightness / 100, 0, 1) * (_BINS - 1), _BINS),
+        "colour.a_disc": ((np.tanh(a / 30) + 1) / 2 * (_BINS - 1), _BINS),
+        "colour.b_disc": ((np.tanh(b / 40) + 1) / 2 * (_BINS - 1), _BINS),
+    }
+
+
+def contrast(image: np.ndarray) -> np.ndarray:
+    """(H, W) in [0, 1]: how much colour and roughness change at each pixel; untrained."""
+    lightness, a, b = cv2.split(to_lab(image))
+    laplacian = gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2)
+    roughness = np.log1p(gaussian(np.abs(laplacian), 2) / 0.3) * 2
+    cues = [*_lab_cues(lightness, a, b).values(), (np.clip(roughness, 0, 7), 8)]
+    scales = []
+    for step in (2, 4):
+        oriented = np.mean([np.sqrt(halfdisc_gradients(*cue, step)) for cue in cues], axis=0)
+        scales.append(enlarge(oriented.max(axis=0), step, lightness.shape))
+    return np.mean(scales, axis=0)
+
+
 def _disc_features(
     lightness: np.ndarray, a: np.ndarray, b: np.ndarray, groups: Collection[str]
 ) -> dict[str, np.ndarray]:
     """Every cue is read at the one orientation that all of them favour together."""
-    shape, cues, features = lightness.shape, {}, {}
+    shape, features = lightness.shape, {}
     oriented: dict[str, tuple[np.ndarray, int]] = {}
-    if "brightness" in groups:
-        cues["brightness.disc"] = np.clip(lightness / 100, 0, 1) * (_BINS - 1), _BINS
-    if "colour" in groups:
-        cues["colour.a_disc"] = (np.tanh(a / 30) + 1) / 2 * (_BINS - 1), _BINS
-        cues["colour.b_disc"] = (np.tanh(b / 40) + 1) / 2 * (_BINS - 1), _BINS
+    cues = {
+        name: cue
+        for name, cue in _lab_cues(lightness, a, b).items()
+        if name.split(".")[0] in groups
+    }
     if "texture" in groups:
         cues["texture.disc"] = textons(lightness), _TEXTONS
     if not cues:

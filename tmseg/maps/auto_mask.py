@@ -10,11 +10,10 @@ from tmseg.settings import MaskSettings
 _SIZES = 3, 5, 7, 9, 13
 _PROPORTIONS = 0.1, 0.2, 0.3, 0.4, 0.5
 _PASSES = 1, 2, 5, 50
-# Costs, in nats.
-_BORDER_COST = 4.5
-_MASS_COST = 0.7
-_THIN_COST = 5.0
-_MASS_CELLS = 20
+# Costs, in nats. A border's is the first over the map's disorder, kept between the next two.
+_BORDER_COST, _CHEAPEST_BORDER, _DEAREST_BORDER = 1.35, 1.8, 4.5
+# A cell of a thin structure costs one border more for each this many cells of its length.
+_LENGTH_PER_BORDER = 16
 _THIN_LENGTH, _THIN_WIDTH = 10, 2.5
 
 
@@ -22,11 +21,15 @@ def choose_mask(labels: np.ndarray, *, seed: int = 0, key: str = "") -> MaskSett
     """The setting whose result describes the map most briefly.
 
     The description pays for the result's borders, and for the original labels given the result,
-    under the noise rates that this implies. Changing a cell of a mass costs a little more, and
-    of a long, thin structure much more: noise seldom forms either.
+    under the noise rates that this implies. Borders cost more in an orderly map, where they are
+    rarer. Changing a cell of a long, thin structure costs extra: noise seldom forms one.
     """
     ids, start = compact(labels)
-    protection = _protection(start)
+    protection = _thin_lengths(start) / _LENGTH_PER_BORDER
+    # Neighbours that differ, as a share of those that would if the cells were shuffled.
+    mixing = 1 - ((np.bincount(start.ravel()) / start.size) ** 2).sum()
+    disorder = (_borders(start) + 1e-9) / (2 * start.size * mixing + 1e-9)
+    border_cost = np.clip(_BORDER_COST / disorder, _CHEAPEST_BORDER, _DEAREST_BORDER)
 
     def cost(grid: np.ndarray) -> float:
         changed = grid != start
@@ -35,10 +38,7 @@ def choose_mask(labels: np.ndarray, *, seed: int = 0, key: str = "") -> MaskSett
         )
         kept = np.bincount(grid[~changed])
         noise = _x_log_x(np.bincount(grid.ravel())) - _x_log_x(kept) - _x_log_x(pairs[1])
-        borders = np.count_nonzero(grid[1:] != grid[:-1]) + np.count_nonzero(
-            grid[:, 1:] != grid[:, :-1]
-        )
-        return noise + _BORDER_COST * borders + protection[changed].sum()
+        return noise + border_cost * (_borders(grid) + protection[changed].sum())
 
     best, lowest = MaskSettings("connection", 3, 0.0, 0), cost(start)
     for size, proportion in product(_SIZES, _PROPORTIONS):
@@ -53,11 +53,16 @@ def choose_mask(labels: np.ndarray, *, seed: int = 0, key: str = "") -> MaskSett
     return best
 
 
+def _borders(grid: np.ndarray) -> int:
+    return int((grid[1:] != grid[:-1]).sum() + (grid[:, 1:] != grid[:, :-1]).sum())
+
+
 def _x_log_x(counts: np.ndarray) -> float:
     return float(counts @ np.log(np.maximum(counts, 1)))
 
 
-def _protection(grid: np.ndarray) -> np.ndarray:
+def _thin_lengths(grid: np.ndarray) -> np.ndarray:
+    """The length of the thin structure that each cell is part of, or 0."""
     from scipy.ndimage import find_objects
     from skimage.measure import label
 
@@ -65,5 +70,4 @@ def _protection(grid: np.ndarray) -> np.ndarray:
     areas = np.bincount(parts.ravel())
     boxes = [(rows.stop - rows.start, cols.stop - cols.start) for rows, cols in find_objects(parts)]
     lengths = np.hypot(*np.array([(0, 0), *boxes]).T)
-    thin = (lengths >= _THIN_LENGTH) & (areas <= _THIN_WIDTH * lengths)
-    return (_MASS_COST * (areas >= _MASS_CELLS) + _THIN_COST * thin)[parts]
+    return (lengths * ((lengths >= _THIN_LENGTH) & (areas <= _THIN_WIDTH * lengths)))[parts]

@@ -19,7 +19,7 @@ def merge_by_strength(regions: np.ndarray, strength: np.ndarray) -> Hierarchy:
     is then discounted if the smaller of its two sides is a small part of the image.
     """
     if not regions.any():
-        return _single(regions)
+        return Hierarchy(regions, np.zeros((0, 2), np.int32), np.zeros(0))
     import higra
 
     graph, which, crossings = _adjacency(regions)
@@ -40,24 +40,6 @@ def merge_by_strength(regions: np.ndarray, strength: np.ndarray) -> Hierarchy:
     return _hierarchy(regions, *higra.bpt_canonical(spanning, plain.heights * discounts))
 
 
-def merge_by_similarity(regions: np.ndarray, features: np.ndarray) -> Hierarchy:
-    """Ward linkage on (H, W, D) features: small or similar neighbours merge first.
-
-    A merge's height is what it adds to the image's mean squared error.
-    """
-    if not regions.any():
-        return _single(regions)
-    import higra
-
-    flat = regions.ravel()
-    sizes = np.bincount(flat)
-    sums = [np.bincount(flat, plane.ravel()) for plane in np.moveaxis(features, -1, 0)]
-    means = np.column_stack(sums) / sizes[:, None]
-    graph = _adjacency(regions)[0]
-    tree = higra.binary_partition_tree_ward_linkage(graph, means, sizes / flat.size, "none")
-    return _hierarchy(regions, *tree)
-
-
 def _adjacency(regions: np.ndarray) -> tuple[Any, np.ndarray, list[np.ndarray]]:
     """The graph of touching regions, each border pixel pair's edge in it, and where those are."""
     import higra
@@ -70,10 +52,6 @@ def _adjacency(regions: np.ndarray) -> tuple[Any, np.ndarray, list[np.ndarray]]:
     graph = higra.UndirectedGraph(count)
     graph.add_edges(edges // count, edges % count)
     return graph, which, crossings
-
-
-def _single(regions: np.ndarray) -> Hierarchy:
-    return Hierarchy(regions, np.zeros((0, 2), np.int32), np.zeros(0))
 
 
 def _hierarchy(regions: np.ndarray, tree: Any, altitudes: np.ndarray) -> Hierarchy:

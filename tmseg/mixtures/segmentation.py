@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.batch import VOID, as_image
+from tmseg.features.local import contrast
 from tmseg.features.pixelwise import source_features, texture_features
 from tmseg.kernels import generator
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
-from tmseg.maps.merging import merge_by_similarity
+from tmseg.maps.merging import merge_by_strength
 from tmseg.maps.vote import vote
 from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
 from tmseg.mixtures.superpixels import find_superpixels
@@ -80,5 +81,5 @@ def superpixel_gmm(
     if settings.connected:
         labels = connected_regions(labels + 1, connectivity=1).astype(np.int32) - 1
         if settings.merge:
-            labels = cut(merge_by_similarity(labels, features[..., :-2]), settings.merge)
+            labels = cut(merge_by_strength(labels, contrast(image)), settings.merge)
     return MixtureResult(labels, mixture, bic)
