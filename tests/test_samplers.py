@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 import tmseg
-from tmseg.topics.draws import draw_dirichlet, draw_gamma
+from tmseg.topics.draws import draw_dirichlet, draw_gamma, draw_multinomials, multinomial_space
 from tmseg.topics.gibbs import chain
 from tmseg.topics.lda import LdaDocuments
 from tmseg.topics.spatial_lda import SpatialDocuments
@@ -88,17 +88,44 @@ def test_a_sweep_draws_tokens_in_proportion(topics):
         assert stats.chisquare(counts, expected).pvalue > 0.001
 
 
-def test_a_patch_sees_its_twelve_nearest_documents():
-    documents = SpatialDocuments([np.zeros((35, 35), int)], 49, 1.0, 1, 5.0)
-    weights = documents.patch_priors(0, np.eye(49, dtype=np.float32))[16, 18]
-    y, x = np.indices((7, 7)).reshape(2, -1) * 5 + 2
-    kernel = np.exp(-((y - 16) ** 2 + (x - 18) ** 2) / 25)
-    assert np.allclose(np.sort(weights)[-12:], np.sort(kernel)[-12:] / kernel.max())
-    assert np.allclose(weights[weights > 0], kernel[weights > 0] / kernel.max())
-    assert np.count_nonzero(weights) == 12
+@pytest.mark.parametrize(("shape", "sigma"), [((23, 31), 5.0), ((9, 14), 3.7), ((30, 17), 7.2)])
+def test_particles_choose_among_the_documents_around_their_patch(shape, sigma):
+    """With one topic and no theta yet, only the distance kernel decides."""
+    spacing, particles = round(sigma), 200
+    patches = np.argwhere(np.ones(shape))
+    centres = np.argwhere(np.ones(shape)[::spacing, ::spacing]) * spacing + (spacing - 1) / 2
+    offsets = centres - patches[:, None]
+    near = ((offsets >= -2 * spacing) & (offsets < 2 * spacing)).all(axis=-1)
+    kernel = near * np.exp(-(offsets**2).sum(axis=-1) / sigma**2)
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    documents = SpatialDocuments([np.zeros(shape, int)], 1, 1.0, particles, sigma)
+    priors = documents.patch_priors(0, np.eye(len(centres), dtype=np.float32))
+    assert np.allclose((priors / priors.sum(axis=-1, keepdims=True)).reshape(kernel.shape), kernel)
+    documents.sweep(range(1), np.ones((1, 1), np.float32), np.array([3]), 0)
+    expected = particles * kernel.sum(axis=0)
+    assert stats.chisquare(documents.document_topic[:, 0], expected).pvalue > 0.001
 
 
-@pytest.mark.parametrize("shape", [0.1, 0.9, 1.0, 7.5, 3000.0])
+@pytest.mark.parametrize("rows", [1, 2, 21, 255])
+def test_multinomials_lose_no_draw_and_skip_empty_weights(rows):
+    rng = np.random.default_rng(rows)
+    sizes = rng.integers(0, 300, 400, np.int32)
+    space = multinomial_space(len(sizes), rows, sizes.sum())
+    weights = 10 ** rng.uniform(-12, 0, space.weights.shape) * 10 ** rng.uniform(
+        -12, 0, (400, 1, 1)
+    )
+    weights *= rng.random(weights.shape) < 0.5
+    weights[:, 0, 3] += 1e-24
+    space.weights[:] = weights
+    draw_multinomials(space, sizes, 1)
+    assert (space.drawn.sum(axis=(1, 2)) == sizes).all() and space.drawn.min() == 0
+    assert not space.drawn[weights == 0].any()
+    # The last range must end past the highest ticket.
+    scaled = (space.weights * space.scales[:, None, None]).astype(np.int64)
+    assert (scaled.sum(axis=(1, 2)) >= 2**30).all()
+
+
+@pytest.mark.parametrize("shape", [0.02, 0.1, 0.9, 1.0, 7.5, 3000.0])
 def test_gamma_draws_match_scipy(shape):
     draws = [draw_gamma(shape, stream * 7919) for stream in range(5000)]
     assert stats.kstest(draws, stats.gamma(shape).cdf).pvalue > 0.001

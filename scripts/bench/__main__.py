@@ -9,10 +9,11 @@ from studies import WORKERS
 
 from bench.measure import header
 
-PARTS = ("samplers", "words", "masks", "boundaries", "mixtures", "commands", "deep", "stages")
+# spatial_scores takes a quarter of an hour, so it runs only when named.
+PARTS = "lda_peers spatial words masks boundaries mixtures commands deep stages"
 
 msrc, bsds, *chosen = sys.argv[1:]
 print(f"{WORKERS.threads} cores, {platform.machine()}, Python {platform.python_version()}")
 header("work", "tmseg", "peer", "its time", "speed-up", "note")
-for part in chosen or PARTS:
+for part in chosen or PARTS.split():
     import_module(f"bench.{part}").main(Path(msrc), Path(bsds))

@@ -41,7 +41,7 @@ class PlainSampler:
         return [part.reshape(grid.shape).astype(np.int32) for part, grid in zip(parts, self.grids)]
 
 
-@numba.njit(error_model="numpy")
+@numba.njit(nogil=True, error_model="numpy")
 def _sweep(
     words: np.ndarray,
     near: np.ndarray,

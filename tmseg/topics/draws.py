@@ -1,32 +1,35 @@
 """Random draws for the compiled samplers."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from tmseg.kernels import bare_kernel, kernel, substream, uniform
+from tmseg.kernels import bare_kernel, kernel, random_bits, substream, uniform
+from tmseg.topics import lanes
 
-LANES = 16
+_TICKETS = 2**30
 # Keeps products of probabilities clear of float32's slow subnormal range.
 SMALLEST = 1e-12
 
 
+class Space(NamedTuple):
+    """The memory that `draw_multinomials` works in."""
+
+    weights: np.ndarray  # (tables, rows, LANES) float32, for the caller to fill
+    drawn: np.ndarray  # the same shape, int32
+    scales: np.ndarray
+    tickets: np.ndarray
+
+
 @kernel
 def draw_gamma(shape: float, stream: int) -> float:
-    """Marsaglia and Tsang's method."""
-    boost = 1.0
+    """Marsaglia and Tsang's method, or Ahrens and Dieter's for a shape below 1."""
     if shape < 1:
-        boost = math.exp(math.log(uniform(stream, 0)) / shape)
-        if boost < 1e-30:
-            return boost
-        shape += 1
+        return _draw_small_gamma(shape, stream)
     d = shape - 1 / 3
     c = 1 / math.sqrt(9 * d)
-    position = 1
+    position = 0
     while True:
         a, b = 2 * uniform(stream, position) - 1, 2 * uniform(stream, position + 1) - 1
         u = uniform(stream, position + 2)
@@ -39,7 +42,23 @@ def draw_gamma(shape: float, stream: int) -> float:
         if v > 0 and (
             u < 1 - 0.0331 * normal**4 or math.log(u) < normal**2 / 2 + d * (1 - v + math.log(v))
         ):
-            return d * v * boost
+            return d * v
+
+
+@kernel
+def _draw_small_gamma(shape: float, stream: int) -> float:
+    span, position = 1 + shape / math.e, 0
+    while True:
+        p, u = span * uniform(stream, position), uniform(stream, position + 1)
+        position += 2
+        if p <= 1:
+            x = math.exp(math.log(p) / shape)
+            if u <= 1 - x or u <= math.exp(-x):
+                return x
+        else:
+            x = -math.log((span - p) / shape)
+            if u <= x ** (shape - 1):
+                return x
 
 
 @kernel
@@ -77,33 +96,61 @@ def log_evidence(counts: np.ndarray, prior: float) -> float:
     return total
 
 
-@intrinsic
-def count_below(context: Any, values: Any, start: Any, limit: Any) -> Any:
-    """How many of the `LANES` float32 values from `start` are below `limit`.
-
-    On cumulative weights this is a categorical draw in one vector comparison. A loop with an
-    early exit would mispredict its branch on nearly every draw.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
-        single = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))
-        everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
-        limits = builder.shuffle_vector(single, single, everywhere)
-        below = builder.fcmp_ordered("<", builder.load(address, align=4), limits)
-        bits = builder.zext(builder.bitcast(below, ir.IntType(LANES)), ir.IntType(64))
-        return builder.ctpop(bits)
-
-    return types.uint64(values, types.uint64, types.float32), generate
+@kernel
+def multinomial_space(tables: int, rows: int, draws: int) -> Space:
+    """Room for this many tables of weights, with this many draws in all."""
+    size = tables * rows * lanes.LANES
+    raw = np.empty(2 * size + lanes.LANES, np.int32)
+    # A vector that straddles two cache lines takes twice as long to move.
+    aligned = raw[-np.int64(raw.ctypes.data) // 4 % lanes.LANES :]
+    shape = tables, rows, lanes.LANES
+    weights, drawn = aligned[:size].view(np.float32), aligned[size : 2 * size]
+    scales, tickets = np.empty(tables, np.float32), np.empty(draws + 1, np.int32)
+    return Space(weights.reshape(shape), drawn.reshape(shape), scales, tickets)
 
 
 @bare_kernel
-def count_all_below(values: np.ndarray, start: int, width: int, limit: float) -> np.uint64:
-    """`count_below` over `width` values, a whole number of vectors."""
-    count, offset = count_below(values, start, limit), np.uint64(LANES)
-    while offset < np.uint64(width):
-        count += count_below(values, np.uint64(start) + offset, limit)
-        offset += np.uint64(LANES)
-    return count
+def draw_multinomials(space: Space, sizes: np.ndarray, stream: int) -> None:
+    """Draw `sizes[i]` times from table i of `space.weights`, and count in `space.drawn`.
+
+    A table's weights become consecutive ranges of integers, lane after lane, and a draw is a random
+    integer, its ticket. One comparison tests it against a whole row, and no branch depends on it.
+    Each step passes over all the tables, so that their long chains of arithmetic overlap.
+    """
+    weights, drawn, scales, tickets = space
+    rows, none = weights.shape[1], lanes.repeat(np.int32(0))
+    _fill_tickets(tickets, sizes.sum(), stream)
+    # The ranges overshoot by about a millionth, so that rounding leaves no ticket outside them.
+    reach = np.float32(_TICKETS + 128 * (rows + 4))
+    for table in range(len(sizes)):
+        sums = lanes.repeat(np.float32(0))
+        for row in range(table * rows, (table + 1) * rows):
+            sums = lanes.add(sums, lanes.load(weights, row))
+        scales[table] = reach / lanes.total(sums)
+    for table in range(len(sizes)):
+        scale, ends = lanes.repeat(scales[table]), none
+        for row in range(table * rows, (table + 1) * rows):
+            ends = lanes.add(ends, lanes.truncate(lanes.multiply(lanes.load(weights, row), scale)))
+            lanes.store(drawn, row, ends)
+        starts = lanes.subtract(lanes.accumulate(ends), ends)
+        for row in range(table * rows, (table + 1) * rows):
+            lanes.store(drawn, row, lanes.add(starts, lanes.load(drawn, row)))
+    stop = np.uint64(0)
+    for table in range(len(sizes)):
+        first, stop, before = stop, stop + np.uint64(sizes[table]), none
+        for row in range(table * rows, (table + 1) * rows):
+            ends, below = lanes.load(drawn, row), none
+            for ticket in range(first, stop):
+                below = lanes.add(below, lanes.less(lanes.repeat(tickets[ticket]), ends))
+            lanes.store(drawn, row, lanes.subtract(below, before))
+            before = below
+        top = lanes.subtract(lanes.load(drawn, table * rows), lanes.shift(before))
+        lanes.store(drawn, table * rows, top)
+
+
+@bare_kernel
+def _fill_tickets(tickets: np.ndarray, count: int, stream: int) -> None:
+    for pair in range((count + 1) // 2):
+        bits = random_bits(stream, pair)
+        tickets[2 * pair] = bits >> np.uint64(34)
+        tickets[2 * pair + 1] = bits & np.uint64(_TICKETS - 1)

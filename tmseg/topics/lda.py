@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmseg.kernels import bare_kernel, kernel, substream, uniform
-from tmseg.topics.draws import LANES, count_all_below, draw_dirichlet
-
-# Bounds (1 / T) ** n, the smallest probability that a run's draw starts from.
-_LONGEST_RUN = 64
+from tmseg.kernels import bare_kernel, kernel, substream
+from tmseg.topics import lanes
+from tmseg.topics.draws import Space, draw_dirichlet, draw_multinomials, multinomial_space
+from tmseg.topics.lanes import LANES
 
 
 class LdaDocuments:
@@ -21,6 +20,7 @@ class LdaDocuments:
         runs = [_runs(grid) for grid in grids]
         self.run_words, self.run_lengths = (np.concatenate(part) for part in zip(*runs))
         self.run_starts = np.cumsum([0, *(len(words) for words, _ in runs)])
+        self.most_tokens = max(grid.size for grid in grids)
         self.document_starts = np.arange(len(grids) + 1)
         self.document_topic = np.zeros((len(grids), topics), np.int32)
 
@@ -28,8 +28,9 @@ class LdaDocuments:
         self, images: range, word_topic: np.ndarray, streams: np.ndarray, number: int
     ) -> np.ndarray:
         return _sweep(
-            *(self.run_words, self.run_lengths, self.run_starts, self.document_topic),
-            *(word_topic, self.alpha, streams, number, images.start, images.stop),
+            *(self.run_words, self.run_lengths, self.run_starts, self.most_tokens),
+            *(self.document_topic, word_topic, self.alpha),
+            *(streams, number, images.start, images.stop),
         )
 
     def patch_priors(self, image: int, theta: np.ndarray) -> np.ndarray:
@@ -37,13 +38,10 @@ class LdaDocuments:
 
 
 def _runs(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    every = np.bincount(grid.ravel())
-    words = np.flatnonzero(every)
-    counts = every[words]
-    pieces = -(-counts // _LONGEST_RUN)
-    lengths = np.full(pieces.sum(), _LONGEST_RUN, np.uint8)
-    lengths[pieces.cumsum() - 1] = counts - (pieces - 1) * _LONGEST_RUN
-    return words.repeat(pieces).astype(np.uint16), lengths
+    """An image's words and their counts, rarest first so that loop lengths are predictable."""
+    counts = np.bincount(grid.ravel())
+    words = counts.argsort(kind="stable")[-np.count_nonzero(counts) :]
+    return words.astype(np.uint16), counts[words].astype(np.int32)
 
 
 @kernel
@@ -51,6 +49,7 @@ def _sweep(
     run_words: np.ndarray,
     run_lengths: np.ndarray,
     run_starts: np.ndarray,
+    most_tokens: int,
     document_topic: np.ndarray,
     word_topic: np.ndarray,
     alpha: float,
@@ -59,72 +58,47 @@ def _sweep(
     first: int,
     stop: int,
 ) -> np.ndarray:
-    topics = word_topic.shape[1]
-    counts = np.zeros(word_topic.shape, np.int64)
-    cumulative = np.full(-(-topics // LANES) * LANES, np.inf, np.float32)
+    # Topics lie along the lanes, padded with zeros to whole vectors.
+    vocabulary, topics = word_topic.shape
+    rows = -(-topics // LANES)
+    phi = np.zeros((vocabulary, rows * LANES), np.float32)
+    phi[:, :topics] = word_topic
+    counts = np.zeros(phi.shape, np.int32)
+    theta, own = np.ones(rows * LANES, np.float32), np.empty(rows * LANES, np.int32)
+    space = multinomial_space(min(vocabulary, most_tokens), rows, most_tokens)
     for image in range(first, stop):
         if number:
-            own = document_topic[image : image + 1]
-            theta = draw_dirichlet(own, alpha, substream(streams[image], 2 * number))[0]
-        else:
-            theta = np.ones(topics, np.float32)
-        document_topic[image] = 0
+            stream = substream(streams[image], 2 * number)
+            theta[:topics] = draw_dirichlet(document_topic[image : image + 1], alpha, stream)[0]
         runs = slice(run_starts[image], run_starts[image + 1])
-        _draw_tokens(
-            run_words[runs], run_lengths[runs], theta, word_topic,
-            substream(streams[image], 2 * number + 1), document_topic[image], counts, cumulative,
-        )  # fmt: skip
-    return counts
+        stream = substream(streams[image], 2 * number + 1)
+        _draw_runs(run_words[runs], run_lengths[runs], theta, phi, stream, own, counts, space)
+        document_topic[image] = own[:topics]
+    return counts[:, :topics].astype(np.int64)
 
 
 @bare_kernel
-def _draw_tokens(
+def _draw_runs(
     run_words: np.ndarray,
     run_lengths: np.ndarray,
     theta: np.ndarray,
-    word_topic: np.ndarray,
+    phi: np.ndarray,
     stream: int,
-    document: np.ndarray,
+    own: np.ndarray,
     counts: np.ndarray,
-    cumulative: np.ndarray,
+    space: Space,
 ) -> None:
-    """Most tokens of a run take its likeliest topic, so only the exceptions are drawn."""
-    topics, position = np.uint64(len(theta)), 0
-    for run in range(len(run_words)):
-        word, length = run_words[run], np.int64(run_lengths[run])
-        likeliest, most, total = np.uint64(0), np.float32(0), np.float32(0)
-        for k in range(topics):
-            weight = theta[k] * word_topic[word, k]
-            total += weight
-            cumulative[k] = total
-            likeliest = k if weight > most else likeliest
-            most = weight if weight > most else most
-        rest = total - most
-        exceptions = _binomial(length, np.float64(rest / total), uniform(stream, position))
-        counts[word, likeliest] += length - exceptions
-        document[likeliest] += length - exceptions
-        before = cumulative[likeliest] - most
-        for exception in range(1, exceptions + 1):
-            limit = np.float32(uniform(stream, position + exception)) * rest
-            limit = min(limit + (most if limit > before else np.float32(0)), total)
-            topic = count_all_below(cumulative, 0, len(cumulative), limit)
-            counts[word, topic] += 1
-            document[topic] += 1
-        position += exceptions + 1
-
-
-@kernel
-def _binomial(trials: int, chance: float, u: float) -> int:
-    """The binomial quantile at u, by walking up from zero."""
-    if u < 1 - trials * chance:  # Bernoulli's inequality spares the power.
-        return 0
-    mass, power, odds = 1.0, 1 - chance, chance / (1 - chance)
-    for bit in range(7):
-        mass *= power if trials >> bit & 1 else 1.0
-        power *= power
-    successes = 0
-    while u > mass and successes < trials:
-        u -= mass
-        mass *= odds * (trials - successes) / (successes + 1)
-        successes += 1
-    return successes
+    rows = space.weights.shape[1]
+    for row in range(rows):
+        prior = lanes.load(theta, row)
+        for run in range(len(run_words)):
+            joint = lanes.multiply(prior, lanes.load(phi, run_words[run] * rows + row))
+            lanes.store(space.weights, run * rows + row, joint)
+    draw_multinomials(space, run_lengths, stream)
+    for row in range(rows):
+        sums = lanes.repeat(np.int32(0))
+        for run in range(len(run_words)):
+            new, place = lanes.load(space.drawn, run * rows + row), run_words[run] * rows + row
+            lanes.store(counts, place, lanes.add(lanes.load(counts, place), new))
+            sums = lanes.add(sums, new)
+        lanes.store(own, row, sums)

@@ -1,8 +1,7 @@
-"""LDA beside tomotopy, lda and gensim; Spatial LDA beside a plain collapsed sampler."""
+"""LDA beside tomotopy, lda and gensim."""
 
 import logging
 import warnings
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,17 @@ import lda
 import numpy as np
 import tomotopy
 from gensim.models import LdaModel
-from studies import WORKERS, score, seeded
+from studies import WORKERS
 
 from bench.corpus import arrays, paper_words
 from bench.measure import seconds, versus
-from bench.plain_slda import PlainSampler
-from tmseg import Batch, LdaSettings, Source, SpatialLdaSettings, fit_topics
-from tmseg.stages.topics import fit
+from tmseg import LdaSettings, fit_topics
 
-PEER_SWEEPS, SPATIAL_SWEEPS, STEP = 200, 60, 10
+PEER_SWEEPS, STEP = 200, 10
 # The level to reach: this share of the way from the start to where tomotopy ends.
 CLIMB = 0.97
+# Either sampler can linger at a poor mode, so one seed in a few would decide a mean.
+SEEDS = range(9)
 
 
 def tomotopy_trace(grids: list[np.ndarray], topics: int, workers: int, seed: int) -> np.ndarray:
@@ -50,7 +49,7 @@ def compare_lda(grids: list[np.ndarray], topics: int) -> None:
     sweep = seconds(ours, LdaSettings(topics), repeats=2) / 1000 * nanoseconds
     firsts = {n: tomotopy_trace(grids, topics, n, 0) for n in range(1, WORKERS.threads + 1)}
     best = min(firsts, key=lambda workers: firsts[workers][-1, 0])
-    traces = [firsts[best], *(tomotopy_trace(grids, topics, best, seed) for seed in (1, 2))]
+    traces = [firsts[best], *(tomotopy_trace(grids, topics, best, seed) for seed in SEEDS[1:])]
     work, peer = f"fit-lda, T = {topics}, a token and sweep", f"tomotopy, {best} workers"
     versus(work, sweep, peer, min(t[-1, 0] for t in traces) / PEER_SWEEPS * nanoseconds, "ns")
     counts = np.array([np.bincount(grid.ravel(), minlength=200) for grid in grids])
@@ -61,49 +60,21 @@ def compare_lda(grids: list[np.ndarray], topics: int) -> None:
     versus(work, sweep, "gensim, a pass", passes * nanoseconds, "ns")
     start, end = np.mean([trace[[0, -1], 1] for trace in traces], axis=0)
     level, times = start + CLIMB * (end - start), []
-    for seed in range(3):
+    for seed in SEEDS:
         needed = reached(ours(LdaSettings(topics), seed=seed).trace, level)
         settings = LdaSettings(topics, iterations=int(min(needed, 1000)) + 1)
         times.append(seconds(partial(ours, settings, seed=seed)) if needed < np.inf else np.inf)
-    theirs = float(np.mean([reached(trace, level) for trace in traces]))
+    theirs = [reached(trace, level) for trace in traces]
     work = f"fit-lda, T = {topics}, to log-likelihood {level:.2f}"
-    versus(work, float(np.mean(times)), peer, theirs, note="mean of 3 seeds")
+    note = (
+        f"median of {len(SEEDS)} seeds; the slowest took {max(times):.2g} and {max(theirs):.2g} s"
+    )
+    versus(work, float(np.median(times)), peer, float(np.median(theirs)), note=note)
 
 
 def main(msrc: Path, _: Path) -> None:
     logging.disable()
     warnings.filterwarnings("ignore", message="The training result may differ")
-    words = paper_words(msrc)
-    grids = arrays(words, "words")
+    grids = arrays(paper_words(msrc), "words")
     for topics in (5, 21):
         compare_lda(grids, topics)
-    compare_spatial(words, grids, msrc / "GroundTruth")
-
-
-def compare_spatial(words: Source, grids: list[np.ndarray], truth: Path) -> None:
-    nanoseconds = 1e9 / (20 * sum(grid.size for grid in grids))
-    settings = SpatialLdaSettings(iterations=SPATIAL_SWEEPS)
-    ours = seconds(partial(fit_topics, grids, 200, settings, workers=WORKERS), repeats=2)
-    theirs, aris = [], []
-    for seed in range(3):
-        plain = PlainSampler(grids, seed)
-        theirs += [seconds(plain.sweep) for _ in range(SPATIAL_SWEEPS)]
-        records = (
-            replace(words.load(key), arrays={"labels": m})
-            for key, m in zip(words.keys, plain.labels())
-        )
-        both = (
-            fit(words, settings, seeded(seed)),
-            Batch(replace(words.header, kind="labels"), records),
-        )
-        aris.append([score(each, truth)["ari"] for each in both])
-    versus(
-        "fit-slda, a particle and sweep",
-        ours / SPATIAL_SWEEPS * nanoseconds,
-        "collapsed, one thread",
-        float(np.median(theirs)) * nanoseconds,
-        "ns",
-        "ari {:.3f} and {:.3f} after {} sweeps, 3 seeds".format(
-            *np.mean(aris, axis=0), SPATIAL_SWEEPS
-        ),
-    )
