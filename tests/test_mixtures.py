@@ -104,7 +104,7 @@ def test_the_command_records_k_and_equals_segment(corpus, tmp_path):
     notes = tmseg.open_artifact(tmp_path / "own.npz").load("a").notes
     assert notes["classes"] == int(min(notes["bic"], key=notes["bic"].get))
     found = scores(tmp_path / "own.npz", "--truth", corpus.truth)["scores"]
-    assert found["covering"] > 0.85 and "miou" not in found
+    assert found["covering"] > 0.97 and "miou" not in found
 
 
 def test_own_superpixels_and_refine_share_the_vote(corpus, tmp_path):

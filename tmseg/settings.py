@@ -176,7 +176,7 @@ class MixtureSettings(Settings):
     )
     connected: bool = setting(True, "Split classes into connected regions.")
     merge: float = setting(
-        0.325, "Merge regions across borders up to this contrast; 0 for none.", 0, 1
+        0.35, "Merge regions across borders up to this contrast; 0 for none.", 0, 1
     )
 
     def __post_init__(self) -> None:

@@ -34,8 +34,15 @@ def source_features(image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
     return np.dstack([_generalised(image), luv, lab, _centroids(superpixels)])
 
 
+def _energy(response: np.ndarray) -> np.ndarray:
+    """A lone edge is no texture: the opening removes its ridge, which would become a class."""
+    pooled = gaussian(np.abs(response), 1)
+    opened = cv2.morphologyEx(pooled, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
+    return np.log(gaussian(opened, 2) + np.float32(0.3))
+
+
 def texture_features(image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
-    """(H, W, 8): smoothed Lab, three texture energies and the centroid, on fixed scales."""
+    """(H, W, 8): Lab, three texture energies and the centroid, on fixed scales."""
     lab = to_lab(image)
     lightness = np.ascontiguousarray(lab[..., 0])
     responses = (
@@ -43,8 +50,6 @@ def texture_features(image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
         gaussian(lightness, 1.2, dx=1),
         gaussian(lightness, 1.2, dy=1),
     )
-    energies = [np.log(gaussian(np.abs(response), 3) + np.float32(0.3)) for response in responses]
-    colour = (gaussian(lab, 1.5) - np.array([50, 0, 0], np.float32)) / np.array(
-        [20, 8, 10], np.float32
-    )
+    energies = [_energy(response) for response in responses]
+    colour = (lab - np.array([50, 0, 0], np.float32)) / np.array([20, 8, 10], np.float32)
     return np.dstack([colour, *energies, _centroids(superpixels)])
