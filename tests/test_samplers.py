@@ -147,3 +147,12 @@ def test_the_trace_is_the_collapsed_likelihood():
 def test_words_out_of_range_never_reach_a_kernel():
     with pytest.raises(tmseg.DataError, match="from 0 to 4"):
         tmseg.fit_topics([np.array([[5]])], 5, tmseg.LdaSettings())
+
+
+def test_a_warm_up_leaves_every_particle_counted():
+    grid = np.random.default_rng(0).integers(0, 4, (7, 9))
+    for iterations in (0, 1, 6):
+        settings = tmseg.SpatialLdaSettings(3, iterations=iterations, particles=5)
+        fit = tmseg.fit_topics([grid], 4, settings)
+        assert np.array_equal(fit.model.topic_word.sum(axis=0), 5 * np.bincount(grid.ravel()))
+        assert fit.document_topics[0].sum() == 5 * grid.size and fit.trace[-1, 0] == iterations

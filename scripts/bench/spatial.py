@@ -17,6 +17,7 @@ SWEEPS = 60
 def main(msrc: Path, _: Path) -> None:
     grids = arrays(paper_words(msrc), "words")
     nanoseconds = 1e9 / (PARTICLES * sum(grid.size for grid in grids))
+    # Our time includes the one-particle sweeps that warm the start up.
     settings = SpatialLdaSettings(iterations=SWEEPS)
     ours = seconds(partial(fit_topics, grids, WORDS, settings, workers=WORKERS), repeats=2) / SWEEPS
     plain = PlainSampler(grids, 0)

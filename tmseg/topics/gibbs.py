@@ -119,6 +119,8 @@ def fit_topics(
     tokens = sum(grid.size for grid in grids) * documents.particles
     anchor = np.ascontiguousarray(anchor * documents.particles)
     states = chain(documents, start, anchor, settings.beta, keys, seed, workers)
+    if settings.init == "random" and documents.particles > 1:
+        _warm_up(documents, states, settings.iterations // 2, workers)
     trace = []
     for number in workers.track(range(settings.iterations + 1), settings.iterations + 1, "sweeps"):
         topic_word, word_topic = next(states)
@@ -129,6 +131,14 @@ def fit_topics(
     per_image = np.split(documents.document_topic, documents.document_starts[1:-1])
     model = TopicModel(settings, patch, topic_word + anchor)
     return TopicFit(model, np.array(trace), grids, keys, per_image, word_topic, seed)
+
+
+def _warm_up(documents: Documents, states: Iterator[object], sweeps: int, workers: Workers) -> None:
+    """Sweep with one particle a patch. Many would freeze the first pattern that forms."""
+    particles, documents.particles = documents.particles, 1
+    for _ in workers.track(range(sweeps), sweeps, "warm-up"):
+        next(states)
+    documents.particles = particles
 
 
 class Start(NamedTuple):
