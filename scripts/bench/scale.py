@@ -36,13 +36,14 @@ def make_set(msrc: Path, folder: Path, count: int) -> None:
 
 def growth(msrc: Path, work: Path) -> None:
     plans = []
-    for count in (USUAL, USUAL * FACTOR):
+    # The first set is there to compile the loops, which would make the growth look smaller.
+    for count in (4, USUAL, USUAL * FACTOR):
         folder = work / str(count)
         make_set(msrc, folder, count)
         plans.append(commands([folder / "images"], folder / "truth", folder))
     header("stage", f"{USUAL} images", f"{USUAL * FACTOR} images", "growth", "peak memory")
     for name in plans[0]:
-        small, large = (process(*plan[name]) for plan in plans)
+        _, small, large = (process(*plan[name]) for plan in plans)
         times = (f"{cost.seconds:.1f} s" for cost in (small, large))
         memory = f"{small.megabytes:.0f} to {large.megabytes:.0f} MB"
         row(name, *times, f"{large.seconds / small.seconds:.1f}x", memory)
