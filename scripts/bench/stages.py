@@ -44,7 +44,8 @@ def main(msrc: Path, _: Path) -> None:
             [msrc / "Images", "--only", PAPER_IMAGES], truth, work
         ).items():
             start = process(*single[name], repeats=2).seconds
-            one, two = (process(*command, "--jobs", jobs) for jobs in (1, 2))
+            one, two = (process(*command, "--jobs", jobs, repeats=2) for jobs in (1, 2))
             times = (f"{value:.1f} s" for value in (start, one.seconds, two.seconds))
-            gain = (one.seconds - start) / (two.seconds - start)
-            row(name, *times, f"{gain:.2f}x", f"{two.megabytes:.0f} MB")
+            alone, shared = one.seconds - start, two.seconds - start
+            gain = f"{alone / shared:.2f}x" if min(alone, shared) > start / 2 else "too quick"
+            row(name, *times, gain, f"{two.megabytes:.0f} MB")

@@ -1,15 +1,29 @@
 """The 17 filters of Winn, Criminisi and Minka, and their means over patches."""
 
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from tmseg.batch import as_image
+from tmseg.kernels import kernel
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+_SIGMAS = 1, 2, 4, 8
+# Each response is a sum of terms: Lab channel, sigma, and order of derivative down and across.
+_RESPONSES = [
+    *([(channel, sigma, 0, 0)] for sigma in (1, 2, 4) for channel in range(3)),
+    *([(0, sigma, 2, 0), (0, sigma, 0, 2)] for sigma in _SIGMAS),
+    *([(0, sigma, dy, 1 - dy)] for sigma in (2, 4) for dy in (0, 1)),
+]
+_FILTERS = [(sigma, order) for sigma in _SIGMAS for order in range(3)]
+_TERMS = np.array(
+    [
+        (response, channel, _FILTERS.index((sigma, dy)), _FILTERS.index((sigma, dx)))
+        for response, terms in enumerate(_RESPONSES)
+        for channel, sigma, dy, dx in terms
+    ]
+)
+SparseRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def to_lab(image: np.ndarray) -> np.ndarray:
@@ -52,34 +66,56 @@ def filterbank_descriptors(image: np.ndarray, patch: int = 6) -> np.ndarray:
     In order: Gaussians of L, a and b at sigma 1, 2 and 4; Laplacians of L at 1, 2, 4 and 8;
     x and y derivatives of L at 2 and 4.
     """
-    planes = cv2.split(to_lab(image))
-    height, width = image.shape[:2]
-
-    def response(plane: np.ndarray, sigma: float, dy: int = 0, dx: int = 0) -> np.ndarray:
-        down, across = (
-            _pooled_filter(height, patch, sigma, dy),
-            _pooled_filter(width, patch, sigma, dx),
-        )
-        return (across @ (down @ plane).T).T
-
-    light = planes[0]
-    responses = [response(plane, sigma) for sigma in (1, 2, 4) for plane in planes]
-    responses += [response(light, s, dy=2) + response(light, s, dx=2) for s in (1, 2, 4, 8)]
-    responses += [response(light, s, *order) for s in (2, 4) for order in ((0, 1), (1, 0))]
-    return np.dstack(responses)
+    planes = np.ascontiguousarray(to_lab(image).transpose(2, 0, 1))
+    down, across = (_pooled_filters(length, patch) for length in image.shape[:2])
+    shape = *(-(-length // patch) for length in image.shape[:2]), len(_RESPONSES)
+    responses = np.zeros(shape, np.float32)
+    _add_terms(planes, _TERMS, down, across, responses)
+    return responses
 
 
 @lru_cache(maxsize=256)
-def _pooled_filter(length: int, patch: int, sigma: float, order: int) -> "csr_array":
-    """Filtering along one axis and then taking patch means, as one matrix.
+def _pooled_filters(length: int, patch: int) -> SparseRows:
+    """Filtering along one axis and then taking patch means, as stacked sparse matrices.
 
     Only one value a patch is ever computed, instead of one a pixel.
     """
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, vstack
 
-    taps = gaussian_taps(sigma, order)
-    mirrored = np.pad(np.arange(length), len(taps) // 2, "symmetric")
-    sources = np.lib.stride_tricks.sliding_window_view(mirrored, len(taps))
-    cells = np.arange(length) // patch
-    weights = (taps / np.bincount(cells)[cells, None]).astype(np.float32)
-    return csr_array((weights.ravel(), (cells.repeat(len(taps)), sources.ravel())))
+    matrices, cells = [], np.arange(length) // patch
+    for sigma, order in _FILTERS:
+        taps = gaussian_taps(sigma, order)
+        mirrored = np.pad(np.arange(length), len(taps) // 2, "symmetric")
+        sources = np.lib.stride_tricks.sliding_window_view(mirrored, len(taps))
+        weights = (taps / np.bincount(cells)[cells, None]).astype(np.float32)
+        matrices.append(csr_array((weights.ravel(), (cells.repeat(len(taps)), sources.ravel()))))
+    stacked = vstack(matrices, "csr")
+    return stacked.data, stacked.indices.astype(np.int32), stacked.indptr.astype(np.int32)
+
+
+@kernel
+def _add_terms(
+    planes: np.ndarray, terms: np.ndarray, down: SparseRows, across: SparseRows, sums: np.ndarray
+) -> None:
+    rows, columns = sums.shape[:2]
+    for response, channel, vertical, horizontal in terms:
+        half = _transposed_product(down, vertical * rows, rows, planes[channel])
+        term = _transposed_product(across, horizontal * columns, columns, half)
+        for y in range(rows):
+            for x in range(columns):
+                sums[y, x, response] += term[y, x]
+
+
+@kernel
+def _transposed_product(matrix: SparseRows, first: int, rows: int, plane: np.ndarray) -> np.ndarray:
+    weights, sources, starts = matrix
+    result, line = np.empty((plane.shape[1], rows), np.float32), np.empty_like(plane[0])
+    for row in range(rows):
+        line[:] = 0
+        for entry in range(starts[first + row], starts[first + row + 1]):
+            weight, source = weights[entry], np.uint32(sources[entry])
+            for x in range(len(line)):
+                line[x] += weight * plane[source, x]
+        for x in range(len(line)):
+            result[x, row] = line[x]
+    return result

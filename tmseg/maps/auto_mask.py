@@ -1,10 +1,9 @@
 """Choosing the connection mask's S, P and I without truth."""
 
-from itertools import islice, product
-
 import numpy as np
 
-from tmseg.maps.masks import compact, mask_passes
+from tmseg.kernels import kernel, stream_seed
+from tmseg.maps.masks import compact, mask_pass
 from tmseg.settings import MaskSettings
 
 _SIZES = 3, 5, 7, 9, 13
@@ -24,41 +23,77 @@ def choose_mask(labels: np.ndarray, *, seed: int = 0, key: str = "") -> MaskSett
     under the noise rates that this implies. Borders cost more in an orderly map, where they are
     rarer. Changing a cell of a long, thin structure costs extra: noise seldom forms one.
     """
-    ids, start = compact(labels)
+    start = compact(labels)[1]
     protection = _thin_lengths(start) / _LENGTH_PER_BORDER
     # Neighbours that differ, as a share of those that would if the cells were shuffled.
     mixing = 1 - ((np.bincount(start.ravel()) / start.size) ** 2).sum()
     disorder = (_borders(start) + 1e-9) / (2 * start.size * mixing + 1e-9)
     border_cost = np.clip(_BORDER_COST / disorder, _CHEAPEST_BORDER, _DEAREST_BORDER)
+    by_label, stream = start.ravel().argsort(kind="stable"), stream_seed(seed, "mask", key)
+    best = _search(start, by_label, protection, border_cost, stream)
+    return MaskSettings("connection", *best)
 
-    def cost(grid: np.ndarray) -> float:
-        changed = grid != start
-        pairs = np.unique(
-            grid[changed].astype(np.int64) * len(ids) + start[changed], False, False, True
-        )
-        kept = np.bincount(grid[~changed])
-        noise = _x_log_x(np.bincount(grid.ravel())) - _x_log_x(kept) - _x_log_x(pairs[1])
-        return noise + border_cost * (_borders(grid) + protection[changed].sum())
 
-    best, lowest = MaskSettings("connection", 3, 0.0, 0), cost(start)
-    for size, proportion in product(_SIZES, _PROPORTIONS):
-        passes = mask_passes(start, MaskSettings("connection", size, proportion), seed, key)
-        grid, done = start, 0
-        for number in _PASSES:
-            for following in islice(passes, number - done):
-                grid = following
-            done = number
-            if (found := cost(grid)) < lowest:
-                best, lowest = MaskSettings("connection", size, proportion, number), found
+@kernel
+def _search(
+    start: np.ndarray, by_label: np.ndarray, protection: np.ndarray, border_cost: float, stream: int
+) -> tuple[int, float, int]:
+    labels = start.max() + 1
+    best, lowest = (3, 0.0, 0), _cost(start, start, by_label, protection, border_cost)
+    for size in _SIZES:
+        for proportion in _PROPORTIONS:
+            grid, unsettled, done = start, np.ones(len(start), np.bool_), np.int64(0)
+            for passes in _PASSES:
+                while done < passes and unsettled.any():
+                    grid, unsettled = mask_pass(
+                        grid, unsettled, labels, size // 2, proportion, stream, done
+                    )
+                    done += 1
+                found = _cost(grid, start, by_label, protection, border_cost)
+                if found < lowest:
+                    best, lowest = (size, proportion, passes), found
     return best
 
 
+@kernel
+def _cost(
+    grid: np.ndarray,
+    start: np.ndarray,
+    by_label: np.ndarray,
+    protection: np.ndarray,
+    border_cost: float,
+) -> float:
+    """`by_label` lists the cells so that those with one label in `start` are together."""
+    new, old, protected = grid.ravel(), start.ravel(), protection.ravel()
+    areas, overlaps = np.zeros((2, start.max() + 1))
+    noise, borders, first = 0.0, float(_borders(grid)), 0
+    for position, cell in enumerate(by_label):
+        areas[new[cell]] += 1
+        overlaps[new[cell]] += 1
+        borders += protected[cell] * (new[cell] != old[cell])
+        if position + 1 == len(old) or old[by_label[position + 1]] != old[cell]:
+            for member in by_label[first : position + 1]:
+                noise -= _x_log_x(overlaps[new[member]])
+                overlaps[new[member]] = 0
+            first = position + 1
+    for area in areas:
+        noise += _x_log_x(area)
+    return noise + border_cost * borders
+
+
+@kernel
 def _borders(grid: np.ndarray) -> int:
-    return int((grid[1:] != grid[:-1]).sum() + (grid[:, 1:] != grid[:, :-1]).sum())
+    count = 0
+    for y in range(grid.shape[0]):
+        for x in range(grid.shape[1]):
+            count += grid[y, x] != grid[max(y - 1, 0), x]
+            count += grid[y, x] != grid[y, max(x - 1, 0)]
+    return count
 
 
-def _x_log_x(counts: np.ndarray) -> float:
-    return float(counts @ np.log(np.maximum(counts, 1)))
+@kernel
+def _x_log_x(count: float) -> float:
+    return count * np.log(count) if count else 0.0
 
 
 def _thin_lengths(grid: np.ndarray) -> np.ndarray:

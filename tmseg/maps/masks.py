@@ -92,7 +92,7 @@ def mask_passes(
     stream, labels = stream_seed(seed, "mask", key), int(grid.max()) + 1
     unsettled, number = np.ones(len(grid), np.bool_), 0
     while unsettled.any():
-        grid, unsettled = _pass(
+        grid, unsettled = mask_pass(
             grid, unsettled, labels, settings.window // 2, proportion, stream, number
         )
         number += 1
@@ -100,7 +100,7 @@ def mask_passes(
 
 
 @kernel
-def _pass(
+def mask_pass(
     grid: np.ndarray,
     unsettled: np.ndarray,
     labels: int,
