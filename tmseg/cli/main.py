@@ -1,5 +1,6 @@
 """The `tmseg` program: its list of commands, its signals and its exit statuses."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -79,8 +80,17 @@ def limit_library_threads() -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
 
 
+def _keep_freed_memory() -> None:
+    """glibc would return each image's arrays to the system, which stalls every thread."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
 def main() -> NoReturn:
     limit_library_threads()
+    _keep_freed_memory()
     # Importing numba makes many long-lived objects; collecting among them only slows the start.
     gc.set_threshold(50_000)
     # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
