@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tmseg.cli.main import limit_library_threads
+from tmseg.runtime import prepare_process
 
-limit_library_threads()
+prepare_process()
 
 from tmseg.batch import Batch, Source  # noqa: E402
 from tmseg.io.artifact import spool  # noqa: E402

@@ -33,6 +33,7 @@ def cluster(tmp_path):
         subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments],
             cwd=tmp_path / "elsewhere",
+            env=os.environ | {"OPENCV_FOR_THREADS_NUM": "2"},
             stderr=subprocess.DEVNULL,
         )
         for arguments in (["scheduler", "--port", str(port), *local], worker, worker)
@@ -67,6 +68,8 @@ def test_each_stage_gives_the_local_bytes(corpus, cluster):
         where, before = {"stdin": boundaries, "cwd": corpus.images.parent}, executed(cluster)
         assert run(*stage, "--scheduler", cluster.address, **where) == run(*stage, **where), stage
         assert sum(executed(cluster).values()) >= sum(before.values()) + 4
+    threads = cluster.client.run(lambda: sys.modules["cv2"].getNumThreads())
+    assert set(threads.values()) == {1}
 
 
 def test_a_killed_worker_changes_nothing(cluster, tmp_path):
@@ -82,6 +85,12 @@ def test_a_killed_worker_changes_nothing(cluster, tmp_path):
     os.kill(cluster.workers[0].pid, signal.SIGKILL)
     assert process.poll() is None
     assert process.wait(300) == 0 and (tmp_path / "out.npz").read_bytes() == run(*stage)
+
+
+def test_a_worker_without_tmseg(corpus, cluster):
+    cluster.client.run(lambda: sys.modules.update({"tmseg": None, "tmseg.runtime": None}))
+    message = refused("mask", corpus.topics, "--scheduler", cluster.address)
+    assert "install this version of tmseg" in message
 
 
 def test_an_unreachable_scheduler(corpus):

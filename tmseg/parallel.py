@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from tmseg.errors import TmsegError
+from tmseg.runtime import prepare_process
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -101,6 +102,9 @@ class Workers:
                 client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
             except TimeoutError as error:
                 raise TmsegError(f"{self.scheduler}: the Dask scheduler has no workers") from error
+            for worker, answer in client.run(prepare_process, on_error="return").items():
+                if isinstance(answer, ImportError):
+                    raise TmsegError(f"{worker}: install this version of tmseg there: {answer}")
             # As a task, the function and its model are sent once and survive a worker's death.
             sent = client.submit(_unbox, _Box(function), pure=False)
             try:

@@ -1,6 +1,5 @@
 """The `tmseg` program: its list of commands, its signals and its exit statuses."""
 
-import ctypes
 import gc
 import os
 import signal
@@ -12,6 +11,7 @@ import click
 
 from tmseg import __version__
 from tmseg.errors import TmsegError, suggestion
+from tmseg.runtime import prepare_process
 
 # The summaries live here so that listing the commands imports none of them.
 COMMANDS = {
@@ -33,11 +33,6 @@ COMMANDS = {
     "render": "Draw overlays, a contact sheet or an HTML report.",
     "info": "Say what an artifact holds and how it was made.",
 }
-# --jobs threads do the parallel work, so each library gets one thread in each of them.
-_THREAD_VARIABLES = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
-    *("VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
-)
 
 
 class LazyGroup(click.Group):
@@ -75,22 +70,8 @@ def cli() -> None:
     """
 
 
-def limit_library_threads() -> None:
-    """Takes effect for libraries that are not yet imported."""
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each image's arrays to the system, which stalls every thread."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 64 << 20)
-        mallopt(mmap_threshold, 32 << 20)
-
-
 def main() -> NoReturn:
-    limit_library_threads()
-    _keep_freed_memory()
+    prepare_process()
     # Importing numba makes many long-lived objects; collecting among them only slows the start.
     gc.set_threshold(50_000)
     # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
