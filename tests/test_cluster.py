@@ -88,9 +88,9 @@ def test_a_killed_worker_changes_nothing(cluster, tmp_path):
 
 
 def test_a_worker_without_tmseg(corpus, cluster):
-    cluster.client.run(lambda: sys.modules.update({"tmseg": None, "tmseg.runtime": None}))
+    cluster.client.run(lambda: sys.modules.update(tmseg=None))
     message = refused("mask", corpus.topics, "--scheduler", cluster.address)
-    assert "install this version of tmseg" in message
+    assert "tmseg is not installed" in message
 
 
 def test_an_unreachable_scheduler(corpus):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from tmseg.errors import TmsegError
@@ -102,9 +103,11 @@ class Workers:
                 client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
             except TimeoutError as error:
                 raise TmsegError(f"{self.scheduler}: the Dask scheduler has no workers") from error
-            for worker, answer in client.run(prepare_process, on_error="return").items():
-                if isinstance(answer, ImportError):
-                    raise TmsegError(f"{worker}: install this version of tmseg there: {answer}")
+            # A worker that cannot import a function it is sent never answers.
+            for worker, package in client.run(find_spec, "tmseg").items():
+                if package is None:
+                    raise TmsegError(f"{worker}: tmseg is not installed on this Dask worker")
+            client.run(prepare_process, on_error="ignore")
             # As a task, the function and its model are sent once and survive a worker's death.
             sent = client.submit(_unbox, _Box(function), pure=False)
             try:
