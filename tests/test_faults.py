@@ -34,7 +34,7 @@ def test_a_signal_leaves_the_old_output_and_no_process(corpus, tmp_path, output,
         start_new_session=True,
     )
     os.close(its_end)
-    assert b"sweeps" in os.read(terminal, 999)  # The progress bar, so the work is under way.
+    assert b"warm-up" in os.read(terminal, 999)  # The progress bar, so the work is under way.
     process.send_signal(number)
     assert process.wait(30) == status
     os.close(terminal)
