@@ -104,7 +104,7 @@ class Workers:
             except TimeoutError as error:
                 raise TmsegError(f"{self.scheduler}: the Dask scheduler has no workers") from error
             # A worker that cannot import a function it is sent never answers.
-            for worker, package in client.run(find_spec, "tmseg").items():
+            for worker, package in client.run(find_spec, "tmseg", on_error="ignore").items():
                 if package is None:
                     raise TmsegError(f"{worker}: tmseg is not installed on this Dask worker")
             client.run(prepare_process, on_error="ignore")

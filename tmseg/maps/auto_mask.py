@@ -38,6 +38,7 @@ def choose_mask(labels: np.ndarray, *, seed: int = 0, key: str = "") -> MaskSett
 def _search(
     start: np.ndarray, by_label: np.ndarray, protection: np.ndarray, border_cost: float, stream: int
 ) -> tuple[int, float, int]:
+    """Steps as `mask_passes` does, but compiled whole, so that threads do not queue for the GIL."""
     labels = start.max() + 1
     best, lowest = (3, 0.0, 0), _cost(start, start, by_label, protection, border_cost)
     for size in _SIZES:
