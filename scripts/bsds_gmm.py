@@ -21,11 +21,11 @@ from scipy.optimize import linear_sum_assignment
 from skimage.segmentation import felzenszwalb
 
 from tmseg import MixtureSettings, superpixel_gmm, vote
-from tmseg.batch import Batch, Header, Record
 from tmseg.io.images import open_images
 from tmseg.metrics.region import region_scores
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
+from tmseg.records import Batch, Header, Record
 from tmseg.report.overlays import overlay_labels
 from tmseg.report.plots import figure_png
 

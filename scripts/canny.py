@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tmseg.batch import Batch, Record, to_strength
-from tmseg.features.slides import to_grey
+from tmseg.features.grey_cues import to_grey
 from tmseg.io.destination import Destination
 from tmseg.io.images import open_images
 from tmseg.io.output import Inputs
+from tmseg.records import Batch, Record, to_strength
 from tmseg.stages.run import Run
 
 SIGMA = 2.0

@@ -15,9 +15,9 @@ from studies import Scores, markdown, mean_table, score, seeded
 import numpy as np
 
 from tmseg import pipelines
-from tmseg.batch import Batch, Source
 from tmseg.io.artifact import spool
 from tmseg.io.images import open_images
+from tmseg.records import Batch, Source
 from tmseg.settings import (
     CodebookSettings,
     CutSettings,

@@ -14,10 +14,10 @@ from studies import markdown, score, seeded
 import numpy as np
 from matplotlib.figure import Figure
 
-from tmseg.batch import Source
 from tmseg.io.artifact import open_artifact, spool
 from tmseg.io.images import open_images
 from tmseg.io.truth import TruthOptions, find_truth
+from tmseg.records import Source
 from tmseg.report import overlays
 from tmseg.report.plots import SWEEP_SCORES, figure_png, sweep_plot
 from tmseg.report.tables import csv_text

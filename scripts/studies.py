@@ -10,10 +10,10 @@ from tmseg.runtime import prepare_process
 
 prepare_process()
 
-from tmseg.batch import Batch, Source  # noqa: E402
 from tmseg.io.artifact import spool  # noqa: E402
 from tmseg.io.truth import TruthOptions, find_truth  # noqa: E402
 from tmseg.parallel import Workers  # noqa: E402
+from tmseg.records import Batch, Source  # noqa: E402
 from tmseg.settings import ScoreSettings  # noqa: E402
 from tmseg.stages.run import Run  # noqa: E402
 from tmseg.stages.scoring import evaluate  # noqa: E402

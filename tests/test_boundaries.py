@@ -8,13 +8,13 @@ from sklearn.linear_model import LogisticRegression
 import tmseg
 from helpers import ROOT, arrays, as_float, painted, pipe, refused, run, same, save, scores
 from tmseg.boundaries.maxent import sigmoid
-from tmseg.features import slides
+from tmseg.features import grey_cues
 from tmseg.features.halfdisc import halfdisc_gradients
 
 
 def test_the_slides_binary_pattern():
     grey = np.float32([[100, 101, 103], [40, 50, 80], [50, 60, 90]])
-    assert slides.local_binary_pattern(grey)[1, 1] == 0b11111100
+    assert grey_cues.local_binary_pattern(grey)[1, 1] == 0b11111100
 
 
 def test_laws_maps_are_means_of_both_orders():
@@ -25,11 +25,11 @@ def test_laws_maps_are_means_of_both_orders():
         "S": [-1, 0, 2, 0, -1],
         "R": [1, -4, 6, -4, 1],
     }
-    energies = slides.laws_energies(grey)
+    energies = grey_cues.laws_energies(grey)
     for index, (a, b) in enumerate(["LE", "SR", "RR", "LR", "LS", "SS", "ES", "ER", "EE"]):
         kernel = np.outer(taps[a], taps[b])
         both = [np.abs(ndimage.correlate(grey.astype(float), k)) for k in (kernel, kernel.T)]
-        expected = ndimage.uniform_filter(np.mean(both, axis=0), slides.LAWS_WINDOW)
+        expected = ndimage.uniform_filter(np.mean(both, axis=0), grey_cues.LAWS_WINDOW)
         assert np.allclose(energies[..., index], expected, rtol=1e-4)
 
 

@@ -10,8 +10,8 @@ from sklearn.mixture import GaussianMixture
 
 import tmseg
 from helpers import ROOT, arrays, as_float, blobs, painted, run, same, save, scores
-from tmseg.features.pixelwise import source_features
 from tmseg.mixtures.gaussian import RIDGE, MixtureFitter
+from tmseg.mixtures.pixel_features import source_features
 from tmseg.mixtures.segmentation import choose_mixture, sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
 

@@ -8,8 +8,8 @@ from sklearn.cluster import KMeans
 
 import tmseg
 from helpers import as_float, blobs, painted
+from tmseg.clustering import kmeans, nearest
 from tmseg.features.filterbank import to_lab
-from tmseg.features.kmeans import kmeans, nearest
 
 
 @pytest.mark.parametrize("shape", [(45, 62), (1, 1), (3, 40)])

@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "batch": "VOID Batch Geometry Hierarchy Record Source",
+    "records": "VOID Batch Geometry Hierarchy Record Source",
     "errors": "DataError SettingError TmsegError",
     "parallel": "Workers",
     "settings": "LdaSettings MaskSettings MixtureSettings SpatialLdaSettings",

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from tmseg.batch import Batch, Record, Source
 from tmseg.boundaries import readout
 from tmseg.boundaries.tagger import Tagger
 from tmseg.features.descriptors import token_descriptors
 from tmseg.features.dinov2 import Network
 from tmseg.io.artifact import open_artifact, spool
+from tmseg.records import Batch, Record, Source
 from tmseg.settings import (
     CodebookSettings,
     CutSettings,

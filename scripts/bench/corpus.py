@@ -7,9 +7,9 @@ import numpy as np
 from studies import seeded
 
 from bench.measure import PAPER_IMAGES
-from tmseg.batch import Source
 from tmseg.io.artifact import spool
 from tmseg.io.images import open_images
+from tmseg.records import Source
 from tmseg.settings import CodebookSettings, DescriptorSettings
 from tmseg.stages.words import codebook, quantize
 

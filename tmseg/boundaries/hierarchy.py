@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tmseg.batch import Hierarchy
 from tmseg.features.filterbank import gaussian
 from tmseg.maps.merging import merge_by_strength
+from tmseg.records import Hierarchy
 
 _SOFTENING_SIGMA = 1.5
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tmseg.batch import as_image
 from tmseg.boundaries.maxent import LogLinear, fit_log_linear, sigmoid
 from tmseg.boundaries.readout import token_features
 from tmseg.errors import DataError, SettingError, suggestion
-from tmseg.features import local, slides
+from tmseg.features import grey_cues, local
 from tmseg.features.filterbank import gaussian
 from tmseg.maps.thinning import thin
 from tmseg.parallel import Workers
+from tmseg.records import as_image
 from tmseg.settings import MaxentSettings
 
 GROUPS = {
@@ -63,9 +63,11 @@ class FeatureSet:
         """The named (H, W) maps, and each pixel's pattern."""
         patterns = np.zeros(image.shape[:2], np.uint8)
         if self.name == "slides":
-            grey = slides.to_grey(image)
-            maps = slides.slides_features(grey)
-            patterns = slides.local_binary_pattern(grey) if "pattern" in self.groups else patterns
+            grey = grey_cues.to_grey(image)
+            maps = grey_cues.grey_features(grey)
+            patterns = (
+                grey_cues.local_binary_pattern(grey) if "pattern" in self.groups else patterns
+            )
         else:
             maps = local.local_features(image, self.groups, discs=self.name == "local")
         if self.readout is not None:

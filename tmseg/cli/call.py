@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from tmseg.batch import Batch, Source
 from tmseg.errors import SettingError
 from tmseg.io.artifact import expect, open_artifact
 from tmseg.io.destination import Destination
@@ -20,6 +19,7 @@ from tmseg.io.output import Inputs
 from tmseg.io.png import MapOptions
 from tmseg.io.truth import TruthOptions, TruthSet, find_truth
 from tmseg.parallel import Workers
+from tmseg.records import Batch, Source
 from tmseg.settings import DescriptorSettings, Settings
 from tmseg.stages.run import Run
 

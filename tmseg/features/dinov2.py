@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tmseg.batch import as_image
 from tmseg.errors import DataError, TmsegError
+from tmseg.records import as_image
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"
 DEFAULT_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"

@@ -5,8 +5,8 @@ from functools import cache, lru_cache
 import cv2
 import numpy as np
 
-from tmseg.batch import as_image
-from tmseg.kernels import kernel
+from tmseg.compiler import kernel
+from tmseg.records import as_image
 
 _SIGMAS = 1, 2, 4, 8
 # Each response is a sum of terms: Lab channel, sigma, and order of derivative down and across.

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from tmseg.kernels import bare_kernel, kernel
+from tmseg.compiler import bare_kernel, kernel
 
 ORIENTATIONS = 8
 _REACH = 4

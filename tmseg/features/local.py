@@ -6,10 +6,10 @@ from functools import reduce
 import cv2
 import numpy as np
 
+from tmseg.clustering import kmeans, nearest
+from tmseg.compiler import vector_kernel
 from tmseg.features.filterbank import gaussian, to_lab
 from tmseg.features.halfdisc import ORIENTATIONS, halfdisc_gradients
-from tmseg.features.kmeans import kmeans, nearest
-from tmseg.kernels import vector_kernel
 
 GROUPS = ("brightness", "colour", "texture", "context")
 _SLOPES = (0, 1), (1, 0)

@@ -20,10 +20,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from tmseg.batch import Batch, Record, Source
 from tmseg.errors import DataError, SettingError
 from tmseg.io import schema
 from tmseg.io.listing import check_key
+from tmseg.records import Batch, Record, Source
 
 FORMAT_VERSION = 1
 MAX_MEMBER_BYTES = 1 << 30

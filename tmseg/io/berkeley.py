@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Geometry, Record
 from tmseg.errors import DataError
 from tmseg.io.schema import require
+from tmseg.records import Geometry, Record
 from tmseg.settings import MAX_PIXELS
 
 

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from tmseg.batch import Batch, Hierarchy, Record, to_strength
 from tmseg.errors import SettingError
 from tmseg.io.artifact import write_artifact
 from tmseg.io.output import Inputs, is_stream, nameless_file, whole_file
 from tmseg.io.png import encode_record
 from tmseg.io.png_folder import INDEX, check_folder, write_folder
+from tmseg.records import Batch, Hierarchy, Record, to_strength
 
 
 def folder_named(output: str) -> Path | None:

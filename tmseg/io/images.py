@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from tmseg.batch import Geometry, Header, Record, Source
 from tmseg.errors import BadImageError
 from tmseg.io.listing import IMAGE_SUFFIXES, find_files, select
+from tmseg.records import Geometry, Header, Record, Source
 from tmseg.settings import MAX_PIXELS, MAX_SIDE
 
 # Pillow refuses twice its limit and only warns below that.

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from tmseg.batch import Header, Record, Source
 from tmseg.errors import DataError, MissingImagesError, some
 from tmseg.io import berkeley, png, schema
 from tmseg.io.artifact import expect, open_artifact
@@ -14,6 +13,7 @@ from tmseg.io.listing import IMAGE_SUFFIXES, find_files, select
 from tmseg.io.map_kind import evident_kind
 from tmseg.io.png import MapOptions
 from tmseg.io.png_folder import INDEX, listed_files, read_index
+from tmseg.records import Header, Record, Source
 
 _MAP_SUFFIXES = IMAGE_SUFFIXES | {".mat"}
 _FILES_TO_JUDGE_KIND = 20

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from tmseg.batch import FULL_STRENGTH, VOID, Geometry, Header, Record
 from tmseg.errors import DataError
 from tmseg.io import schema
 from tmseg.io.artifact import FORMAT_VERSION
 from tmseg.io.images import decode
+from tmseg.records import FULL_STRENGTH, VOID, Geometry, Header, Record
 
 CHUNK = "tmseg"
 _FIRST_COLOURS = "e6194b 3cb44b 4363d8 ffe119 911eb4 f58231 42d4f4 f032e6 bfef45 9a6324 469990"

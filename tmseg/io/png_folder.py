@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tmseg.batch import Header
 from tmseg.errors import DataError
 from tmseg.io.artifact import FORMAT_VERSION
 from tmseg.io.listing import check_key, key_of, read_text
 from tmseg.io.output import Inputs, blaming, check_replaceable, nameless_file, uninterrupted
 from tmseg.io.png import mark_of_file
+from tmseg.records import Header
 
 INDEX = "tmseg-index.json"
 _STAGING = ".tmseg-staging"

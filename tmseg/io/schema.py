@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import VOID, Geometry, Header, Record
+from tmseg.records import VOID, Geometry, Header, Record
 from tmseg.settings import (
     MAX_PIXELS,
     MAX_TOPICS,

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tmseg.batch import VOID, Truth
 from tmseg.errors import DataError, some, suggestion
 from tmseg.io import berkeley, png
 from tmseg.io.listing import READABLE_SUFFIXES, key_of, walk
 from tmseg.io.map_kind import evident_kind
 from tmseg.io.png_folder import listed_files
+from tmseg.records import VOID, Truth
 
 MSRC_CLASSES = {
     "building": 0x800000, "grass": 0x008000, "tree": 0x808000, "cow": 0x000080,

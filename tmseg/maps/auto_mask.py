@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tmseg.kernels import kernel, stream_seed
+from tmseg.compiler import kernel
 from tmseg.maps.masks import compact, mask_pass
+from tmseg.random_streams import stream_seed
 from tmseg.settings import MaskSettings
 
 _SIZES = 3, 5, 7, 9, 13

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tmseg.batch import Hierarchy
-from tmseg.kernels import kernel
+from tmseg.compiler import kernel
+from tmseg.records import Hierarchy
 
 
 def cut_lookup(

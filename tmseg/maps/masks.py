@@ -5,9 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from tmseg.batch import VOID
+from tmseg.compiler import kernel
 from tmseg.errors import DataError
-from tmseg.kernels import kernel, random_bits, stream_seed, substream
+from tmseg.random_streams import random_bits, stream_seed, substream
+from tmseg.records import VOID
 from tmseg.settings import MaskSettings
 
 # With more labels than this, a histogram per column costs more than it saves.

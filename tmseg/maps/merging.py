@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Hierarchy
+from tmseg.records import Hierarchy
 
 _SMALL_SHARE = 0.05
 _DISCOUNT_POWER = 0.2

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from tmseg.batch import VOID
 from tmseg.errors import DataError
 from tmseg.features.filterbank import to_lab
 from tmseg.maps.masks import compact
+from tmseg.records import VOID
 from tmseg.settings import RefineSettings
 
 # Colour differences well under this, in Lab units, do not count as edges.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmseg.kernels import kernel
+from tmseg.compiler import kernel
 
 
 def label_boundaries(labels: np.ndarray) -> np.ndarray:

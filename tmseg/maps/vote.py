@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tmseg.batch import VOID
 from tmseg.errors import DataError
+from tmseg.records import VOID
 
 
 def vote(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:

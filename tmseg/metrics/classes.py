@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.batch import VOID
 from tmseg.maps.masks import compact
 from tmseg.metrics.contingency import Contingency
+from tmseg.records import VOID
 
 
 class ClassScores(NamedTuple):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.batch import VOID
+from tmseg.compiler import kernel
 from tmseg.errors import DataError
-from tmseg.kernels import kernel
+from tmseg.records import VOID
 
 
 class Agreement(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import FULL_STRENGTH, VOID, Hierarchy, Record, Truth
 from tmseg.errors import DataError
 from tmseg.maps.cuts import contour_map, cut_lookup
 from tmseg.maps.masks import compact
 from tmseg.maps.thinning import label_boundaries, thin
 from tmseg.metrics import boundary, classes, region
 from tmseg.metrics.contingency import Contingency
+from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record, Truth
 from tmseg.settings import ScoreSettings
 
 # A label map, and lookups that relabel it into one level each.

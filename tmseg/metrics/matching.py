@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
+from tmseg.compiler import kernel
 from tmseg.errors import DataError
-from tmseg.kernels import kernel
 
 MAX_PAIRS = 200_000_000
 

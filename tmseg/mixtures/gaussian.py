@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmseg.features.kmeans import kmeans, nearest
-from tmseg.kernels import vector_kernel
+from tmseg.clustering import kmeans, nearest
+from tmseg.compiler import vector_kernel
 
 # Features that sum to one have a singular covariance without it.
 RIDGE = 1e-3

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.batch import VOID, as_image
 from tmseg.features.local import contrast
-from tmseg.features.pixelwise import source_features, texture_features
-from tmseg.kernels import generator
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
 from tmseg.maps.merging import merge_by_strength
 from tmseg.maps.vote import vote
 from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
+from tmseg.mixtures.pixel_features import source_features, texture_features
 from tmseg.mixtures.superpixels import find_superpixels
+from tmseg.random_streams import generator
+from tmseg.records import VOID, as_image
 from tmseg.settings import MixtureSettings
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tmseg.batch import FULL_STRENGTH, VOID, Hierarchy, Record
 from tmseg.io.png import palette
 from tmseg.maps.cuts import contour_map
 from tmseg.maps.thinning import label_boundaries
+from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record
 
 THUMBNAIL = 320, 240
 _CAPTION = 18

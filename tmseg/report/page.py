@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tmseg.batch import VOID
 from tmseg.io.png import palette
+from tmseg.records import VOID
 from tmseg.report.overlays import to_picture
 from tmseg.report.tables import score_table
 

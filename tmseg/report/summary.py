@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Source
 from tmseg.io.artifact import FORMAT_VERSION
+from tmseg.records import Source
 
 _PAIRS_SHOWN = 20
 

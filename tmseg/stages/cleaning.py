@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Batch, Geometry, Record, Source
 from tmseg.maps.masks import apply_mask
 from tmseg.maps.vote import vote
+from tmseg.records import Batch, Geometry, Record, Source
 from tmseg.settings import MaskSettings, RefineSettings
 from tmseg.stages.run import Run, check_same_size, paired
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tmseg.batch import FULL_STRENGTH, Batch, Header, Hierarchy, Record, Source, to_strength
 from tmseg.boundaries import readout
 from tmseg.boundaries.hierarchy import build_hierarchy
 from tmseg.boundaries.maxent import LogLinear
@@ -15,6 +14,7 @@ from tmseg.features.dinov2 import Network
 from tmseg.io.artifact import expect, open_artifact
 from tmseg.maps.cuts import cut
 from tmseg.maps.suppression import suppress
+from tmseg.records import FULL_STRENGTH, Batch, Header, Hierarchy, Record, Source, to_strength
 from tmseg.settings import CutSettings, PredictSettings
 from tmseg.stages.run import Run
 

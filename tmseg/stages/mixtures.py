@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from functools import partial
 
-from tmseg.batch import Batch, Record, Source
 from tmseg.mixtures import segmentation
+from tmseg.records import Batch, Record, Source
 from tmseg.settings import MixtureSettings
 from tmseg.stages.run import Run, check_same_size, paired
 

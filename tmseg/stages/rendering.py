@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tmseg.batch import Geometry, Record, Source, Truth
 from tmseg.errors import SettingError
 from tmseg.io import png
 from tmseg.io.artifact import spool
 from tmseg.io.schema import parse_geometry
 from tmseg.io.truth import TruthSet, check_size
+from tmseg.records import Geometry, Record, Source, Truth
 from tmseg.report import overlays
 from tmseg.report.page import Entry, report_page, typical_patches
 from tmseg.report.summary import stage_lines

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tmseg.batch import Record, Source
 from tmseg.errors import BadImageError, DataError, some
 from tmseg.parallel import Workers
+from tmseg.records import Record, Source
 
 if TYPE_CHECKING:
     from tmseg.features.dinov2 import Network

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Record, Source, Truth, digest
 from tmseg.errors import DataError
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.metrics.evaluation import Evaluation, ImageScores, score_image, summarise
+from tmseg.records import Record, Source, Truth, digest
 from tmseg.settings import ScoreSettings
 from tmseg.stages.run import Run
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import VOID, Record, Source, Truth
 from tmseg.errors import DataError
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.maps.masks import compact, mask_passes
 from tmseg.metrics.classes import class_scores
 from tmseg.metrics.contingency import Contingency
+from tmseg.records import VOID, Record, Source, Truth
 from tmseg.settings import MaskSettings
 from tmseg.stages.run import Run
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Batch, Record, Source, digest
 from tmseg.errors import DataError
 from tmseg.io.schema import topic_settings
+from tmseg.records import Batch, Record, Source, digest
 from tmseg.settings import InferSettings, LdaSettings, SpatialLdaSettings, TopicSettings
 from tmseg.stages.run import Run
 from tmseg.topics.adjacency import word_affinity

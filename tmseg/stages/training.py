@@ -9,14 +9,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from tmseg.batch import Batch, Record, Source, Truth, digest
 from tmseg.boundaries import readout
 from tmseg.boundaries.tagger import FeatureSet, Pixels, chosen_groups, fit_tagger, training_target
 from tmseg.errors import DataError
 from tmseg.features.dinov2 import Network
 from tmseg.io.truth import TruthSet, check_size
-from tmseg.kernels import generator
 from tmseg.metrics.evaluation import true_boundaries
+from tmseg.random_streams import generator
+from tmseg.records import Batch, Record, Source, Truth, digest
 from tmseg.settings import MaxentSettings
 from tmseg.stages.run import Run
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.batch import Batch, Record, Source, digest
 from tmseg.errors import DataError
 from tmseg.features.descriptors import describe_image, dimensions, emphasis
 from tmseg.features.dinov2 import Network
-from tmseg.kernels import generator
+from tmseg.random_streams import generator
+from tmseg.records import Batch, Record, Source, digest
 from tmseg.settings import CodebookSettings, DescriptorSettings
 from tmseg.stages.run import Run
 from tmseg.topics.codebook import DEFAULT_WORDS, Codebook, fit_codebook

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tmseg.features.kmeans import kmeans, nearest
-from tmseg.kernels import generator
+from tmseg.clustering import kmeans, nearest
+from tmseg.random_streams import generator
 
 MOST_AUTO_TOPICS = 20
 _NEIGHBOURS = (0, 1), (1, 0)

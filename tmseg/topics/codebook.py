@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tmseg.clustering import kmeans, nearest
 from tmseg.errors import DataError
-from tmseg.features.kmeans import kmeans, nearest
-from tmseg.kernels import generator
 from tmseg.parallel import Workers
+from tmseg.random_streams import generator
 
 DEFAULT_WORDS = 200
 # Standardising must not blow rounding noise up into words, as it would on grey or flat images.

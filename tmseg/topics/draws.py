@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.kernels import bare_kernel, kernel, random_bits, substream, uniform
+from tmseg.compiler import bare_kernel, kernel
+from tmseg.random_streams import random_bits, substream, uniform
 from tmseg.topics import lanes
 
 _TICKETS = 2**30

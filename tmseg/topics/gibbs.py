@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tmseg.errors import DataError
-from tmseg.kernels import generator, stream_seed
 from tmseg.parallel import Workers
+from tmseg.random_streams import generator, stream_seed
 from tmseg.settings import MAX_WORDS, SpatialLdaSettings, TopicSettings
 from tmseg.topics.adjacency import choose_topics, group_words, memberships, word_graph
 from tmseg.topics.draws import SMALLEST, draw_dirichlet, log_evidence

@@ -9,7 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from tmseg.kernels import bare_kernel, kernel, substream
+from tmseg.compiler import bare_kernel, kernel
+from tmseg.random_streams import substream
 from tmseg.topics import lanes
 from tmseg.topics.draws import Space, draw_dirichlet, draw_multinomials, multinomial_space
 from tmseg.topics.lanes import LANES

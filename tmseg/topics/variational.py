@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.kernels import stream_seed
 from tmseg.parallel import Workers
+from tmseg.random_streams import stream_seed
 from tmseg.settings import LdaSettings
 from tmseg.topics.gibbs import TopicMap, TopicModel, prepare, word_counts
 

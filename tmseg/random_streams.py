@@ -1,27 +1,10 @@
-"""What the compiled loops share: the compiler's options and seeded random numbers."""
+"""Seeded random numbers. Each purpose and each image has a stream of its own."""
 
 import hashlib
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-import numba
 import numpy as np
 
-
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile on first call. The code runs without the GIL, so plain threads share the work."""
-    compile_ = partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
-        return compile_(cache=True)(function)
-    except RuntimeError:  # A read-only install with no home folder has nowhere to cache.
-        return compile_()(function)
-
-
-# Lets sums be reordered into vector lanes. The order is still fixed on a given machine.
-vector_kernel = partial(kernel, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
-# For loops that allocate nothing. Counting references to their arrays would cost more than they do.
-bare_kernel = partial(kernel, _nrt=False, fastmath={"contract"})
+from tmseg.compiler import kernel
 
 
 def stream_seed(seed: int, *names: object) -> int:

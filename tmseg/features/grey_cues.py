@@ -54,7 +54,7 @@ def laws_energies(grey: np.ndarray) -> np.ndarray:
     return np.dstack([cv2.blur(pair, window, borderType=cv2.BORDER_REFLECT) for pair in pairs])
 
 
-def slides_features(grey: np.ndarray) -> dict[str, np.ndarray]:
+def grey_features(grey: np.ndarray) -> dict[str, np.ndarray]:
     """The real-valued features by name. Square roots tame their long tails."""
     slope, level = np.array([-1, 0, 1], np.float32), np.ones(3, np.float32)
     prewitt = [

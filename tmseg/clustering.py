@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmseg.kernels import kernel, vector_kernel
+from tmseg.compiler import kernel, vector_kernel
 from tmseg.parallel import Workers
 
 _BLOCK = 1024
