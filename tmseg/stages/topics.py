@@ -1,29 +1,25 @@
 """`fit-lda`, `fit-slda` and `infer`."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from tmseg.errors import DataError
 from tmseg.io.schema import topic_settings
 from tmseg.records import Batch, Record, Source, digest
-from tmseg.settings import InferSettings, LdaSettings, SpatialLdaSettings, TopicSettings
+from tmseg.settings import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.stages.run import Run
 from tmseg.topics.adjacency import word_affinity
-from tmseg.topics.gibbs import TopicMap, TopicModel, fit_topics
-from tmseg.topics.variational import fit_variational
+from tmseg.topics.fitting import fit_topics
+from tmseg.topics.gibbs import TopicMap, TopicModel
 
 
 def fit(words: Source, settings: TopicSettings, run: Run) -> Batch:
     """LDA or Spatial LDA, by the type of `settings`."""
     records = [words.load(key) for key in words.keys]
     facts, centres = words.header.facts, words.shared["centres"]
-    variational = isinstance(settings, LdaSettings) and settings.engine == "gensim"
-    engine: Callable[..., Any] = fit_variational if variational else fit_topics
-    fitted = engine(
+    fitted = fit_topics(
         [record.arrays["words"] for record in records],
         len(centres),
         settings,

@@ -16,15 +16,17 @@ import numpy as np
 from tmseg.errors import DataError
 from tmseg.parallel import Workers
 from tmseg.random_streams import generator, stream_seed
-from tmseg.settings import MAX_WORDS, SpatialLdaSettings, TopicSettings
+from tmseg.settings import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.topics.adjacency import choose_topics, group_words, memberships, word_graph
+from tmseg.topics.checks import as_grids, as_numbers, check_count
 from tmseg.topics.draws import SMALLEST, draw_dirichlet, log_evidence
 from tmseg.topics.lda import LdaDocuments
 from tmseg.topics.spatial_lda import SpatialDocuments
+from tmseg.topics.spectral import Graph
 
 TRACE_EVERY = 10
 INFER_SWEEPS = 100
-# Left free, the likelihood splits large classes and joins rare ones, and undoes a good start.
+# Without this prior, sweeps split large classes and join rare ones, which spoils a good start.
 TOKEN_ANCHOR = 30.0
 
 
@@ -59,14 +61,23 @@ class TopicModel:
     patch: int
     topic_word: np.ndarray  # (T, V) counts, with the anchor's
 
+    def __post_init__(self) -> None:
+        counts = as_numbers("topic_word", self.topic_word)
+        check_count("--patch", self.patch, 1, 256)
+        if counts.ndim != 2 or len(counts) != self.settings.topics or counts.min() < 0:
+            raise DataError(
+                f"topic_word must hold a row of counts for each of {self.settings.topics} topics"
+            )
+
     def sweeps(self, iterations: int | None) -> int:
-        return min(self.settings.iterations, INFER_SWEEPS) if iterations is None else iterations
+        wanted = InferSettings(iterations).iterations
+        return min(self.settings.iterations, INFER_SWEEPS) if wanted is None else wanted
 
     def infer(
         self, words: np.ndarray, iterations: int | None = None, *, seed: int = 0, key: str = ""
     ) -> TopicMap:
         """Label a grid of words, with phi fixed at its posterior mean."""
-        check_words([words], self.topic_word.shape[1])
+        [words] = as_grids([words], self.topic_word.shape[1])
         phi = self.topic_word + self.settings.beta
         word_topic = _by_word(np.maximum(phi / phi.sum(axis=1, keepdims=True), SMALLEST))
         documents = _documents([words], self.settings, self.patch)
@@ -90,31 +101,23 @@ class TopicFit:
 
     def label(self, image: int) -> TopicMap:
         """The labels and topic probabilities of the image at this position."""
+        check_count("image", image, -len(self.grids), len(self.grids) - 1)
         words, settings = self.grids[image], self.model.settings
         documents = _documents([words], settings, self.model.patch)
         documents.document_topic[:] = self.document_topics[image]
         return _label(words, documents, self.word_topic, settings, self.seed, self.keys[image])
 
 
-def fit_topics(
+def fit_gibbs(
     grids: Sequence[np.ndarray],
-    vocabulary: int,
-    settings: TopicSettings,
-    *,
-    patch: int = 6,
-    affinity: np.ndarray | None = None,
-    keys: Sequence[str] | None = None,
-    seed: int = 0,
-    workers: Workers | None = None,
+    begin: "Start",
+    patch: int,
+    keys: Sequence[str],
+    seed: int,
+    workers: Workers,
 ) -> TopicFit:
-    """Fit Spatial LDA if `settings` are `SpatialLdaSettings`, and otherwise LDA.
-
-    `grids` holds one (rows, columns) array of words below `vocabulary` per image. `patch`
-    converts sigma from pixels. `affinity`, the (V, V) likeness of DINOv2 words, guides the start.
-    """
-    workers = workers or Workers()
-    keys = keys or [str(number) for number in range(len(grids))]
-    settings, start, anchor = prepare(grids, vocabulary, settings, affinity, seed)
+    """Run the sampler on checked arguments; see `fit_topics`."""
+    settings, start, anchor = begin
     documents = _documents(grids, settings, patch)
     tokens = sum(grid.size for grid in grids) * documents.particles
     anchor = np.ascontiguousarray(anchor * documents.particles)
@@ -134,7 +137,7 @@ def fit_topics(
 
 
 def _warm_up(documents: Documents, states: Iterator[object], sweeps: int, workers: Workers) -> None:
-    """Sweep with one particle a patch. Many would freeze the first pattern that forms."""
+    """Sweep with one particle a patch, since with many the chain stays near its random start."""
     particles, documents.particles = documents.particles, 1
     for _ in workers.track(range(sweeps), sweeps, "warm-up"):
         next(states)
@@ -153,10 +156,9 @@ def prepare(
     grids: Sequence[np.ndarray],
     vocabulary: int,
     settings: TopicSettings,
-    affinity: np.ndarray | None,
+    affinity: Graph | None,
     seed: int,
 ) -> Start:
-    check_words(grids, vocabulary)
     adjacent = settings.init == "adjacency"
     if settings.topics == "auto" or adjacent:
         graph = word_graph(grids, vocabulary, affinity)
@@ -209,14 +211,6 @@ def chain(
         )
         number += 1
         yield topic_word, word_topic
-
-
-def check_words(grids: Sequence[np.ndarray], vocabulary: int) -> None:
-    if not grids or vocabulary > MAX_WORDS:
-        raise DataError(f"need at least one image, and at most {MAX_WORDS:,} words")
-    for grid in grids:
-        if grid.ndim != 2 or not grid.size or grid.min() < 0 or grid.max() >= vocabulary:
-            raise DataError(f"words must be 2-D grids of ids from 0 to {vocabulary - 1}")
 
 
 def _by_word(phi: np.ndarray) -> np.ndarray:

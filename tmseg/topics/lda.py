@@ -12,7 +12,7 @@ from tmseg.topics.lanes import LANES
 
 
 class LdaDocuments:
-    """Given both tables, equal words in an image are exchangeable, so only counts are kept."""
+    """Only counts are stored, since an image's equal words are alike given theta and phi."""
 
     particles = 1
 

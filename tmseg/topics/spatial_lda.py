@@ -17,7 +17,7 @@ from tmseg.topics.lanes import LANES
 
 _SIDE = 4
 _WIDEST_SPACING = 200
-# Patches drawn at a time; their tables should stay in the nearest cache.
+# Patches drawn at a time: few enough for their tables to fit in the CPU's level 1 cache.
 _BATCH = 32
 
 
@@ -29,7 +29,7 @@ def _closeness(sigma: float) -> np.ndarray:
     documents = (np.arange(_SIDE) - _SIDE // 2) * spacing + (spacing - 1) / 2
     squared = (patches[:, None] - documents) ** 2
     weights = np.exp((squared.min(axis=1, keepdims=True) - squared) / sigma**2)
-    # Products of smaller ones would be subnormal, which is slow.
+    # Drop tiny weights: their products would be subnormal floats, which are slow.
     return np.where(weights < 1e-5, 0, weights).astype(np.float32)
 
 
@@ -45,7 +45,7 @@ def _axis_weights(length: int, sigma: float) -> np.ndarray:
 
 
 class SpatialDocuments:
-    """Given both tables the particles are independent, so none of them needs to be stored."""
+    """Only counts are stored, since particles are independent given theta and phi."""
 
     def __init__(
         self, grids: Sequence[np.ndarray], topics: int, alpha: float, particles: int, sigma: float

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tmseg.parallel import Workers
-from tmseg.random_streams import stream_seed
+from tmseg.random_streams import generator, stream_seed
 from tmseg.settings import LdaSettings
-from tmseg.topics.gibbs import TopicMap, TopicModel, prepare, word_counts
+from tmseg.topics.checks import check_count
+from tmseg.topics.gibbs import Start, TopicMap, TopicModel, word_counts
 
 _CHUNK = 64
 _THETA_STEPS = 100
@@ -42,6 +42,7 @@ class VariationalFit:
         """Each patch's likeliest topic under the mean-field posterior."""
         from gensim.matutils import dirichlet_expectation
 
+        check_count("image", image, -len(self.grids), len(self.grids) - 1)
         words, settings = self.grids[image], self.model.settings
         log_phi = dirichlet_expectation(self.model.topic_word + settings.beta).T
         phi = np.exp(log_phi - log_phi.max(axis=1, keepdims=True)) + 1e-100
@@ -57,23 +58,17 @@ class VariationalFit:
         )
 
 
-def fit_variational(
-    grids: Sequence[np.ndarray],
-    vocabulary: int,
-    settings: LdaSettings,
-    *,
-    patch: int = 6,
-    affinity: np.ndarray | None = None,
-    seed: int = 0,
-    workers: Workers | None = None,
-    **_: Any,
+def fit_online(
+    grids: Sequence[np.ndarray], begin: Start, patch: int, seed: int, workers: Workers
 ) -> VariationalFit:
-    """Fit LDA in streamed mini-batches; the arguments are those of `fit_topics`."""
+    """Fit LDA in streamed mini-batches, on checked arguments; see `fit_topics`."""
     from gensim.models import LdaModel
 
-    resolved, start, anchor = prepare(grids, vocabulary, settings, affinity, seed)
+    settings, start, anchor = begin
+    assert isinstance(settings, LdaSettings)
+    vocabulary = len(start)
     lda = LdaModel(
-        num_topics=resolved.topics,
+        num_topics=settings.topics,
         id2word={word: str(word) for word in range(vocabulary)},
         alpha=settings.alpha,
         eta=settings.beta + anchor if anchor.any() else settings.beta,
@@ -85,12 +80,14 @@ def fit_variational(
     if settings.init == "adjacency":
         lda.state.sstats = start.T * word_counts(grids, vocabulary)
         lda.sync_state()
-    bags, tokens, trace = _Bags(grids), sum(grid.size for grid in grids), []
-    for number in (workers or Workers()).track(range(settings.passes), settings.passes, "passes"):
+    rng, tokens, trace = generator(seed, "order"), sum(grid.size for grid in grids), []
+    for number in workers.track(range(settings.passes), settings.passes, "passes"):
+        # Online LDA assumes random mini-batches, but files are often sorted by subject.
+        bags = _Bags([grids[image] for image in rng.permutation(len(grids))])
         # Each update would otherwise count the images as new ones.
         lda.state.numdocs = 0
         lda.update(bags)
         trace.append((number + 1, lda.bound(bags) / tokens))
     return VariationalFit(
-        TopicModel(resolved, patch, lda.state.sstats + anchor), np.array(trace), grids
+        TopicModel(settings, patch, lda.state.sstats + anchor), np.array(trace), grids
     )
