@@ -32,3 +32,15 @@ def data():
     if not folder:
         pytest.skip("TMSEG_DATA does not name a folder that holds msrc, BSDS500, bench and bsds300")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def needs_network():
+    """The default DINOv2 network. Skips the test where its weights cannot be fetched."""
+    from tmseg.features.dinov2 import Network, UnreachableWeightsError
+
+    try:
+        Network().digest()
+    except UnreachableWeightsError as error:
+        pytest.skip(str(error))
+    return Network()

@@ -1,0 +1,149 @@
+"""Naming a network, and taking the tokens of an image of any size."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from tmseg.errors import DataError, SettingError, suggestion
+from tmseg.features.dinov2 import tiles
+from tmseg.features.dinov2.compiled import Compiled, compile_weights
+from tmseg.features.dinov2.forward import PROVIDERS, check_device, forward, session_of
+from tmseg.features.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
+from tmseg.records import as_image
+
+PRECISIONS = ("int8", "float32")
+Reduce = Callable[[np.ndarray], np.ndarray]
+_loading = threading.Lock()
+_compile_once = cache(compile_weights)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Names a DINOv2 model. It is loaded on first use, once per process.
+
+    `weights` is a Hugging Face name or a local folder. With `expected`, weights that have another
+    digest are refused. `precision` holds on the CPU; other devices use floats. `threads` share
+    each pass and do not change its result. A pickle carries a folder's weights with it, so that
+    other machines need no copy.
+    """
+
+    weights: str = DEFAULT_WEIGHTS
+    device: str = "cpu"
+    expected: str | None = None
+    precision: str = "int8"
+    threads: int = 1
+    blended: bool = True
+    _carried: Compiled | None = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", str(self.weights))
+        for name, known in (("device", PROVIDERS), ("precision", PRECISIONS)):
+            if (value := getattr(self, name)) not in known:
+                raise SettingError(f"no {name} '{value}'; {suggestion(str(value), known)}")
+        _require_counts(threads=self.threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_carried": self._compiled()} if Path(self.weights).is_dir() else {})
+
+    def as_stored(self, digest: str | None, precision: str | None) -> "Network":
+        """This network as a stored model used it. Release 0.1.0 recorded no precision: it used
+        floats, and tiles that were cut and not blended."""
+        if precision is None:
+            return replace(self, expected=digest, precision="float32", blended=False)
+        return replace(self, expected=digest, precision=precision, blended=True)
+
+    def digest(self) -> str:
+        """A hash of the parameters' values, the same wherever they were loaded from."""
+        return self._compiled().digest
+
+    def name(self) -> str:
+        """For people to read; a folder's place on this machine is left out."""
+        if self._carried or Path(self.weights).is_dir():
+            return Path(self.weights).resolve().name
+        if self.weights in OFFICIAL:
+            return f"{self.weights}@{OFFICIAL[self.weights].revision[:7]}"
+        return self.weights
+
+    def width(self) -> int:
+        return self._compiled().width
+
+    def tokens(self, image: np.ndarray, patch: int, reduce: Reduce | None = None) -> np.ndarray:
+        """Layer-normed tokens at each quarter of the network's depth.
+
+        `image` is (H, W, 3) RGB in [0, 1]. It is scaled so that a token covers `patch` pixels.
+        Returns float16 of shape (ceil(H / patch), ceil(W / patch), 4, width).
+
+        A large grid goes through in overlapping tiles. To save memory, `reduce` can turn each
+        tile's tokens into floats of shape (its rows, its columns, ...), which are joined instead.
+        """
+        _require_counts(patch=patch)
+        return self._joined(as_image(image), patch, reduce or _unchanged)
+
+    def grid_tokens(
+        self, image: np.ndarray, rows: int, columns: int, reduce: Reduce | None = None
+    ) -> np.ndarray:
+        """As `tokens`, on a grid of this shape that is stretched to cover the image exactly."""
+        _require_counts(rows=rows, columns=columns)
+        image, patch = as_image(image), self._compiled().patch_side
+        height, width = image.shape[:2]
+        if rows * columns > tiles.WHOLE**2:
+            # Each tile is enlarged in its turn, so the whole image need not be.
+            patch = min(patch, max(-(-height // rows), -(-width // columns)))
+        shrinks = rows * patch < height and columns * patch < width
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+        scaled = cv2.resize(image, (columns * patch, rows * patch), interpolation=method)
+        return self._joined(scaled, patch, reduce or _unchanged)
+
+    def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
+        compiled = self._compiled()
+        with _loading:
+            session = session_of(compiled, self.device, self.threads)
+        grid = -(-image.shape[0] // patch), -(-image.shape[1] // patch)
+        layout = tiles.layout(*grid, self.blended)
+        joined = np.empty(0)
+        for down, across in layout:
+            rows, columns = len(down.share), len(across.share)
+            pixels = image[down.start * patch :, across.start * patch :]
+            pixels = pixels[: rows * patch, : columns * patch]
+            short = rows * patch - pixels.shape[0], columns * patch - pixels.shape[1]
+            pixels = cv2.copyMakeBorder(pixels, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
+            tile = reduce(forward(compiled, session, pixels, rows, columns))
+            if tile.shape[:2] != (rows, columns) or tile.dtype.kind != "f":
+                raise DataError("reduce must return floats, and keep a tile's rows and columns")
+            if len(layout) == 1:
+                return tile
+            if not joined.size:
+                joined = np.zeros(grid + tile.shape[2:], tile.dtype)
+            share = np.outer(down.share, across.share)
+            share = np.expand_dims(share, tuple(range(2, tile.ndim)))
+            joined[down.start : down.stop, across.start : across.stop] += share * tile
+        return joined
+
+    def _compiled(self) -> Compiled:
+        with _loading:
+            check_device(self.device)
+            eight_bit = self.precision == "int8" and self.device == "cpu"
+            compiled = self._carried or _compile_once(self.weights, eight_bit)
+        if self.expected not in (None, compiled.digest):
+            raise DataError(
+                f"{self.weights}: these DINOv2 weights ({compiled.digest}) are not the ones that "
+                f"the input was made with ({self.expected}); name those with --weights"
+            )
+        return compiled
+
+
+def _unchanged(tokens: np.ndarray) -> np.ndarray:
+    return tokens
+
+
+def _require_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise DataError(f"{name} must be a whole number from 1 up, not {count}")

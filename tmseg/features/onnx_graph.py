@@ -1,0 +1,54 @@
+"""Writing an ONNX graph node by node, and opening it in ONNX Runtime."""
+
+from typing import Any
+
+import numpy as np
+
+
+class Graph:
+    """Each method adds to the graph, and returns the name of its result."""
+
+    def __init__(self) -> None:
+        from onnx import helper
+
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
+        empty = helper.make_graph([], "tmseg", [], [])
+        self.model = helper.make_model(empty, opset_imports=opsets, ir_version=9)
+
+    def input(self, name: str, *shape: int | str) -> str:
+        from onnx import TensorProto, helper
+
+        self.model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return name
+
+    def node(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        """An array among the inputs becomes a constant."""
+        from onnx import helper, numpy_helper
+
+        graph = self.model.graph
+        result = f"{operator}{len(graph.node)}"
+        names = [x if isinstance(x, str) else f"{result}.{i}" for i, x in enumerate(inputs)]
+        for name, value in zip(names, inputs):
+            if not isinstance(value, str):
+                graph.initializer.append(numpy_helper.from_array(value, name))
+        graph.node.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def finish(self, *outputs: str) -> bytes:
+        from onnx import helper
+
+        self.model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        return self.model.SerializeToString()
+
+
+def open_session(graph: bytes, threads: int = 1, provider: str = "CPUExecutionProvider") -> Any:
+    """Several threads may run one session at once."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    # A plan of memory would be kept for every shape of image.
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)
