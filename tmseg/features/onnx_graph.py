@@ -51,4 +51,6 @@ def open_session(graph: bytes, threads: int = 1, provider: str = "CPUExecutionPr
     # A plan of memory would be kept for every shape of image.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # On x86 without VNNI, products with signed bytes saturate. There this makes them unsigned.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)

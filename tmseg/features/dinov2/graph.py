@@ -105,7 +105,5 @@ class _Builder(Graph):
         if not self.eight_bit:
             return self.node("Add", self.node("MatMul", state, weight.T), bias)
         step = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-20)) / np.float32(127)
-        # Unsigned, since products with signed weights can saturate on x86 without VNNI.
-        levels = (np.rint(weight.T / step) + 128).astype(np.uint8)
-        zero = np.array(128, np.uint8)
+        levels, zero = np.rint(weight.T / step).astype(np.int8), np.array(0, np.int8)
         return self.node("DynamicQuantizeMatMul", state, levels, step, zero, bias, domain=_CONTRIB)
