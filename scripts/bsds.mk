@@ -58,7 +58,7 @@ $B/local-regions.json $B/dinov2-regions.json: %-regions.json: %.npz
 # Where segment cuts.
 $B/local-cut.json $B/dinov2-cut.json: $B/%-cut.json: $B/%.npz
 	$(TMSEG) regions $< --threshold \
-	  $$($(PY) -c 'import tmseg.pipelines as p; print(p.CONTOUR_THRESHOLDS["$*"])') | $(SCORE)
+	  $$($(PY) -c 'import tmseg.segmenters.contours as c; print(c.THRESHOLDS["$*"])') | $(SCORE)
 
 $B/canny.json: $(SPLIT_STAMP) | $(INSTALLED)
 	$(PY) scripts/canny.py $(BSDS_IMAGES) | $(SCORE)

@@ -21,11 +21,12 @@ from scipy.optimize import linear_sum_assignment
 from skimage.segmentation import felzenszwalb
 
 from tmseg import MixtureSettings, superpixel_gmm, vote
+from tmseg.header import Header, Kind
 from tmseg.io.images import open_images
 from tmseg.metrics.region import region_scores
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
-from tmseg.records import Batch, Header, Record
+from tmseg.records import Record, Source
 from tmseg.report.overlays import overlay_labels
 from tmseg.report.plots import figure_png
 
@@ -46,7 +47,7 @@ class Outcome(NamedTuple):
 
 class Study:
     def __init__(self, images: Path, truth: Path, out: Path, seeds: list[int]) -> None:
-        self.records = list(open_images([images]).batch().records)
+        self.records = list(open_images([images]))
         self.truth, self.out, self.seeds = truth, out, seeds
         self.superpixels, self.run = cache(self._superpixels), cache(self._run)
 
@@ -54,10 +55,11 @@ class Study:
         return find_superpixels(self.records[index].arrays["image"], count)
 
     def scored(self, labels: list[np.ndarray], step: int) -> Scores:
-        records = (
-            Record(r.key, r.geometry, {"labels": m}) for r, m in zip(self.records[::step], labels)
-        )
-        return score(Batch(Header("labels"), records), self.truth)
+        records = [
+            Record(r.key, Kind.LABELS, r.geometry, {"labels": m})
+            for r, m in zip(self.records[::step], labels)
+        ]
+        return score(Source.of(Header(Kind.LABELS), records), self.truth)
 
     def _run(self, settings: MixtureSettings, seed: int, step: int) -> Outcome:
         def segment(index: int) -> tuple[np.ndarray, int, float]:

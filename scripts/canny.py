@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from tmseg.features.grey_cues import to_grey
+from tmseg.header import Facts, Kind
 from tmseg.io.destination import Destination
 from tmseg.io.images import open_images
-from tmseg.io.output import Inputs
-from tmseg.records import Batch, Record, to_strength
+from tmseg.records import Record, to_strength
 from tmseg.stages.run import Run
 
 SIGMA = 2.0
@@ -21,11 +21,15 @@ def edges(image: Record) -> Record:
     """A pixel's strength is the share of the thresholds at which it is still an edge."""
     grey = np.rint(cv2.GaussianBlur(to_grey(image.arrays["image"]), (0, 0), SIGMA)).astype(np.uint8)
     found = [cv2.Canny(grey, 0.4 * high, high, L2gradient=True) > 0 for high in HIGH_THRESHOLDS]
-    return Record(image.key, image.geometry, {"strength": to_strength(np.mean(found, axis=0))})
+    return Record(
+        image.key,
+        Kind.BOUNDARIES,
+        image.geometry,
+        {"strength": to_strength(np.mean(found, axis=0))},
+    )
 
 
 if __name__ == "__main__":
     images = open_images([Path(sys.argv[1])])
-    header = images.header.after("canny", {"sigma": SIGMA}, "boundaries", thin=True)
-    with Destination("-", Inputs()).writer() as write:
-        write(Batch(header, Run().each(edges, images, "canny")))
+    header = images.header.after("canny", {"sigma": SIGMA}, Kind.BOUNDARIES, Facts(thin=True))
+    Destination("-").write(images.derive(header, edges), Run())

@@ -35,7 +35,7 @@ def main(folder: Path, runs: dict[str, list[str]]) -> None:
     photos.mkdir(parents=True, exist_ok=True)
     for name in PHOTOGRAPHS:
         Image.fromarray(getattr(data, name)()).save(photos / f"{name}.png")
-    images = list(open_images([photos]).batch().records)
+    images = list(open_images([photos]))
     tiles = [(image.key, overlays.to_picture(image.arrays["image"])) for image in images]
     for name, options in runs.items():
         labels = folder / f"{name.replace(' ', '-')}.npz"

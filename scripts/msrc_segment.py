@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from studies import Scores, markdown, mean_table, score, seeded
+from studies import Scores, markdown, mean_table, score, seeded, stored
 
 # isort: split
 import numpy as np
 
-from tmseg import pipelines
-from tmseg.io.artifact import spool
+from tmseg.header import Kind
 from tmseg.io.images import open_images
-from tmseg.records import Batch, Source
+from tmseg.records import Source
 from tmseg.settings import (
+    SEGMENT_SAMPLER,
     CodebookSettings,
     CutSettings,
     DescriptorSettings,
@@ -41,38 +41,39 @@ class Study:
     def __init__(self, features: str, msrc: Path, only: Path) -> None:
         self.descriptors, self.truth = DescriptorSettings(features), msrc / "GroundTruth"
         self.images = open_images([msrc / "Images"], only=only)
-        defaults = pipelines.TOPIC_DEFAULTS[features]
-        self.sampler = SpatialLdaSettings(TOPICS[features], **defaults["fit"])
-        self.described, boundaries = pipelines.describe_with_boundaries(
-            self.images, self.descriptors, PredictSettings(), seeded(0)
+        self.sampler = SpatialLdaSettings(TOPICS[features], **SEGMENT_SAMPLER)
+        self.described = stored(words.describe(self.images, self.descriptors, seeded(0)))
+        tagger, threshold = {"texture": ("local", 0.12), "dinov2": ("dinov2", 0.06)}[features]
+        boundaries = contours.maxent_predict(
+            self.images, contours.open_tagger(tagger), PredictSettings(), seeded(0)
         )
-        self.regions = spool(
-            contours.regions(boundaries(), CutSettings(**defaults["regions"]), seeded(0))
-        )
+        self.regions = stored(contours.regions(boundaries, CutSettings(threshold)))
 
     def words(self, seed: int, count: int | None = None, part: int = 1) -> tuple[Source, Source]:
         """A codebook from every `part`-th image, and the words of all."""
         some = replace(self.described, keys=self.described.keys[::part])
-        book = spool(words.codebook(some, self.descriptors, CodebookSettings(count), seeded(seed)))
-        return book, spool(words.quantize(self.described, book, seeded(seed)))
+        book = words.codebook(some, CodebookSettings(count), seeded(seed))
+        return book, stored(words.quantize(self.described, book, seeded(seed)))
 
     def fit(self, quantized: Source, seed: int, **changes: Any) -> Source:
-        return spool(topics.fit(quantized, replace(self.sampler, **changes), seeded(seed)))
+        return stored(topics.fit(quantized, replace(self.sampler, **changes), seeded(seed)))
 
     def voted(self, labels: Source) -> Scores:
-        return score(cleaning.refine_by_regions(labels, self.regions, seeded(0)), self.truth)
+        return score(cleaning.refine_by_regions(labels, self.regions), self.truth)
 
     def label(self, model: Source, seed: int) -> Scores:
-        quantized = spool(words.quantize(self.described, model, seeded(seed)))
-        return self.voted(spool(topics.infer(quantized, model, InferSettings(), seeded(seed))))
+        quantized = stored(words.quantize(self.described, model, seeded(seed)))
+        return self.voted(stored(topics.infer(quantized, model, InferSettings(), seeded(seed))))
 
     def kmeans(self, seed: int) -> Source:
         clusters = self.words(seed, int(self.sampler.topics))[1]
         records = (
-            replace(record, arrays={"labels": record.arrays["words"].astype(np.int32)})
-            for record in clusters.batch().records
+            replace(
+                record, kind=Kind.LABELS, arrays={"labels": record.arrays["words"].astype(np.int32)}
+            )
+            for record in clusters
         )
-        return spool(Batch(replace(clusters.header, kind="labels"), records))
+        return Source.of(replace(clusters.header, kind=Kind.LABELS), list(records))
 
 
 def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
@@ -83,8 +84,8 @@ def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
     for seed in seeds:
         run, quantized, clusters = seeded(seed), study.words(seed)[1], study.kmeans(seed)
         fit = study.fit(quantized, seed)
-        masked = spool(cleaning.mask(fit, MaskSettings(auto=True), run))
-        steps: dict[str, Source | Batch] = {
+        masked = stored(cleaning.mask(fit, MaskSettings(auto=True), run))
+        steps: dict[str, Source] = {
             "k-means": clusters,
             "Spatial LDA, random start": study.fit(quantized, seed, init="random"),
             "adjacency start alone": study.fit(quantized, seed, iterations=0),
@@ -92,7 +93,7 @@ def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
             "Spatial LDA from it": fit,
             "+ mask --auto": masked,
             "+ mask --auto + refine --images": cleaning.refine_by_images(
-                masked, study.images, RefineSettings(), run
+                masked, study.images, RefineSettings()
             ),
         }
         for name, labels in steps.items():

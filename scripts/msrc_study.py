@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from studies import markdown, score, seeded
+from studies import markdown, score, seeded, stored
 
 # isort: split
 import numpy as np
 from matplotlib.figure import Figure
 
-from tmseg.io.artifact import open_artifact, spool
+from tmseg.io.artifact import open_artifact
 from tmseg.io.images import open_images
 from tmseg.io.truth import TruthOptions, find_truth
 from tmseg.records import Source
@@ -69,7 +69,7 @@ def study_masks(model: str, fits: dict[int, Source], truth: Path, out: Path) -> 
         "best pair_f1 that keeps ari": best,
     }
     automatic = MaskSettings(auto=True)
-    autos = {s: spool(cleaning.mask(fit, automatic, seeded(s))) for s, fit in fits.items()}
+    autos = {s: stored(cleaning.mask(fit, automatic, seeded(s))) for s, fit in fits.items()}
     auto = mean_rows([[score(labels, truth)] for labels in autos.values()])[0]
     chosen["--auto"] = auto | dict.fromkeys(SETTING, "")
     print(f"\n## Masks on {model} ({model}.png, {model}.csv)\n")
@@ -80,7 +80,7 @@ def study_masks(model: str, fits: dict[int, Source], truth: Path, out: Path) -> 
     share = (auto["pair_f1"] - plain["pair_f1"]) / (best["pair_f1"] - plain["pair_f1"])
     print(f"\n--auto wins {share:.0%} of the gain of the best setting that keeps ari.")
     papers = MaskSettings(size=PAPERS_SIZE[model])
-    fixed = {s: spool(cleaning.mask(fit, papers, seeded(s))) for s, fit in fits.items()}
+    fixed = {s: stored(cleaning.mask(fit, papers, seeded(s))) for s, fit in fits.items()}
     if thin := [key for key in first.keys if key.startswith(THIN_OBJECTS)]:
         plain_ari, fixed_ari, auto_ari = (
             np.mean([score(replace(each, keys=thin), truth)["ari"] for each in labels.values()])
@@ -118,7 +118,7 @@ def draw_samples(folder: Path, msrc: Path, out: Path) -> None:
     """Figures 3 and 10: both models before and after each mask, and LDA with 20 topics."""
     words, images = open_artifact(folder / "words.npz"), open_images([msrc / "Images"])
     keys = [key for key in SAMPLES if key in words.keys] or words.keys[:6]
-    results = {"lda, T = 20": spool(topics.fit(words, LdaSettings(20), seeded(0)))}
+    results = {"lda, T = 20": stored(topics.fit(words, LdaSettings(20), seeded(0)))}
     for model, size in PAPERS_SIZE.items():
         results[model] = fit = replace(open_artifact(folder / f"{model}.npz"), keys=keys)
         masks = {
@@ -127,7 +127,7 @@ def draw_samples(folder: Path, msrc: Path, out: Path) -> None:
             "auto": MaskSettings(auto=True),
         }
         results |= {
-            f"{model} + {n}": spool(cleaning.mask(fit, m, seeded(0))) for n, m in masks.items()
+            f"{model} + {n}": stored(cleaning.mask(fit, m, seeded(0))) for n, m in masks.items()
         }
     tiles = [(key, overlays.to_picture(images.load(key).arrays["image"])) for key in keys]
     tiles += [

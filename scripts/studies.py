@@ -10,10 +10,9 @@ from tmseg.runtime import prepare_process
 
 prepare_process()
 
-from tmseg.io.artifact import spool  # noqa: E402
 from tmseg.io.truth import TruthOptions, find_truth  # noqa: E402
 from tmseg.parallel import Workers  # noqa: E402
-from tmseg.records import Batch, Source  # noqa: E402
+from tmseg.records import Source  # noqa: E402
 from tmseg.settings import ScoreSettings  # noqa: E402
 from tmseg.stages.run import Run  # noqa: E402
 from tmseg.stages.scoring import evaluate  # noqa: E402
@@ -26,9 +25,12 @@ def seeded(seed: int) -> Run:
     return Run(seed, WORKERS)
 
 
-def score(labels: Batch | Source, truth: Path) -> dict[str, float]:
+def stored(source: Source) -> Source:
+    return seeded(0).stored(source)
+
+
+def score(source: Source, truth: Path) -> dict[str, float]:
     """Region and class scores."""
-    source = spool(labels) if isinstance(labels, Batch) else labels
     files = find_truth(truth, source.keys, TruthOptions())
     return evaluate(source, files, ScoreSettings(boundary_scores="no"), seeded(0)).evaluation.scores
 

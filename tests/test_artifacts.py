@@ -11,10 +11,10 @@ import pytest
 import tmseg
 from helpers import ROOT, arrays, refused, run
 from tmseg.io import berkeley
-from tmseg.io.schema import MADE_BY
 
 # Written by format version 1 from one 24x30 synthetic image. Never regenerate them.
 STORED = ROOT / "tests/artifacts/v1"
+KINDS = sorted(path.stem for path in STORED.glob("*.npz"))
 
 
 def rewritten(path, target, change):
@@ -31,7 +31,7 @@ def read_all(path):
     return source.shared, [source.load(key).arrays for key in source.keys]
 
 
-@pytest.mark.parametrize("kind", MADE_BY)
+@pytest.mark.parametrize("kind", KINDS)
 def test_stored_artifacts_open_whole_and_can_be_drawn(kind, tmp_path):
     shared, records = read_all(STORED / f"{kind}.npz")
     ours = shared | {f"images/tiny/{n}": a for record in records for n, a in record.items()}
@@ -74,7 +74,7 @@ def escaping(members, manifest):
 @pytest.mark.parametrize(
     ("change", "hint"),
     [
-        (lambda members, manifest: manifest.update(version=2), "upgrade tmseg"),
+        (lambda members, manifest: manifest.update(version=99), "upgrade tmseg"),
         (lambda members, manifest: members.update(centres=np.array([{}])), "pickled"),
         (lambda members, manifest: members["images/b/words"].fill(12), "out of range"),
         (lambda members, manifest: members["images/b/words"].fill(-1), "out of range"),
@@ -107,7 +107,7 @@ def test_a_member_past_the_limit_is_not_unpacked(corpus):
     assert "limit" in refused("info", stdin=bytes(data))
 
 
-@pytest.mark.parametrize("kind", MADE_BY)
+@pytest.mark.parametrize("kind", KINDS)
 def test_flipped_bytes_are_refused_or_harmless(kind, tmp_path):
     rng, original = np.random.default_rng(0), STORED / f"{kind}.npz"
     refusals = 0
@@ -122,7 +122,7 @@ def test_flipped_bytes_are_refused_or_harmless(kind, tmp_path):
     assert refusals > 75
 
 
-@pytest.mark.parametrize("kind", MADE_BY)
+@pytest.mark.parametrize("kind", KINDS)
 def test_any_manifest_value_is_read_or_refused(kind, tmp_path):
     rng, outcomes = np.random.default_rng(0), set()
     junk = [None, -1, 0, 2.5, 10**30, "", "x", [], [1], {}, True]

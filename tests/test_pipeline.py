@@ -209,7 +209,7 @@ def test_shell_completion():
 
 
 def test_every_public_name_loads_and_the_core_has_no_torch():
-    script = "import sys, tmseg, tmseg.pipelines; [getattr(tmseg, n) for n in tmseg.__all__]"
+    script = "import sys, tmseg; [getattr(tmseg, n) for n in tmseg.__all__]"
     subprocess.run(
         [sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True
     )
@@ -222,7 +222,7 @@ def test_void_for_the_truth_leaves_our_own_pngs_alone(corpus, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "image", [np.full((9, 9, 3), 200), np.full((9, 9, 3), np.nan), np.zeros((9, 9))]
+    "image", [np.full((9, 9, 3), 200), np.full((9, 9, 3), np.nan), np.zeros((9, 9, 2))]
 )
 def test_the_api_refuses_what_is_not_an_image(image):
     for method in (tmseg.filterbank_descriptors, tmseg.superpixel_gmm, tmseg.load_tagger().predict):

@@ -1,13 +1,25 @@
 """Failures that tmseg can explain in one line, each with its exit status."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_FLAG = re.compile(r"(?<![^\s('])--([a-z][a-z-]*)")
 
 
 class TmsegError(Exception):
     """Base class. The message names the file and the cause."""
 
     exit_status = 1
+
+    @property
+    def message(self) -> str:
+        """As the command prints it, with options as flags."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        """As Python shows it, with options as keyword arguments."""
+        return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), self.message)
 
 
 class DataError(TmsegError, ValueError):

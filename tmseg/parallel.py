@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any, TypeVar
 
-from tmseg.errors import TmsegError
-from tmseg.runtime import prepare_process
+from tmseg.errors import SettingError, TmsegError
+from tmseg.runtime import one_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,15 +41,27 @@ class Workers:
     scheduler: str | None = None
     progress: bool = False
 
+    def __post_init__(self) -> None:
+        if not (self.jobs is None or (isinstance(self.jobs, Integral) and 1 <= self.jobs <= 1024)):
+            raise SettingError(f"--jobs must be from 1 to 1024, not {self.jobs!r}")
+
     @cached_property
     def threads(self) -> int:
         return self.jobs or available_cores()
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], total: int, label: str
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        total: int,
+        label: str,
+        local: bool = False,
     ) -> Iterator[Result]:
-        """Results in the items' order, with only a few items in memory at a time."""
-        if self.scheduler:
+        """Results in the items' order, with only a few items in memory at a time.
+
+        `local` keeps the work in this process, for a function or items that cannot be pickled.
+        """
+        if self.scheduler and total and not local:
             results = self._on_cluster(function, items)
         elif total == 1 or self.threads == 1:
             results = map(function, items)
@@ -107,7 +120,6 @@ class Workers:
             for worker, package in client.run(find_spec, "tmseg", on_error="ignore").items():
                 if package is None:
                     raise TmsegError(f"{worker}: tmseg is not installed on this Dask worker")
-            client.run(prepare_process, on_error="ignore")
             # As a task, the function and its model are sent once and survive a worker's death.
             sent = client.submit(_unbox, _Box(function), pure=False)
             try:
@@ -132,7 +144,8 @@ def _unbox(box: _Box) -> Any:
 
 
 def _call(function: Callable[[Any], Any], box: _Box) -> Any:
-    return function(box.value)
+    with one_thread():
+        return function(box.value)
 
 
 def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], width: int) -> Iterator[Any]:

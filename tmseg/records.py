@@ -1,58 +1,22 @@
 """The data that flows between stages: keyed records under one header."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.errors import BadImageError, DataError, some
+from tmseg.geometry import Geometry
+from tmseg.header import Header, Kind
 
 VOID = -1
 # Boundary strengths are stored as 16-bit integers, so a PNG holds them exactly.
 FULL_STRENGTH = 65535
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """An image's full size, the size of its working copy, and the side of a cell in that copy."""
-
-    size: tuple[int, int]
-    work: tuple[int, int]
-    patch: int = 1
-
-    @classmethod
-    def plain(cls, shape: tuple[int, ...]) -> "Geometry":
-        return cls((shape[0], shape[1]), (shape[0], shape[1]))
-
-    @property
-    def grid(self) -> tuple[int, int]:
-        return -(-self.work[0] // self.patch), -(-self.work[1] // self.patch)
-
-    def cells(self, axis: int, length: int) -> np.ndarray:
-        """The cell under each pixel along one axis of a copy of the image `length` long."""
-        return (2 * np.arange(length) + 1) * self.work[axis] // (2 * length) // self.patch
-
-    def expand(self, grid: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """One value per cell to one per pixel, at full size unless `shape` is given."""
-        height, width = (shape or self.size)[:2]
-        if self.patch == 1 and self.work == (height, width):
-            return grid
-        return grid.take(self.cells(1, width), axis=1).take(self.cells(0, height), axis=0)
-
-    def contract(self, pixels: np.ndarray) -> np.ndarray | None:
-        """The inverse of `expand`, or None if the pixels vary within a cell."""
-        rows, columns = (
-            np.searchsorted(self.cells(axis, self.size[axis]), np.arange(self.grid[axis]))
-            for axis in (0, 1)
-        )
-        grid = pixels[np.ix_(rows, columns)]
-        return grid if np.array_equal(self.expand(grid), pixels) else None
-
-    def to_json(self) -> dict[str, Any]:
-        return {"size": list(self.size), "work": list(self.work), "patch": self.patch}
 
 
 class Hierarchy(NamedTuple):
@@ -82,82 +46,158 @@ class Truth:
 
 @dataclass(frozen=True)
 class Record:
-    """One image's arrays, and notes on what was chosen for it."""
+    """One image's arrays, and notes on what was chosen for it.
+
+    The arrays lie on `geometry`'s grid, apart from `full` and `transparent`, which have the
+    image's size.
+    """
 
     key: str
+    kind: Kind
     geometry: Geometry
     arrays: dict[str, np.ndarray]
     notes: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def cells(self) -> Geometry:
+        """The grid that a mask's size counts on. Labels may hold finer detail than it does."""
+        return Geometry.from_json(self.notes["cells"]) if "cells" in self.notes else self.geometry
 
-@dataclass(frozen=True)
-class Header:
-    """What a batch holds and how it was made."""
+    def with_pixel_labels(self, labels: np.ndarray) -> "Record":
+        """The record with these labels of the image's size, still knowing its cells."""
+        plain = Geometry.plain(self.geometry.size)
+        notes = self.notes if self.cells == plain else self.notes | {"cells": self.cells.to_json()}
+        return replace(self, geometry=plain, arrays=self.arrays | {"labels": labels}, notes=notes)
 
-    kind: str
-    stages: list[dict[str, Any]] = field(default_factory=list)
-    shared_ids: bool = False
-    # What later stages must know: descriptor settings, digests, whether a map is thin.
-    facts: dict[str, Any] = field(default_factory=dict)
-    # Key to reason. It fills as the records are read, so derived headers share the dict.
-    skipped: dict[str, str] = field(default_factory=dict)
-
-    def after(
-        self,
-        stage: str,
-        settings: Mapping[str, Any],
-        kind: str,
-        shared_ids: bool | None = None,
-        **facts: Any,
-    ) -> "Header":
-        """The header of a stage's output."""
-        return replace(
-            self,
-            kind=kind,
-            stages=[*self.stages, {"stage": stage, "settings": dict(settings)}],
-            shared_ids=self.shared_ids if shared_ids is None else shared_ids,
-            facts=dict(sorted((self.facts | facts).items())),
-        )
+    def made_from(self, source: "Record") -> "Record":
+        """The record with what every stage hands on: where the image is transparent, or flat."""
+        kept = {name: source.notes[name] for name in ("flat", "image") if name in source.notes}
+        record = replace(self, notes=kept | self.notes)
+        if (transparent := source.arrays.get("transparent")) is None:
+            return record
+        if not self.kind.has_labels:
+            return replace(record, arrays=record.arrays | {"transparent": transparent})
+        labels = self.geometry.expand(self.arrays["labels"])
+        return record.with_pixel_labels(np.where(transparent, np.int32(VOID), labels))
 
 
-@dataclass(frozen=True)
-class Batch:
-    """A stage's output. `records` is computed as it is read, once."""
-
-    header: Header
-    records: Iterable[Record] = ()
-    shared: dict[str, np.ndarray] = field(default_factory=dict)
+def _unknown(key: str) -> None:
+    return None
 
 
 @dataclass(frozen=True)
 class Source:
-    """A stage's input, readable by key any number of times.
+    """Records that are read, or computed, by key and on demand, any number of times.
 
-    `fetch(key)` does the I/O and returns a picklable call that decodes the record, so that
-    workers, remote ones too, do the costly part and need no access to the files.
+    `read(key)` does the I/O and `decode` turns its result into the record. Both that result and
+    `decode` can be pickled, so workers, remote ones too, do the costly part without the files.
     """
 
     name: str
     header: Header
-    keys: list[str]
-    fetch: Callable[[str], Callable[[], Record]]
+    keys: list[str] = field(default_factory=list)
+    read: Callable[[str], Any] = _unknown
     shared: dict[str, np.ndarray] = field(default_factory=dict)
     skip_bad: bool = False
     files: Mapping[str, Path] = field(default_factory=dict)  # By key, where each has its own.
+    decode: Callable[[Any], Record] = operator.call
+    stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
+    resumed: bool = False  # Whether other keys of the same run were done before.
+    local: bool = False  # Whether its records depend on this process's memory.
+
+    @classmethod
+    def of(cls, header: Header, records: Sequence[Record], name: str = "the input") -> "Source":
+        """Records that are in memory."""
+        by_key = {record.key: record for record in records}
+        return cls(name, header, list(by_key), by_key.__getitem__, decode=unchanged)
 
     def load(self, key: str) -> Record:
         return self.fetch(key)()
 
-    def batch(self) -> Batch:
-        return Batch(self.header, map(self.load, self.keys), self.shared)
+    def fetch(self, key: str) -> Callable[[], Record]:
+        """A picklable call that gives the record."""
+        return partial(self.decode, self.read(key))
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.load, self.keys)
+
+    def derive(
+        self, header: Header, function: Callable[..., Record], *others: "Source"
+    ) -> "Source":
+        """`function` of each record and of the others' under its key. Nothing is computed yet.
+
+        A chain of derived sources takes an image from its file to its result in one task.
+        """
+        others = tuple(other.paired_with(self) for other in others)
+
+        def read(key: str) -> list[Any]:
+            return [self.read(key), *(required(other.read, key) for other in others)]
+
+        def stamp(key: str) -> str | None:
+            stamps = [source.stamp(key) for source in (self, *others)]
+            return None if None in stamps else "+".join(map(str, stamps))
+
+        decode = partial(_derived, function, [source.decode for source in (self, *others)])
+        return replace(self, header=header, read=read, decode=decode, stamp=stamp, shared={})
+
+    def paired_with(self, source: "Source") -> "Source":
+        """This source, once it is known to hold every key of the other.
+
+        One image and one result belong together, whatever their names.
+        """
+        known = set(self.keys)
+        if not (missing := [key for key in source.keys if key not in known]):
+            return self
+        own = ""
+        if len(source.keys) == 1:
+            named_alone = len(self.keys) == 1 and self.name in map(str, self.files.values())
+            own = self.keys[0] if named_alone else source.image_key()
+        if own not in known:
+            raise DataError(f"{self.name} lacks images that {source.name} holds: {some(missing)}")
+        return replace(
+            self, keys=source.keys, read=lambda _: self.read(own), stamp=lambda _: self.stamp(own)
+        )
+
+    def image_key(self) -> str:
+        """The key of the image behind a lone result, which may be saved under any name."""
+        (key,) = self.keys
+        return key if self.header.kind == Kind.IMAGES else self.load(key).notes.get("image", key)
+
+
+def unchanged(record: Record) -> Record:
+    return record
+
+
+def required(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it for a second input. Only the images themselves may be skipped as unreadable."""
+    try:
+        return function(*arguments)
+    except BadImageError as error:
+        raise DataError(error.message) from error
+
+
+def _derived(
+    function: Callable[..., Record], decoders: list[Callable[[Any], Record]], inputs: list[Any]
+) -> Record:
+    record = decoders[0](inputs[0])
+    others = list(map(required, decoders[1:], inputs[1:]))
+    result = function(record, *others)
+    for source in (record, *(other for other in others if other.kind == Kind.IMAGES)):
+        result = result.made_from(source)
+    return result
 
 
 def as_image(image: np.ndarray) -> np.ndarray:
-    """An (H, W, 3) RGB image in [0, 1], as contiguous float32."""
+    """An (H, W, 3) RGB image in [0, 1] as contiguous float32; uint8, uint16 and grey convert."""
+    image = np.asarray(image)
+    if image.dtype in (np.uint8, np.uint16):
+        image = np.divide(image, np.iinfo(image.dtype).max, dtype=np.float32)
+    if image.ndim == 2:
+        image = np.dstack([image] * 3)
     if image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise DataError(f"an image must have the shape (H, W, 3), not {image.shape}")
-    if not (image.min() >= 0 and image.max() <= 1):
-        raise DataError("an image's values must lie from 0 to 1; divide 8-bit ones by 255")
+        raise DataError(f"an image must have the shape (H, W, 3) or (H, W), not {image.shape}")
+    if image.dtype.kind not in "biuf" or not (image.min() >= 0 and image.max() <= 1):
+        raise DataError("an image must be uint8 or uint16, or have values from 0 to 1")
     return np.ascontiguousarray(image, np.float32)
 
 

@@ -5,15 +5,28 @@ The commands build their options from these classes, so this module imports no N
 
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tmseg.errors import SettingError, suggestion
+from tmseg.registry import DESCRIPTORS
 
 MAX_SIDE = 512
 MAX_PIXELS = 200_000_000
+DEFAULT_WORDS = 200
 MAX_WORDS = 10_000
 MAX_TOPICS = 255
 MAX_CLASSES = 64
+# Where `segment` departs from the stages' own defaults, which are the paper's.
+SEGMENT_SAMPLER: dict[str, Any] = {
+    "init": "adjacency",
+    "iterations": 100,
+    "samples": 10,
+    "particles": 1,
+}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def setting(default: Any, help: str, low: Any = None, high: Any = None, of: str = "") -> Any:
@@ -30,32 +43,69 @@ class Settings:
     def __post_init__(self) -> None:
         for each in fields(self):
             value, rules = getattr(self, each.name), each.metadata
-            flag = "--" + each.name.replace("_", "-")
+            flag = flag_of(each.name)
             low, high, words = rules["low"], rules["high"], rules["words"]
-            if value in words or (value is None and each.default is None):
+            if (isinstance(value, str) and value in words) or (value is each.default is None):
                 continue
+            if each.type is bool and not (isinstance(value, Integral) and value in (0, 1)):
+                raise SettingError(f"{flag} must be true or false, not {value!r}")
             number = Real if each.type in (float, float | None) else Integral
             if low is not None and not (isinstance(value, number) and low <= value <= high):
                 choices = "".join(f"'{word}' or " for word in words)
                 raise SettingError(f"{flag} must be {choices}from {low} to {high}, not {value}")
             if low is None and words:
                 raise SettingError(f"{flag} cannot be '{value}'; {suggestion(str(value), words)}")
+            if low is not None:  # NumPy's numbers could not be written to a manifest.
+                object.__setattr__(self, each.name, (float if number is Real else int)(value))
+
+
+class ValueRange(NamedTuple):
+    """The samples that count as black and white, in files whose full scale is `scale`."""
+
+    low: float
+    high: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class ImageSettings:
+    """How an image becomes a working copy.
+
+    Without a `value_range`, each deep image is stretched by itself. `full` also keeps an 8-bit
+    copy at full size, where the working copy is smaller.
+    """
+
+    max_side: int = MAX_SIDE
+    bands: tuple[int, ...] | None = None
+    value_range: ValueRange | None = None
+    full: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.max_side, Integral) and self.max_side >= 0):
+            raise SettingError(f"--max-side must be 0 or more pixels, not {self.max_side!r}")
+        object.__setattr__(self, "max_side", int(self.max_side))
+        if self.bands is not None:
+            object.__setattr__(self, "bands", parse_bands(self.bands))
+
+
+def parse_bands(bands: Any) -> tuple[int, ...]:
+    """From text like "3,2,1", a number, or several."""
+    if isinstance(bands, str):
+        bands = bands.split(",")
+    texts = [str(band).strip() for band in (bands if hasattr(bands, "__len__") else [bands])]
+    if not (1 <= len(texts) <= 3 and all(text.isdecimal() and int(text) for text in texts)):
+        raise SettingError("--bands takes one to three band numbers, counted from 1, like 3,2,1")
+    return tuple(map(int, texts))
 
 
 @dataclass(frozen=True)
 class DescriptorSettings(Settings):
     """How an image becomes a grid of patch descriptors."""
 
-    features: str = setting(
-        "filterbank", "The descriptor of a patch.", of="filterbank texture dinov2"
-    )
+    features: str = setting("filterbank", "The descriptor of a patch.", of=" ".join(DESCRIPTORS))
     patch: int | None = setting(
         None, "Side of a patch, in pixels.  [default: 6; 10 for dinov2]", 1, 256
     )
-
-    @property
-    def side(self) -> int:
-        return self.patch or (10 if self.features == "dinov2" else 6)
 
 
 @dataclass(frozen=True)
@@ -240,10 +290,9 @@ class ScoreSettings(Settings):
 
 
 @dataclass(frozen=True)
-class SegmentSettings(Settings):
-    """Which pipeline `segment` runs."""
+class PipelineSettings(Settings):
+    """The steps of `segment --method topics`."""
 
-    method: str = setting("topics", "The pipeline.", of="topics gmm contours")
     sampler: str = setting("slda", "The topic model, for --method topics.", of="lda slda")
     mask: bool = setting(False, "Mask the topic labels; a [mask] table in --config turns it on.")
     refine: str = setting(

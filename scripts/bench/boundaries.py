@@ -31,7 +31,7 @@ def main(_: Path, bsds: Path) -> None:
     keys = sorted(path.stem for path in (bsds / "data/images/val").glob("*.jpg"))[:SCORED_IMAGES]
     truth = find_truth(bsds / "data/groundTruth/val", keys, TruthOptions())
     maps = [tmseg.suppress(tagger.predict(image)) for image in images[:SCORED_IMAGES]]
-    cases = [(strength, truth.fetch(key)().boundaries) for strength, key in zip(maps, keys)]
+    cases = [(strength, truth.fetch(key)().boundaries or []) for strength, key in zip(maps, keys)]
     levels, theirs = tmseg.even_thresholds(99), []
     counts: list[np.ndarray] = []
 

@@ -4,24 +4,25 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from studies import seeded
+from studies import seeded, stored
 
 from bench.measure import PAPER_IMAGES
-from tmseg.io.artifact import spool
-from tmseg.io.images import open_images
+from tmseg.io.images import Images, open_images
 from tmseg.records import Source
 from tmseg.settings import CodebookSettings, DescriptorSettings
-from tmseg.stages.words import codebook, quantize
+from tmseg.stages.words import codebook, describe, quantize
 
 
-def paper_images(msrc: Path) -> Source:
+def paper_images(msrc: Path) -> Images:
     return open_images([msrc / "Images"], only=PAPER_IMAGES)
 
 
 def make_words(msrc: Path) -> Source:
     images = paper_images(msrc)
-    book = spool(codebook(images, DescriptorSettings(), CodebookSettings(), seeded(0)))
-    return spool(quantize(images, book, seeded(0)))
+    book = codebook(
+        describe(images, DescriptorSettings(), seeded(0)), CodebookSettings(), seeded(0)
+    )
+    return stored(quantize(images, book, seeded(0)))
 
 
 paper_words = cache(make_words)

@@ -7,7 +7,7 @@ from studies import WORKERS, mean_table, score, seeded
 
 from bench.corpus import arrays, paper_words
 from bench.plain_slda import PlainSampler
-from tmseg import Batch, SpatialLdaSettings
+from tmseg import Kind, Source, SpatialLdaSettings
 from tmseg.stages.topics import fit
 
 SEEDS = range(4)
@@ -17,15 +17,15 @@ def main(msrc: Path, _: Path) -> None:
     words, settings = paper_words(msrc), SpatialLdaSettings()
     grids = arrays(words, "words")
 
-    def collapsed(seed: int) -> Batch:
+    def collapsed(seed: int) -> Source:
         plain = PlainSampler(grids, seed)
         for _ in range(settings.iterations):
             plain.sweep()
         records = [
-            replace(words.load(key), arrays={"labels": labels})
+            replace(words.load(key), kind=Kind.LABELS, arrays={"labels": labels})
             for key, labels in zip(words.keys, plain.labels())
         ]
-        return Batch(replace(words.header, kind="labels"), iter(records))
+        return Source.of(replace(words.header, kind=Kind.LABELS), records)
 
     fits = {
         "fit-slda": (fit(words, settings, seeded(seed)) for seed in SEEDS),

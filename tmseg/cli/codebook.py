@@ -13,17 +13,22 @@ from tmseg.settings import CodebookSettings, DescriptorSettings
 @options.network
 @options.artifact_output
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Cluster the patches of IMAGES, or stored descriptors, into visual words.
 
     \b
     Example:
       tmseg codebook photos/ --words 200 -o codebook.npz
     """
-    from tmseg.cli.call import Call
-    from tmseg.stages.words import codebook
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
+    from tmseg.io.images import Images
+    from tmseg.stages.words import codebook, describe
 
-    call = Call(given)
-    descriptors, settings = call.settings(DescriptorSettings), call.settings(CodebookSettings)
-    with call.output(maps=False) as write:
-        write(codebook(call.images_or_descriptors(), descriptors, settings, call.run))
+    given = Given(values)
+    descriptors, settings = given.settings(DescriptorSettings), given.settings(CodebookSettings)
+    output, source = outputs.destination(given, maps=False), inputs.images_or_descriptors(given)
+    output.check_for(Kind.CODEBOOK)
+    described = describe(source, descriptors, given.run) if isinstance(source, Images) else source
+    output.write(codebook(described, settings, given.run), given.run)

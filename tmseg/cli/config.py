@@ -13,19 +13,11 @@ TABLES = "tmseg.config"
 def load(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
     if path is None or context.resilient_parsing:
         return path
-    import tomllib
-
     from tmseg.cli.main import COMMANDS
-    from tmseg.io.listing import read_text
+    from tmseg.io.config import read_config
 
-    try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SettingError(f"{path}: not valid TOML: {error}") from error
     tables = {}
-    for name, table in document.items():
-        if not isinstance(table, dict):
-            raise SettingError(f"{path}: '{name}' must stand under a command's table, like [mask]")
+    for name, table in read_config(path).items():
         if name not in COMMANDS:
             raise SettingError(f"{path}: no command [{name}]; {suggestion(name, COMMANDS)}")
         tables[name] = _checked(context, name, table, f"{path}: [{name}]")

@@ -13,17 +13,17 @@ from tmseg.settings import DescriptorSettings
 @options.artifact_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Compute the patch descriptors of IMAGES, for codebook and quantize to share.
 
     \b
     Example:
       tmseg describe photos/ --features dinov2 -o descriptors.npz
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
     from tmseg.stages.words import describe
 
-    call = Call(given)
-    settings = call.settings(DescriptorSettings)
-    with call.output(maps=False) as write:
-        write(describe(call.images(), settings, call.run))
+    given = Given(values)
+    settings, output = given.settings(DescriptorSettings), outputs.destination(given, maps=False)
+    output.write(describe(inputs.images(given), settings, given.run), given.run)

@@ -1,4 +1,5 @@
 import json
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from tmseg.errors import DataError, GateError, MissingImagesError, some
 from tmseg.settings import ScoreSettings
 
 if TYPE_CHECKING:
-    from tmseg.cli.call import Call
+    from tmseg.cli.given import Given
     from tmseg.stages.scoring import Scored
 
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 )
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Score labels, boundaries or a hierarchy against truth.
 
     INPUT is an artifact, a PNG, or a folder of PNGs or of .mat files that hold ucm2 or segs.
@@ -43,23 +44,25 @@ def command(**given: Any) -> None:
     Example:
       tmseg evaluate labels.npz --truth groundTruth/val --require 'covering>=0.55'
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.metrics import gates
     from tmseg.report.tables import score_table
     from tmseg.stages.scoring import evaluate
 
-    call = Call(given)
-    settings = call.settings(ScoreSettings)
+    given = Given(values)
+    settings = given.settings(ScoreSettings)
     requirements = [gates.Requirement.parse(text) for text in given["require"]]
     baseline = _read_scores(given["baseline"]) if given["baseline"] else None
     others = [(path, _read_scores(path)) for path in given["compare"]]
     gated = bool(requirements or baseline)
-    _check_outputs(call)
+    _check_outputs(given)
     try:
-        source = call.source("labels", "boundaries", "hierarchy", "berkeley")
+        source = inputs.source(given, Kind.LABELS, Kind.BOUNDARIES, Kind.HIERARCHY, Kind.BERKELEY)
     except MissingImagesError as error:
         raise GateError(f"gate failed: {error}") if gated else error from None
-    scored = evaluate(source, call.truth(source), settings, call.run)
+    scored = evaluate(source, inputs.truth_for(given, source), settings, given.run)
     document = scored.document()
     for warning in scored.warnings:
         click.echo(f"tmseg: {warning}", err=True)
@@ -68,7 +71,7 @@ def command(**given: Any) -> None:
         failures.append(f"images were skipped as unreadable: {some(source.header.skipped)}")
     if baseline:
         failures += gates.baseline_failures(document, baseline, given["margin"], given["baseline"])
-    _write_outputs(call, scored, others, bool(failures))
+    _write_outputs(given, scored, others, bool(failures))
     if given["as_json"]:
         click.echo(json.dumps(document, indent=1))
     else:
@@ -88,31 +91,30 @@ def _read_scores(path: Path) -> dict[str, Any]:
     return document
 
 
-def _check_outputs(call: "Call") -> None:
+def _check_outputs(given: "Given") -> None:
     from tmseg.io.output import check_writable
 
-    given = call.options
     for name, suffixes in (("output", (".json", ".csv")), ("plot", (".png",))):
         if given[name]:
             if Path(given[name]).suffix.lower() not in suffixes:
                 raise click.UsageError(
                     f"--{name} {given[name]}: must end in {' or '.join(suffixes)}"
                 )
-            check_writable(Path(given[name]), call.inputs)
+            check_writable(Path(given[name]), given.inputs)
     if given["official"]:
-        check_writable(Path(given["official"], "eval_bdry.txt"), call.inputs)
+        check_writable(Path(given["official"], "eval_bdry.txt"), given.inputs)
     for name, needs in (("compare", "plot"), ("margin", "baseline")):
-        if call.given(name) and not given[needs]:
+        if name in given.chosen and not given[needs]:
             raise click.UsageError(f"--{name} needs --{needs}")
 
 
 def _write_outputs(
-    call: "Call", scored: "Scored", others: list[tuple[Path, dict[str, Any]]], failed: bool
+    given: "Given", scored: "Scored", others: list[tuple[Path, dict[str, Any]]], failed: bool
 ) -> None:
     from tmseg.io.output import write_file
     from tmseg.report import tables
 
-    given, document = call.options, scored.document()
+    document = scored.document()
     if given["plot"]:
         from tmseg.report.plots import precision_recall_plot
 
@@ -121,14 +123,16 @@ def _write_outputs(
             if "curve" not in result:
                 raise DataError(f"{path}: has no boundary scores to plot")
         named = [("tmseg" if str(path) == "-" else path.stem, result) for path, result in results]
-        write_file(Path(given["plot"]), precision_recall_plot(named), call.inputs)
+        write_file(Path(given["plot"]), precision_recall_plot(named), given.inputs)
     if given["official"]:
         files = tables.official_files(scored.evaluation, scored.images)
         for name in tables.OFFICIAL_NAMES:
             if name in files:
-                write_file(Path(given["official"], name), files[name], call.inputs)
+                write_file(Path(given["official"], name), files[name], given.inputs)
             elif Path(given["official"], name).exists():
-                call.say(f"{Path(given['official'], name)} is from another run; it does not apply")
+                logging.getLogger(__name__).info(
+                    f"{Path(given['official'], name)} is from another run; it does not apply"
+                )
     if given["output"]:
         path = Path(given["output"])
         as_csv = path.suffix.lower() == ".csv"
@@ -137,4 +141,6 @@ def _write_outputs(
             if as_csv
             else json.dumps(document, indent=1)
         )
-        write_file(path.with_suffix(".failed" + path.suffix) if failed else path, text, call.inputs)
+        write_file(
+            path.with_suffix(".failed" + path.suffix) if failed else path, text, given.inputs
+        )

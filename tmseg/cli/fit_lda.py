@@ -11,17 +11,18 @@ from tmseg.settings import LdaSettings
 @options.settings(LdaSettings)
 @options.map_output
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Fit LDA to words, with each image as a document, and label each patch.
 
     \b
     Example:
       tmseg fit-lda words.npz --topics 5 -o topics.npz
     """
-    from tmseg.cli.call import Call
-    from tmseg.stages.topics import fit
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
+    from tmseg.stages.topics import write_fit
 
-    call = Call(given)
-    settings = call.settings(LdaSettings)
-    with call.output() as write:
-        write(fit(call.source("words"), settings, call.run))
+    given = Given(values)
+    settings, output = given.settings(LdaSettings), outputs.destination(given)
+    write_fit(inputs.source(given, Kind.WORDS), settings, given.run, output)

@@ -13,19 +13,20 @@ from tmseg.settings import InferSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Label the words of new images with a saved topic model.
 
     \b
     Example:
       tmseg quantize new/ --codebook topics.npz | tmseg infer --model topics.npz -o labels/
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.topics import infer
 
-    call = Call(given)
-    settings = call.settings(InferSettings)
-    with call.output() as write:
-        write(
-            infer(call.source("words"), call.artifact(given["model"], "topics"), settings, call.run)
-        )
+    given = Given(values)
+    settings, output = given.settings(InferSettings), outputs.destination(given)
+    words = inputs.source(given, Kind.WORDS)
+    model = inputs.artifact(given, given["model"], Kind.TOPICS)
+    output.write(infer(words, model, settings, given.run), given.run)

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -72,6 +73,7 @@ def cli() -> None:
 
 def main() -> NoReturn:
     prepare_process()
+    _fill_closed_streams()
     # Importing numba makes many long-lived objects; collecting among them only slows the start.
     gc.set_threshold(50_000)
     # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
@@ -91,13 +93,24 @@ def main() -> NoReturn:
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
     except TmsegError as error:
-        _fail(str(error), error.exit_status)
+        _fail(error.message, error.exit_status)
     except OSError as error:
         _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
     except MemoryError:
         _fail("out of memory; lower --jobs or --max-side", 1)
     gc.freeze()  # Spares the last collection, which can take longer than a small job.
     sys.exit(0)
+
+
+def _fill_closed_streams() -> None:
+    """A file opened later would take a closed stream's number, and receive what is printed."""
+    for name, mode, access in (
+        ("stdin", "r", os.O_RDONLY),
+        ("stdout", "w", os.O_RDONLY),  # So that results which nobody can get are an error.
+        ("stderr", "w", os.O_WRONLY),
+    ):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
 def _run() -> None:
@@ -110,5 +123,6 @@ def _run() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
+    with suppress(OSError):
+        click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
     os._exit(status)  # Without waiting for work that other threads have begun.

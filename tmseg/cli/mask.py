@@ -12,7 +12,7 @@ from tmseg.settings import MaskSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Clean labels with the frequency mask or the connection mask.
 
     INPUT is an artifact, a PNG or a folder of PNGs. Sizes count patches where the labels
@@ -22,12 +22,14 @@ def command(**given: Any) -> None:
     Example:
       tmseg mask topics.npz --method connection --size 11 --proportion 0.3 -o labels/
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.cleaning import mask
 
-    call = Call(given)
-    if given["auto"] and (fixed := call.flags() & {"method", "size", "proportion", "iterations"}):
+    chosen = {"method", "size", "proportion", "iterations"}
+    given = Given(values, [({"auto"}, chosen)])
+    if given["auto"] and (fixed := given.flags & chosen):
         raise click.UsageError(f"--auto chooses --{min(fixed)} itself; give one or the other")
-    settings = call.settings(MaskSettings)
-    with call.output() as write:
-        write(mask(call.source("labels"), settings, call.run))
+    settings, output = given.settings(MaskSettings), outputs.destination(given)
+    output.write(mask(inputs.source(given, Kind.LABELS), settings, given.run), given.run)

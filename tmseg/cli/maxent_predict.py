@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -19,18 +20,21 @@ from tmseg.settings import PredictSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Give each pixel of IMAGES the probability that a person would draw a boundary there.
 
     \b
     Example:
       tmseg maxent-predict photo.jpg | tmseg regions --count 12 -o regions.png
     """
-    from tmseg.cli.call import Call
-    from tmseg.stages.contours import maxent_predict, model_path
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
+    from tmseg.stages.contours import maxent_predict
+    from tmseg.stages.shipped import model_path
 
-    call = Call(given)
-    settings = call.settings(PredictSettings)
-    with call.output() as write:
-        model = call.artifact(model_path(given["model"]), "maxent")
-        write(maxent_predict(call.images(), model, settings, call.run))
+    given = Given(values)
+    settings, output = given.settings(PredictSettings), outputs.destination(given)
+    model = inputs.artifact(given, model_path(given["model"]), Kind.MAXENT)
+    images = inputs.images(given, replace(model.header.facts, max_side=None))
+    output.write(maxent_predict(images, model, settings, given.run), given.run)

@@ -14,7 +14,7 @@ from tmseg.settings import MaxentSettings
 @options.network
 @options.artifact_output
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Train the maximum-entropy boundary tagger on IMAGES and their truth.
 
     With --annotator, only the images that this person segmented are used.
@@ -23,12 +23,14 @@ def command(**given: Any) -> None:
     Example:
       tmseg maxent-train images/train --truth groundTruth/train -o model.npz
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.training import maxent_train
 
-    call = Call(given)
-    settings = call.settings(MaxentSettings)
-    with call.output(maps=False) as write:
-        images = call.images()
-        truth = call.truth(images, complete=not given["annotator"])
-        write(maxent_train(images, truth, settings, call.run))
+    given = Given(values)
+    settings, output = given.settings(MaxentSettings), outputs.destination(given, maps=False)
+    images = inputs.images(given)
+    truth = inputs.truth_for(given, images, complete=not given["annotator"])
+    output.check_for(Kind.MAXENT)
+    output.write(maxent_train(images, truth, settings, given.run), given.run)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tmseg.cli import config
-from tmseg.settings import MAX_SIDE, Settings
+from tmseg.settings import MAX_SIDE, Settings, flag_of, parse_bands
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path)
@@ -35,7 +35,7 @@ class _NumberOrWord(click.ParamType):
 
 
 def _option(field: Field[Any], default: Any) -> Decorator:
-    flag, rules = "--" + field.name.replace("_", "-"), field.metadata
+    flag, rules = flag_of(field.name), field.metadata
     if isinstance(default, bool):
         return click.option(f"{flag}/--no-{flag[2:]}", default=default, help=rules["help"])
     kind: Any = str
@@ -73,10 +73,23 @@ listing = group(
 )
 
 
-def max_side(default: int | None = MAX_SIDE, shown: str | bool = True) -> Decorator:
-    return click.option(
-        "--max-side", type=click.IntRange(0), default=default, show_default=shown,
-        help="Work on a copy no longer than this; 0 for full size.",
+class _Bands(click.ParamType):
+    name = "N,N,N"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
+        return parse_bands(value)
+
+
+def reading(default: int | None = MAX_SIDE, shown: str | bool = True) -> Decorator:
+    return group(
+        click.option(
+            "--max-side", type=click.IntRange(0), default=default, show_default=shown,
+            help="Work on a copy no longer than this; 0 for full size.",
+        ),
+        click.option(
+            "--bands", type=_Bands(), show_default="the first three",
+            help="The bands to use as red, green and blue, counted from 1.",
+        ),
     )  # fmt: skip
 
 
@@ -85,10 +98,10 @@ image_files = group(
     listing,
     click.option("--skip-bad", is_flag=True, help="Leave out unreadable images, and say which."),
 )
-images = group(image_files, max_side())
+images = group(image_files, reading())
 photographs = group(
     click.option("--images", type=PATH, multiple=True, help="The images: a folder or file."),
-    max_side(),
+    reading(),
 )
 artifact = group(click.argument("source", metavar="[INPUT]", type=PATH, default="-"), listing)
 kind = click.option(
@@ -137,4 +150,10 @@ def output(help: str, **extra: Any) -> Decorator:
 
 
 artifact_output = output("FILE.npz.", show_default="standard output")
-map_output = output("FILE.npz, FILE.png or FOLDER/.", show_default="standard output")
+folder_rules = group(
+    click.option("--clean", is_flag=True, help="Remove the folder's other results."),
+    click.option("--resume", is_flag=True, help="Do only the images that are new or have changed."),
+)
+map_output = group(
+    output("FILE.npz, FILE.png or FOLDER/.", show_default="standard output"), folder_rules
+)

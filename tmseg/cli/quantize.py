@@ -13,12 +13,12 @@ from tmseg.cli import options
     required=True,
     help="A codebook, or topics, which hold theirs; - for standard input.",
 )
-@options.max_side(None, "the codebook's")
+@options.reading(None, "the codebook's")
 @options.network
 @options.artifact_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Give each patch of IMAGES, or of stored descriptors, its nearest visual word.
 
     The features and the patch size are the codebook's.
@@ -27,11 +27,13 @@ def command(**given: Any) -> None:
     Example:
       tmseg codebook photos/ | tmseg quantize photos/ --codebook - -o words.npz
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.words import quantize
 
-    call = Call(given)
-    with call.output(maps=False) as write:
-        book = call.artifact(given["codebook"], "codebook", "topics")
-        max_side = None if call.given("max_side") else book.header.facts["max_side"]
-        write(quantize(call.images_or_descriptors(max_side), book, call.run))
+    given = Given(values)
+    output = outputs.destination(given, maps=False)
+    book = inputs.artifact(given, given["codebook"], Kind.CODEBOOK, Kind.TOPICS)
+    source = inputs.images_or_descriptors(given, book.header.facts)
+    output.write(quantize(source, book, given.run), given.run)

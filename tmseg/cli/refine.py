@@ -14,23 +14,25 @@ from tmseg.settings import RefineSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Move labels onto the edges of --images, or take a majority vote inside --regions.
 
     \b
     Example:
       tmseg refine topics.npz --images photos/ -o labels/
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.cleaning import refine_by_images, refine_by_regions
 
+    given = Given(values, [({"images"}, {"regions"})])
     if bool(given["images"]) == bool(given["regions"]):
         raise click.UsageError("give either --images or --regions")
-    call = Call(given)
-    settings = call.settings(RefineSettings)
-    with call.output() as write:
-        labels = call.source("labels")
-        if given["regions"]:
-            write(refine_by_regions(labels, call.regions(), call.run))
-        else:
-            write(refine_by_images(labels, call.images(), settings, call.run))
+    settings, output = given.settings(RefineSettings), outputs.destination(given)
+    labels = inputs.source(given, Kind.LABELS)
+    if given["regions"]:
+        refined = refine_by_regions(labels, inputs.regions_for(given, labels))
+    else:
+        refined = refine_by_images(labels, inputs.images_for(given, labels), settings)
+    output.write(refined, given.run)

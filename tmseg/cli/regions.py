@@ -13,7 +13,7 @@ from tmseg.settings import CutSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Turn boundaries into a hierarchy of closed regions, or cut one into labels.
 
     INPUT is boundaries, as an artifact or PNGs from any detector, or a hierarchy.
@@ -22,10 +22,12 @@ def command(**given: Any) -> None:
     Example:
       tmseg regions boundaries.npz --count 12 -o labels/
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.stages.contours import regions
 
-    call = Call(given)
-    settings = call.settings(CutSettings)
-    with call.output() as write:
-        write(regions(call.source("boundaries", "hierarchy"), settings, call.run))
+    given = Given(values, [({"threshold"}, {"count"})])
+    settings, output = given.settings(CutSettings), outputs.destination(given)
+    source = inputs.source(given, Kind.BOUNDARIES, Kind.HIERARCHY)
+    output.write(regions(source, settings), given.run)

@@ -15,20 +15,19 @@ from tmseg.settings import MixtureSettings
 @options.map_output
 @options.cluster
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Fit a Gaussian mixture to a sample of each image, and vote in its superpixels.
 
     \b
     Example:
       tmseg superpixel-gmm photos/ --classes 4-7 --sample 0.1 -o labels/
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs, outputs
+    from tmseg.cli.given import Given
     from tmseg.stages.mixtures import superpixel_gmm
 
-    call = Call(given)
-    settings = call.settings(MixtureSettings)
-    with call.output() as write:
-        images = call.images()
-        write(
-            superpixel_gmm(images, settings, call.run, call.regions() if given["regions"] else None)
-        )
+    given = Given(values)
+    settings, output = given.settings(MixtureSettings), outputs.destination(given)
+    images = inputs.images(given)
+    regions = inputs.regions_for(given, images) if given["regions"] else None
+    output.write(superpixel_gmm(images, settings, given.run, regions), given.run)

@@ -1,3 +1,4 @@
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -45,20 +46,22 @@ class _Listed(click.ParamType):
     show_default="CSV on standard output",
 )
 @options.common
-def command(**given: Any) -> None:
+def command(**values: Any) -> None:
     """Score labels after each pass of every combination of mask settings.
 
     \b
     Example:
       tmseg sweep topics.npz --truth GroundTruth/ --size 3,9,15 -o sweep.csv
     """
-    from tmseg.cli.call import Call
+    from tmseg.cli import inputs
+    from tmseg.cli.given import Given
+    from tmseg.header import Kind
     from tmseg.io.destination import folder_named
     from tmseg.io.output import is_stream, whole_file
     from tmseg.report.tables import csv_text
     from tmseg.stages.sweeping import sweep
 
-    call, output = Call(given), given["output"] or "-"
+    given, output = Given(values), values["output"] or "-"
     path = folder / "sweep.csv" if (folder := folder_named(output)) else Path(output)
     if path.suffix.lower() != ".csv" and not is_stream(path):
         raise click.UsageError(f"-o {path}: the output must be FILE.csv or FOLDER/")
@@ -69,21 +72,21 @@ def command(**given: Any) -> None:
         for proportion in (given["proportion"] if method == "connection" else [1.0])
     ]
     with ExitStack() as files:
-        table = files.enter_context(whole_file(path, call.inputs))
+        table = files.enter_context(whole_file(path, given.inputs))
         plot = (
             None
             if is_stream(path)
-            else files.enter_context(whole_file(path.with_suffix(".png"), call.inputs))
+            else files.enter_context(whole_file(path.with_suffix(".png"), given.inputs, "sweep"))
         )
-        labels = call.source("labels")
-        rows = sweep(labels, call.truth(labels), grid, call.run)
+        labels = inputs.source(given, Kind.LABELS)
+        rows = sweep(labels, inputs.truth_for(given, labels), grid, given.run)
         table.write(csv_text([list(rows[0]), *(list(row.values()) for row in rows)]).encode())
         if plot:
             from tmseg.report.plots import sweep_plot
 
             plot.write(sweep_plot(rows))
     best = max(rows, key=lambda row: row["ari"])
-    call.say(
+    logging.getLogger(__name__).info(
         "best ari: "
         + ", ".join(
             f"{n} {v:.4g}" if isinstance(v, float) else f"{n} {v}"

@@ -1,10 +1,10 @@
-"""The three patch descriptors behind `--features`."""
+"""The patch descriptors that need no network."""
 
 import numpy as np
 
-from tmseg.features.dinov2 import Network
 from tmseg.features.filterbank import filterbank_descriptors, gaussian, patch_means, to_lab
-from tmseg.settings import DescriptorSettings
+from tmseg.features.protocol import Descriptor
+from tmseg.header import Facts
 
 # The weight of each standardised dimension of the texture descriptor.
 TEXTURE_EMPHASIS = np.array([1, 1.5, 1.5, 1, 1, 1, 1], np.float32)
@@ -29,25 +29,19 @@ def texture_descriptors(image: np.ndarray, patch: int = 6) -> np.ndarray:
     )
 
 
-def token_descriptors(tokens: np.ndarray) -> np.ndarray:
-    """The last layer of `Network.tokens`, at unit length."""
-    last = tokens[:, :, -1].astype(np.float32)
-    return (last / np.linalg.norm(last, axis=-1, keepdims=True)).astype(np.float16)
+class FilterBank(Descriptor):
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        return filterbank_descriptors(image, self.patch)
+
+    def facts(self) -> Facts:
+        return Facts(dimensions=17)
 
 
-def describe_image(
-    image: np.ndarray, settings: DescriptorSettings, network: Network | None = None
-) -> np.ndarray:
-    if network:
-        return token_descriptors(network.tokens(image, settings.side))
-    describe = texture_descriptors if settings.features == "texture" else filterbank_descriptors
-    return describe(image, settings.side)
+class Texture(Descriptor):
+    emphasis = TEXTURE_EMPHASIS
 
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        return texture_descriptors(image, self.patch)
 
-def dimensions(features: str, network: Network | None) -> int:
-    return network.width() if network else {"filterbank": 17, "texture": 7}[features]
-
-
-def emphasis(features: str) -> np.ndarray | float | None:
-    """For `fit_codebook`. Tokens are compared by their cosine, so they are not standardised."""
-    return TEXTURE_EMPHASIS if features == "texture" else {"filterbank": 1.0}.get(features)
+    def facts(self) -> Facts:
+        return Facts(dimensions=len(TEXTURE_EMPHASIS))

@@ -5,27 +5,27 @@ import json
 import math
 import os
 import shutil
+import stat
 import sys
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from tmseg.errors import DataError, SettingError
+from tmseg.geometry import Geometry
+from tmseg.header import FORMAT_VERSION, Kind, json_digest
 from tmseg.io import schema
 from tmseg.io.listing import check_key
-from tmseg.records import Batch, Record, Source
+from tmseg.records import Record, Source, unchanged
 
-FORMAT_VERSION = 1
 MAX_MEMBER_BYTES = 1 << 30
 MAX_TOTAL_BYTES = 256 << 30
 _END_RECORD = b"PK\x05\x06"
@@ -36,24 +36,37 @@ _DAMAGE = (
 )
 
 
-def write_artifact(batch: Batch, file: IO[bytes]) -> None:
-    """Write to a seekable file, one member at a time."""
+class PackedRecord(NamedTuple):
+    """A record as an artifact stores it."""
+
+    key: str
+    entry: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def pack(record: Record) -> PackedRecord:
+    entry = record.geometry.to_json() | {"notes": dict(sorted(record.notes.items()))}
+    return PackedRecord(record.key, entry, record.arrays)
+
+
+def write_artifact(source: Source, records: Iterable[PackedRecord], file: IO[bytes]) -> None:
+    """Write the source's header and shared arrays, and these records, to a seekable file."""
     images = {}
     with zipfile.ZipFile(file, "w") as archive:
-        for name, array in batch.shared.items():
+        for name, array in source.shared.items():
             _write_member(archive, name, array)
-        for record in batch.records:
+        for record in records:
             for name, array in record.arrays.items():
                 _write_member(archive, f"images/{record.key}/{name}", array)
-            images[record.key] = record.geometry.to_json() | {"notes": record.notes}
-        manifest = {
-            "format": "tmseg",
-            "version": FORMAT_VERSION,
-            **asdict(batch.header),
-            "keys": list(images),
-            "images": images,
-        }
+            images[record.key] = record.entry
+        manifest = source.header.to_json() | {"keys": list(images), "images": images}
         _write_member(archive, "manifest", np.array(json.dumps(manifest).encode()))
+
+
+def artifact_bytes(source: Source) -> bytes:
+    buffer = io.BytesIO()
+    write_artifact(source, map(pack, source), buffer)
+    return buffer.getvalue()
 
 
 def _write_member(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
@@ -66,14 +79,24 @@ def _write_member(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> Non
     archive.writestr(zipfile.ZipInfo(name + ".npy"), buffer.getvalue(), method, 1)
 
 
-def spool(batch: Batch, name: str = "the stage before") -> Source:
-    """Run a stage to its end and hold the result in a temporary file, as a pipe would."""
+def spool(source: Source, records: Iterable[PackedRecord]) -> Source:
+    """Hold computed records in a temporary file, for a fit that reads them twice."""
     file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the archive
-    write_artifact(batch, file)
-    return _open_archive(file, name)
+    write_artifact(source, records, file)
+    return _open_archive(file, source.name)
 
 
-def open_artifact(path: str | Path) -> Source:
+def check_keeps_models(path: Path, kind: Kind) -> None:
+    """A model that took labelled images to make is never replaced by another kind of artifact."""
+    held = None
+    if path.suffix.lower() == ".npz" and path.is_file():
+        with suppress(DataError, OSError), _reading(""), zipfile.ZipFile(path) as archive:
+            held = json.loads(_read_member(archive, "manifest").item())["kind"]
+    if held != kind and held in schema.TAUGHT_KINDS:
+        raise DataError(f"{path} holds a {held} model, which {kind} never replace; rename one")
+
+
+def open_artifact(path: str | os.PathLike[str]) -> Source:
     """An artifact file, or standard input for `-`."""
     if str(path) == "-":
         if sys.stdin is None or sys.stdin.isatty():
@@ -82,7 +105,8 @@ def open_artifact(path: str | Path) -> Source:
     else:
         name, stream = str(path), open(path, "rb")  # noqa: SIM115 - closed with the archive
     file: IO[bytes] = stream
-    if not stream.seekable():
+    # On Windows a pipe claims to be seekable.
+    if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
         file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the archive
         shutil.copyfileobj(stream, file)
     if file.seek(0, os.SEEK_END) == 0:
@@ -90,10 +114,10 @@ def open_artifact(path: str | Path) -> Source:
     return _open_archive(file, name)
 
 
-def expect(source: Source, *kinds: str) -> Source:
+def expect(source: Source, *kinds: Kind) -> Source:
     """The source, if it is of one of the kinds. Topics count as labels."""
     kind = source.header.kind
-    if kind not in kinds and not (kind == "topics" and "labels" in kinds):
+    if kind not in kinds and not (kind.has_labels and Kind.LABELS in kinds):
         raise DataError(
             f"{source.name} holds {kind}, but this needs {' or '.join(kinds)}, "
             f"as made by tmseg {schema.MADE_BY[kinds[0]]}"
@@ -124,8 +148,8 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
         header = schema.parse_header(manifest)
         keys = [check_key(key, name) for key in manifest["keys"]]
         schema.require(len(set(keys)) == len(keys), "a key is listed twice")
-        schema.require(bool(keys) == (header.kind in schema.RECORD_ARRAYS), "wrong image count")
-        geometries = {key: schema.parse_geometry(manifest["images"][key]) for key in keys}
+        schema.check_count(header, len(keys))
+        geometries = {key: Geometry.from_json(manifest["images"][key]) for key in keys}
         notes = {key: dict(manifest["images"][key]["notes"]) for key in keys}
         shared = {}
         members: dict[str, list[str]] = {key: [] for key in keys}
@@ -137,18 +161,20 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
                 shared[array] = _read_member(archive, array)
         schema.check_shared(header, shared)
 
-    def fetch(key: str) -> Callable[[], Record]:
+    def read(key: str) -> Record:
+        if key not in members:
+            raise DataError(f"{name} holds no image {key!r}")
         with _reading(f"{name}, image {key}"):
             arrays = {each: _read_member(archive, f"images/{key}/{each}") for each in members[key]}
-            record = Record(key, geometries[key], arrays, notes[key])
+            record = Record(key, header.kind, geometries[key], arrays, notes[key])
             schema.check_record(header, shared, record)
-        return partial(_decoded, record)
+        return record
 
-    return Source(name, header, keys, fetch, shared)
+    def stamp(key: str) -> str:
+        checksums = [archive.getinfo(f"images/{key}/{each}.npy").CRC for each in members[key]]
+        return json_digest([checksums, geometries[key].to_json()])
 
-
-def _decoded(record: Record) -> Record:
-    return record
+    return Source(name, header, keys, read, shared, decode=unchanged, stamp=stamp)
 
 
 def _read_manifest(archive: zipfile.ZipFile, file: IO[bytes], name: str) -> dict[str, Any]:
@@ -163,9 +189,9 @@ def _read_manifest(archive: zipfile.ZipFile, file: IO[bytes], name: str) -> dict
         raise DataError(f"{name}: unpacks past the limit of 1 GiB an array and 256 GiB in all")
     manifest = json.loads(_read_member(archive, "manifest").item())
     schema.require(manifest["format"] == "tmseg", "its manifest is another program's")
-    if manifest["version"] != FORMAT_VERSION:
+    if manifest["version"] not in range(1, FORMAT_VERSION + 1):
         raise DataError(
-            f"{name}: format version {manifest['version']}, but this tmseg reads version "
+            f"{name}: format version {manifest['version']}, but this tmseg reads up to "
             f"{FORMAT_VERSION}; upgrade tmseg"
         )
     return manifest

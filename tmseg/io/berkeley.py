@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tmseg.errors import DataError
+from tmseg.geometry import Geometry
+from tmseg.header import Kind
 from tmseg.io.schema import require
-from tmseg.records import Geometry, Record
+from tmseg.records import Record
 from tmseg.settings import MAX_PIXELS
 
 
@@ -56,13 +58,13 @@ def mat_record(key: str, data: bytes, name: str) -> Record:
             require(odd, "ucm2 must have 2H+1 rows and 2W+1 columns")
             require(ucm2.min() >= 0 and ucm2.max() <= 1 + 1e-6, "ucm2 must lie from 0 to 1")
             require(not ucm2[1::2, 1::2].any(), "ucm2 must be 0 on the pixels themselves")
-            return Record(key, Geometry.plain(ucm2[1::2, 1::2].shape), {"ucm2": ucm2})
+            return Record(key, Kind.UCM2, Geometry.plain(ucm2[1::2, 1::2].shape), {"ucm2": ucm2})
         require("segs" in variables, "it holds neither 'ucm2' nor 'segs'")
         cells = variables["segs"]
         segs = np.stack(
             [_label_map(m) for m in (cells.ravel() if cells.dtype == object else [cells])]
         )
-        return Record(key, Geometry.plain(segs.shape[1:]), {"segs": segs})
+        return Record(key, Kind.SEGS, Geometry.plain(segs.shape[1:]), {"segs": segs})
 
 
 def read_seg(data: bytes, name: str) -> np.ndarray:

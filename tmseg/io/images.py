@@ -1,116 +1,154 @@
-"""Photographs to working copies: float RGB in [0, 1], upright, no longer than a given side."""
+"""Image files and arrays as a source of working copies."""
 
 import io
-import warnings
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from tmseg.errors import BadImageError
+from tmseg.errors import BadImageError, DataError
+from tmseg.header import Facts, Header, Kind, bytes_digest
+from tmseg.io.exposure import as_8_bit, occupied_range
+from tmseg.io.folder_index import ResultFinder
 from tmseg.io.listing import IMAGE_SUFFIXES, find_files, select
-from tmseg.records import Geometry, Header, Record, Source
-from tmseg.settings import MAX_PIXELS, MAX_SIDE
+from tmseg.io.pixels import Pixels, array_pixels, read_outline, read_pixels, reading
+from tmseg.io.working_copy import check_bands, chosen_bands, image_record
+from tmseg.records import Record, Source
+from tmseg.settings import MAX_SIDE, ImageSettings, ValueRange
 
-# Pillow refuses twice its limit and only warns below that.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
-
-
-def decode(data: bytes, name: str) -> Image.Image:
-    """The whole picture, or an error that names the file."""
-    try:
-        picture = Image.open(io.BytesIO(data), formats=_FORMATS)
-        # A camera's MPO is a JPEG with previews appended.
-        if picture.format != "MPO" and getattr(picture, "n_frames", 1) > 1:
-            raise ValueError("it holds several frames; save each as a file of its own")
-        picture.load()
-    except Image.DecompressionBombError as error:
-        raise BadImageError(f"{name}: over the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
-        raise BadImageError(
-            f"{name}: damaged, or not in a format that tmseg reads (PNG, JPEG, BMP, TIFF, WebP)"
-        ) from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged input.
-        raise BadImageError(f"{name}: cannot read the image: {error}") from error
-    return picture
+PathName = str | os.PathLike[str]
 
 
-def working_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
-    if not max_side or max(size) <= max_side:
-        return size
-    scale = max_side / max(size)
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+class Stored(NamedTuple):
+    """What an image source reads for a key: a file's bytes, or an array."""
+
+    key: str
+    name: str
+    content: bytes | np.ndarray
+
+    def pixels(self, bands: tuple[int, ...] | None = None) -> Pixels:
+        """The named bands, or else the first three, in the file's own values."""
+        if isinstance(self.content, bytes):
+            pixels = read_pixels(self.content, self.name, bool(bands))
+        else:
+            pixels = array_pixels(self.content, self.name, bool(bands))
+        return chosen_bands(pixels, bands, self.name)
 
 
-def read_image(path: str | Path, max_side: int = MAX_SIDE) -> np.ndarray:
+def _record(settings: ImageSettings, stored: Stored) -> Record:
+    return image_record(stored.key, stored.pixels(settings.bands), settings)
+
+
+def deep_range(bands: tuple[int, ...] | None, stored: Stored) -> ValueRange | None:
+    """The values that an image occupies, or None if it has only 8 bits."""
+    pixels = stored.pixels(bands)
+    return None if as_8_bit(pixels) else occupied_range(pixels)
+
+
+@dataclass(frozen=True)
+class Images(Source):
+    """A source of working copies, which can be read again with other settings."""
+
+    settings: ImageSettings = field(default_factory=ImageSettings)
+    deep: frozenset[str] = frozenset()  # The keys whose samples have more than 8 bits.
+
+    def read_with(self, settings: ImageSettings) -> "Images":
+        facts = Facts(settings.max_side, settings.bands, settings.value_range)
+        header = replace(self.header, facts=facts)
+        return replace(self, settings=settings, header=header, decode=partial(_record, settings))
+
+    def in_full(self) -> "Images":
+        """With a full-size copy in each record, for labels that follow its edges."""
+        return self.read_with(replace(self.settings, full=True))
+
+
+def read_image(path: PathName, max_side: int = MAX_SIDE, bands: Any = None) -> np.ndarray:
     """An image file as (H, W, 3) float32 RGB in [0, 1]; `max_side` 0 keeps its full size."""
-    return image_record("", Path(path).read_bytes(), str(path), max_side).arrays["image"]
-
-
-def image_record(key: str, data: bytes, name: str, max_side: int) -> Record:
-    picture = decode(data, name)
-    ImageOps.exif_transpose(picture, in_place=True)
-    size = picture.height, picture.width
-    work = working_size(size, max_side)
-    # One plane at a time keeps a large photograph's memory low.
-    planes = [_shrink(plane, work) for plane in _planes(picture, name)]
-    image = np.stack(planes * (3 // len(planes)), axis=-1)
-    return Record(key, Geometry(size, work), {"image": image})
-
-
-def _planes(picture: Image.Image, name: str) -> Iterable[np.ndarray]:
-    if picture.mode.startswith(("I", "F")):
-        # Pillow's own conversion would clip these to 8 bits.
-        full = 1 if picture.mode == "F" else 65535
-        plane = np.array(picture, np.float32)
-        if not (plane.min() >= 0 and plane.max() <= full):
-            raise BadImageError(f"{name}: values must lie from 0 to {full}; rescale the image")
-        if "transparency" in picture.info:
-            plane[plane == picture.info["transparency"]] = full
-        yield np.divide(plane, full, out=plane)
-        return
-    if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    elif picture.mode != "RGB":
-        picture = picture.convert("RGB")
-    for channel in "RGB":
-        yield np.divide(np.asarray(picture.getchannel(channel)), 255, dtype=np.float32)
-
-
-def _shrink(plane: np.ndarray, work: tuple[int, int]) -> np.ndarray:
-    if plane.shape == work:
-        return plane
-    import cv2
-
-    # Rounding undoes the resampler's noise, so that a flat area stays exactly flat.
-    return np.rint(cv2.resize(plane, work[::-1], interpolation=cv2.INTER_AREA) * 4080) / 4080
+    stored = Stored("", str(path), Path(path).read_bytes())
+    return _record(ImageSettings(max_side, bands), stored).arrays["image"]
 
 
 def open_images(
     paths: Iterable[Path],
+    settings: ImageSettings = ImageSettings(),  # noqa: B008 - frozen
     *,
     recursive: bool = False,
     only: Path | None = None,
-    max_side: int = MAX_SIDE,
     skip_bad: bool = False,
-) -> Source:
-    """Image files and folders as a source of records that hold `image`."""
+    wanted: Collection[str] | None = None,
+) -> Images:
+    """Image files and folders. Every header is checked, or only those of the `wanted` keys."""
     paths = list(paths)
     name = str(paths[0]) + (", ..." if len(paths) > 1 else "")
-    files = find_files(paths, IMAGE_SUFFIXES, recursive)
+    header = Header(Kind.IMAGES)
+    unnamed = header.skipped if skip_bad else None
+    files = find_files(paths, IMAGE_SUFFIXES, recursive, ResultFinder(paths).is_result, unnamed)
+    # A pipe can be read only once.
+    piped = {key: p.read_bytes() for key, p in files.items() if p in paths and not p.is_file()}
 
-    def fetch(key: str) -> Callable[[], Record]:
+    def opened(key: str) -> IO[bytes]:
+        if key in piped:
+            return io.BytesIO(piped[key])
+        with reading(str(files[key])):
+            if files[key].exists() and not files[key].is_file():
+                raise ValueError("it is not an ordinary file")
+            return files[key].open("rb")
+
+    def content(key: str) -> bytes:
+        with opened(key) as file, reading(str(files[key])):
+            return file.read()
+
+    def stamp(key: str) -> str | None:
         try:
-            data = files[key].read_bytes()
-        except OSError as error:
-            raise BadImageError(f"{files[key]}: {error.strerror}") from error
-        return partial(image_record, key, data, str(files[key]), max_side)
+            return bytes_digest(content(key))
+        except BadImageError:
+            return None
 
-    header = Header("images", facts={"max_side": max_side})
-    keys = select(files, only, name)
-    return Source(name, header, keys, fetch, skip_bad=skip_bad, files=files)
+    keys, deep = select(files, only, name), set()
+    for key in keys if wanted is None else [key for key in wanted if key in files]:
+        try:
+            with opened(key) as file:
+                outline = read_outline(file, str(files[key]), bool(settings.bands))
+            check_bands(outline.bands, settings.bands, str(files[key]))
+        except BadImageError as error:
+            if not skip_bad:
+                raise
+            header.skipped[key] = error.message.removeprefix(f"{files[key]}: ")
+        else:
+            deep.update([key] * outline.deep)
+    if not (keys := [key for key in keys if key not in header.skipped]):
+        raise DataError(f"{name}: none of the images can be read")
+    return Images(
+        name,
+        header,
+        keys,
+        lambda key: Stored(key, str(files[key]), content(key)),
+        skip_bad=skip_bad,
+        files=files,
+        stamp=stamp,
+        deep=frozenset(deep),
+    ).read_with(settings)
+
+
+def given_images(items: Mapping[str, PathName | np.ndarray], settings: ImageSettings) -> Images:
+    """Arrays and files under the caller's own keys."""
+    files = {key: Path(item) for key, item in items.items() if not isinstance(item, np.ndarray)}
+
+    def read(key: str) -> Stored:
+        if isinstance(item := items[key], np.ndarray):
+            return Stored(key, f"images[{key}]" if len(items) > 1 else "the image", item)
+        with reading(str(item)):
+            return Stored(key, str(item), files[key].read_bytes())
+
+    def is_deep(stored: Stored) -> bool:
+        if isinstance(stored.content, bytes):
+            return read_outline(io.BytesIO(stored.content), stored.name, bool(settings.bands)).deep
+        return stored.pixels(settings.bands).samples.dtype != np.uint8
+
+    deep = frozenset(key for key in items if is_deep(read(key)))
+    images = Images("the images", Header(Kind.IMAGES), list(items), read, files=files, deep=deep)
+    return images.read_with(settings)

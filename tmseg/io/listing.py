@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from tmseg.errors import DataError, MissingImagesError, some
@@ -17,7 +17,7 @@ def check_key(key: str, source: object) -> str:
     """Keys become file names under an output folder, so none may lead out of it."""
     parts = key.replace("\\", "/").split("/")
     unwritable = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in key)
-    if unwritable or any(part in ("", ".", "..") for part in parts):
+    if unwritable or Path(key).drive or any(part in ("", ".", "..") for part in parts):
         raise DataError(f"{source}: {key!a} cannot be an image's key; rename the file")
     return key
 
@@ -42,20 +42,36 @@ def walk(folder: Path, suffixes: Collection[str], recursive: bool) -> Iterator[P
 
 
 def find_files(
-    paths: Iterable[Path], suffixes: Collection[str], recursive: bool = False
+    paths: Iterable[Path],
+    suffixes: Collection[str],
+    recursive: bool = False,
+    passed_over: Callable[[Path], bool] = lambda path: False,
+    unnamed: dict[str, str] | None = None,
 ) -> dict[str, Path]:
-    """Files and the contents of folders, by key, in the keys' order."""
+    """Files and the contents of folders, by key, in the keys' order.
+
+    A name that cannot be a key is an error, unless `unnamed` is given to collect the reasons.
+    """
     found: dict[str, Path] = {}
     for given in paths:
         if not given.exists():
             raise DataError(f"{given}: no such file or folder")
-        root = given if given.is_dir() else given.parent
-        files = list(walk(given, suffixes, recursive)) if given.is_dir() else [given]
+        root, files = given.parent, [given]
+        if given.is_dir():
+            root = given
+            files = [path for path in walk(given, suffixes, recursive) if not passed_over(path)]
         if not files:
             hint = "" if recursive else "; subfolders are read only with --recursive"
             raise DataError(f"{given}: the folder holds no file that this command reads{hint}")
         for path in files:
-            key = check_key(key_of(path.relative_to(root)), given)
+            key = key_of(path.relative_to(root))
+            try:
+                check_key(key, given)
+            except DataError:
+                if unnamed is None:
+                    raise
+                unnamed[ascii(key)] = "its name cannot be a key; rename the file"
+                continue
             if found.setdefault(key, path) is not path and found[key].resolve() != path.resolve():
                 raise DataError(f"{found[key]} and {path} have the same key, '{key}'; rename one")
     return dict(sorted(found.items()))

@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from tmseg.io.png import grey_values, mark_of
+from tmseg.io.png import grey_values
+from tmseg.io.png_mark import mark_of
 
 
 def evident_kind(picture: Image.Image, name: str) -> str | None:

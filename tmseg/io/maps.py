@@ -7,13 +7,15 @@ from itertools import islice
 from pathlib import Path
 
 from tmseg.errors import DataError, MissingImagesError, some
+from tmseg.header import Header, Kind, bytes_digest, json_digest
 from tmseg.io import berkeley, png, schema
 from tmseg.io.artifact import expect, open_artifact
+from tmseg.io.folder_index import INDEX, listed_files, read_index
 from tmseg.io.listing import IMAGE_SUFFIXES, find_files, select
 from tmseg.io.map_kind import evident_kind
 from tmseg.io.png import MapOptions
-from tmseg.io.png_folder import INDEX, listed_files, read_index
-from tmseg.records import Header, Record, Source
+from tmseg.io.png_mark import mark_of_file, marked_header
+from tmseg.records import Record, Source
 
 _MAP_SUFFIXES = IMAGE_SUFFIXES | {".mat"}
 _FILES_TO_JUDGE_KIND = 20
@@ -21,7 +23,7 @@ _FILES_TO_JUDGE_KIND = 20
 
 def open_maps(
     path: Path,
-    kinds: tuple[str, ...],
+    kinds: tuple[Kind, ...],
     options: MapOptions = MapOptions(),  # noqa: B008 - frozen
     only: Path | None = None,
     recursive: bool = False,
@@ -49,7 +51,9 @@ def restrict(source: Source, only: Path | None) -> Source:
     return replace(source, keys=keys, header=replace(source.header, skipped={}))
 
 
-def _open_files(path: Path, kinds: tuple[str, ...], options: MapOptions, recursive: bool) -> Source:
+def _open_files(
+    path: Path, kinds: tuple[Kind, ...], options: MapOptions, recursive: bool
+) -> Source:
     files = listed_files(path) if path.is_dir() else None
     if files is not None:
         if missing := [key for key, file in files.items() if not file.exists()]:
@@ -65,29 +69,32 @@ def _open_files(path: Path, kinds: tuple[str, ...], options: MapOptions, recursi
 
     def fetch(key: str) -> Callable[[], Record]:
         data, name = files[key].read_bytes(), str(files[key])
-        if header.kind == "berkeley":
+        if header.kind == Kind.BERKELEY:
             return partial(berkeley.mat_record, key, data, name)
         return partial(png.map_record, key, data, name, header.kind, options)
 
-    return Source(str(path), header, list(files), fetch, files=files)
+    def stamp(key: str) -> str:
+        return json_digest([bytes_digest(files[key].read_bytes()), vars(options)])
+
+    return Source(str(path), header, list(files), fetch, files=files, stamp=stamp)
 
 
 def _header_of(
-    files: dict[str, Path], path: Path, kinds: tuple[str, ...], options: MapOptions
+    files: dict[str, Path], path: Path, kinds: tuple[Kind, ...], options: MapOptions
 ) -> Header:
     is_mat = {file.suffix.lower() == ".mat" for file in files.values()}
     if is_mat == {True}:
-        return Header("berkeley")
+        return Header(Kind.BERKELEY)
     if True in is_mat:
         raise DataError(
             f"{path}: holds both .mat files and pictures; keep them in separate folders"
         )
-    mark = png.mark_of_file(next(iter(files.values())))
+    mark = mark_of_file(next(iter(files.values())))
     if mark.get("kind") in ("labels", "boundaries"):
-        return Header(mark["kind"], [], bool(mark.get("shared_ids")), mark.get("facts", {}))
+        return marked_header(mark)
     possible = [kind for kind in ("labels", "boundaries") if kind in kinds]
     if options.kind or len(possible) < 2:
-        return Header(options.kind or [*possible, "labels"][0])
+        return Header(Kind(options.kind or [*possible, "labels"][0]))
     evident = {
         evident_kind(png.decode_map(file.read_bytes(), str(file)), str(file))
         for file in islice(files.values(), _FILES_TO_JUDGE_KIND)
@@ -97,4 +104,4 @@ def _header_of(
             f"{path}: these grey values could be label ids or boundary strengths; "
             "say which with --kind labels or --kind boundaries"
         )
-    return Header("labels" if "labels" in evident else "boundaries")
+    return Header(Kind.LABELS if "labels" in evident else Kind.BOUNDARIES)

@@ -14,7 +14,7 @@ from typing import IO
 
 from tmseg.errors import DataError
 from tmseg.io.listing import IMAGE_SUFFIXES
-from tmseg.io.png import mark_of_file
+from tmseg.io.png_mark import is_untouched, mark_of_file
 
 
 class Inputs:
@@ -35,14 +35,29 @@ class Inputs:
             raise DataError(f"{path}: this is an input of the command; choose another output")
 
 
-def check_replaceable(path: Path, inputs: Inputs) -> None:
-    """A stage late in a pipe cannot know the photographs, so it spares all pictures but ours."""
+def is_read_only(path: Path) -> bool:
+    """By its mode, since the superuser may write any file."""
+    return not path.stat().st_mode & stat.S_IWUSR
+
+
+def check_replaceable(path: Path, inputs: Inputs, kind: str = "picture") -> None:
+    """Of pictures, only tmseg's own may go, if they are unedited and of the same `kind`."""
     inputs.protect(path)
     if path.is_dir():
         raise DataError(f"{path}: this is a folder, but a file is to be written there")
-    picture = path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and path.stat().st_size
-    if picture and not mark_of_file(path):
+    if path.is_file() and is_read_only(path):
+        raise DataError(f"{path} is read-only; choose another output")
+    if not (path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and path.stat().st_size):
+        return
+    mark = mark_of_file(path)
+    if not mark:
         raise DataError(f"{path}: tmseg did not write this picture and will not replace it")
+    if (held := mark.get("shows", mark.get("kind"))) != kind:
+        raise DataError(f"{path} holds another kind of result ({held}); choose another output")
+    if "digest" not in mark and held in ("labels", "boundaries"):
+        raise DataError(f"{path} is from tmseg 0.1.0 and may have been edited; move it away")
+    if "digest" in mark and not is_untouched(path):
+        raise DataError(f"{path} was edited since tmseg wrote it; move it away")
 
 
 def is_stream(path: Path) -> bool:
@@ -60,14 +75,14 @@ def nameless_file(near: Path) -> IO[bytes]:
 
 
 @contextmanager
-def whole_file(path: Path, inputs: Inputs) -> Iterator[IO[bytes]]:
+def whole_file(path: Path, inputs: Inputs, kind: str = "picture") -> Iterator[IO[bytes]]:
     """A seekable file that becomes `path` if the block succeeds. Entering checks that it can.
 
     The file has no name until then, so even SIGKILL during the work leaves nothing behind.
     """
     streaming = is_stream(path)
     if not streaming:
-        check_replaceable(path, inputs)
+        check_replaceable(path, inputs, kind)
     with blaming(path):
         spooled = tempfile.TemporaryFile() if streaming else nameless_file(path.resolve().parent)  # noqa: SIM115
     with blaming(path, unless_named=True), spooled:
@@ -77,7 +92,7 @@ def whole_file(path: Path, inputs: Inputs) -> Iterator[IO[bytes]]:
             with _open_stream(path) as stream:
                 shutil.copyfileobj(spooled, stream)
         else:
-            inputs.protect(path)
+            check_replaceable(path, inputs, kind)
             with blaming(path), uninterrupted():
                 _put_in_place(spooled, path.resolve())
 
@@ -95,9 +110,9 @@ def _put_in_place(content: IO[bytes], target: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def check_writable(path: Path, inputs: Inputs) -> None:
+def check_writable(path: Path, inputs: Inputs, kind: str = "picture") -> None:
     """What `whole_file` checks on entry, for an output that is written later."""
-    check_replaceable(path, inputs)
+    check_replaceable(path, inputs, kind)
     nameless_file(path.resolve().parent).close()
 
 

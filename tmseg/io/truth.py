@@ -11,9 +11,10 @@ from PIL import Image
 
 from tmseg.errors import DataError, some, suggestion
 from tmseg.io import berkeley, png
+from tmseg.io.folder_index import listed_files
 from tmseg.io.listing import READABLE_SUFFIXES, key_of, walk
 from tmseg.io.map_kind import evident_kind
-from tmseg.io.png_folder import listed_files
+from tmseg.io.png_mark import mark_of
 from tmseg.records import VOID, Truth
 
 MSRC_CLASSES = {
@@ -157,7 +158,7 @@ def _decode_file(name: str, data: bytes, options: TruthOptions) -> Truth:
     if kind == "boundaries":
         return Truth(name, shape, [], [png.strength_of(picture, name) > 0])
     labels = png.labels_of(picture, name, options.void)
-    mark = png.mark_of(picture, name)
+    mark = mark_of(picture, name)
     warnings: tuple[str, ...] = ()
     if in_colour and not mark:
         codes, counts = np.unique(labels[labels != VOID], return_counts=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.errors import DataError
+from tmseg.header import Kind
 from tmseg.maps.cuts import contour_map, cut_lookup
 from tmseg.maps.masks import compact
 from tmseg.maps.thinning import label_boundaries, thin
@@ -55,7 +56,7 @@ def score_image(
 ) -> ImageScores:
     """Score a record that holds labels, a boundary map, a hierarchy, `ucm2` or `segs`."""
     thresholds, masks, levels = _prediction(record, settings, suppressed)
-    result = ImageScores(thresholds, is_label_map="labels" in record.arrays)
+    result = ImageScores(thresholds, is_label_map=record.kind.has_labels)
     annotators = [m for m in truth.segmentations if m.max() != VOID]
     if truth.segmentations and not annotators:
         return result
@@ -87,14 +88,14 @@ def _prediction(
     """The thresholds, and at each of them the boundary pixels and the regions."""
     arrays, expand = record.arrays, record.geometry.expand
     thresholds = boundary.even_thresholds(settings.thresholds)
-    if "labels" in arrays or "segs" in arrays:
-        maps = arrays["segs"] if "segs" in arrays else [arrays["labels"]]
+    if record.kind.has_labels or record.kind == Kind.SEGS:
+        maps = arrays["segs"] if record.kind == Kind.SEGS else [arrays["labels"]]
         masks = (label_boundaries(expand(labels)) for labels in maps)
         return np.arange(1.0, len(maps) + 1), masks, ((compact(m)[1], [None]) for m in maps)
     levels: Levels | None = None
-    if "ucm2" in arrays:
+    if record.kind == Kind.UCM2:
         strength, levels = arrays["ucm2"][2::2, 2::2], _ucm_levels(arrays["ucm2"], thresholds)
-    elif "merges" in arrays:
+    elif record.kind == Kind.HIERARCHY:
         hierarchy = Hierarchy.of(record)
         leaves = expand(hierarchy.regions)
         strength = contour_map(hierarchy, leaves)

@@ -141,13 +141,8 @@ def _moments(blocks: np.ndarray, shares: np.ndarray, centres: np.ndarray) -> np.
 
 def fit_variational_mixture(points: np.ndarray, most: int, rng: np.random.Generator) -> Mixture:
     """scikit-learn's variational mixture, less the components that it left almost empty."""
-    import warnings
-
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import BayesianGaussianMixture
 
-    # Pruning goes on slowly long after the labels have settled.
-    warnings.simplefilter("ignore", ConvergenceWarning)
     values = points.astype(np.float64)
     fitted = BayesianGaussianMixture(
         n_components=most,
@@ -156,7 +151,7 @@ def fit_variational_mixture(points: np.ndarray, most: int, rng: np.random.Genera
         weight_concentration_prior=1e-3,
         covariance_prior=np.cov(values.T) + RIDGE * np.eye(values.shape[1]),
         tol=_TOLERANCE * len(values) / 10,
-        max_iter=2 * _STEPS,
+        max_iter=2 * _STEPS,  # Pruning goes on slowly long after the labels have settled.
         random_state=int(rng.integers(2**32)),
     ).fit(values)
     kept = fitted.weights_ > 0.01

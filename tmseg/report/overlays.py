@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tmseg.io.png import palette
+from tmseg.header import Kind
+from tmseg.io.png_writer import palette
 from tmseg.maps.cuts import contour_map
 from tmseg.maps.thinning import label_boundaries
 from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record
@@ -39,12 +40,12 @@ def overlay(record: Record, image: Record | None) -> Image.Image:
     arrays, geometry = record.arrays, record.geometry
     photograph = None if image is None else image.arrays["image"]
     shape = (image or record).geometry.work
-    for name in ("labels", "words"):
-        if name in arrays:
-            return overlay_labels(geometry.expand(arrays[name], shape), photograph)
-    if "descriptors" in arrays:
+    if record.kind.has_labels or record.kind == Kind.WORDS:
+        ids = arrays["labels" if record.kind.has_labels else "words"]
+        return overlay_labels(geometry.expand(ids, shape), photograph)
+    if record.kind == Kind.DESCRIPTORS:
         return to_picture(geometry.expand(_principal_colours(arrays["descriptors"]), shape))
-    if "merges" in arrays:
+    if record.kind == Kind.HIERARCHY:
         strength = contour_map(Hierarchy.of(record))
     else:
         strength = arrays["strength"] / FULL_STRENGTH

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tmseg.io.png import palette
+from tmseg.io.png_writer import palette
 from tmseg.records import VOID
 from tmseg.report.overlays import to_picture
 from tmseg.report.tables import score_table

@@ -8,16 +8,16 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from tmseg.io.png import encode
+from tmseg.io.png_mark import encode
 
 SWEEP_SCORES = ("pair_f1", "ari", "class_f1")
 
 
-def figure_png(figure: Figure) -> bytes:
+def figure_png(figure: Figure, shows: str = "picture") -> bytes:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    return encode(picture, {"kind": "picture"})
+    return encode(picture, {"kind": "picture", "shows": shows})
 
 
 def precision_recall_plot(results: Sequence[tuple[str, Mapping[str, Any]]]) -> bytes:
@@ -76,4 +76,4 @@ def sweep_plot(rows: Sequence[Mapping[str, Any]]) -> bytes:
             axes[3].set_yticks(range(len(sizes)), sizes)
             axes[3].set(title=f"C-mask, I = {last}", xlabel="proportion P", ylabel="size S")
             figure.colorbar(shown, label=score)
-    return figure_png(figure)
+    return figure_png(figure, "sweep")

@@ -1,12 +1,11 @@
 """What `info` says of an artifact."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from tmseg.io.artifact import FORMAT_VERSION
+from tmseg.header import Kind, Stage
 from tmseg.records import Source
 
 _PAIRS_SHOWN = 20
@@ -20,11 +19,11 @@ def describe_source(source: Source) -> dict[str, Any]:
         shapes = {name: list(array.shape) for name, array in record.arrays.items()}
         images[key] = record.geometry.to_json() | {"arrays": shapes, "notes": record.notes}
     shared = source.shared
-    summary = {"version": FORMAT_VERSION, **asdict(source.header), "keys": source.keys}
+    summary = source.header.to_json() | {"keys": source.keys}
     summary |= {"images": images, "arrays": {name: list(a.shape) for name, a in shared.items()}}
-    if source.header.kind == "topics":
+    if source.header.kind == Kind.TOPICS:
         summary["trace"] = shared["trace"].tolist()
-    if source.header.kind == "maxent":
+    if source.header.kind == Kind.MAXENT:
         summary["weights"] = _weights(shared)
     return summary
 
@@ -41,7 +40,7 @@ def _weights(model: Mapping[str, np.ndarray]) -> dict[str, float]:
     return weights
 
 
-def stage_lines(stages: list[dict[str, Any]]) -> list[str]:
+def stage_lines(stages: list[Stage]) -> list[str]:
     def shown(value: Any) -> Any:
         return (
             f"[{'; '.join(stage_lines(value))}]"
@@ -57,13 +56,14 @@ def stage_lines(stages: list[dict[str, Any]]) -> list[str]:
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
-    lines = [f"kind: {summary['kind']} (format version {summary['version']})"]
+    lines = [f"kind: {summary['kind']}"]
     if keys := summary["keys"]:
         lines.append(f"images: {len(keys)} ({', '.join(keys[:5])}{', ...' * (len(keys) > 5)})")
     if summary["kind"] in ("labels", "topics"):
         lines.append(
             f"label ids: {'shared by all images' if summary['shared_ids'] else 'per image'}"
         )
+    lines += [f"class {each['id']}: {each['name']}" for each in summary["classes"] or ()]
     lines += [f"skipped: {key} ({reason})" for key, reason in summary["skipped"].items()]
     lines += [f"{n}: {v}" for n, v in summary["facts"].items() if not isinstance(v, dict)]
     lines += [f"array {name}: {tuple(shape)}" for name, shape in summary["arrays"].items()]

@@ -1,22 +1,56 @@
 """`mask` and `refine`."""
 
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tmseg.geometry import Geometry
+from tmseg.header import Header, Kind
+from tmseg.io.images import Images
 from tmseg.maps.masks import apply_mask
 from tmseg.maps.vote import vote
-from tmseg.records import Batch, Geometry, Record, Source
+from tmseg.records import VOID, Record, Source
 from tmseg.settings import MaskSettings, RefineSettings
-from tmseg.stages.run import Run, check_same_size, paired
+from tmseg.stages.enlarging import at_full_size
+from tmseg.stages.run import Run, check_same_size
 
 
-def mask(labels: Source, settings: MaskSettings, run: Run) -> Batch:
-    resolved = {"auto": True} if settings.auto else _resolved(settings)
-    header = labels.header.after("mask", resolved | {"seed": run.seed}, "labels")
-    return Batch(header, run.each(partial(_mask, settings, run.seed), labels, "mask"))
+@dataclass(frozen=True)
+class Masking:
+    settings: MaskSettings
+    seed: int
+
+    def header(self, labels: Header) -> Header:
+        resolved = {"auto": True} if self.settings.auto else _resolved(self.settings)
+        return labels.after("mask", resolved | {"seed": self.seed}, Kind.LABELS)
+
+    def __call__(self, record: Record) -> Record:
+        settings, labels, notes = self.settings, cell_labels(record), {}
+        if settings.auto:
+            from tmseg.maps.auto_mask import choose_mask
+
+            settings = choose_mask(labels, seed=self.seed, key=record.key)
+            notes = {"mask": _resolved(settings)}
+        masked = apply_mask(labels, settings, seed=self.seed, key=record.key)
+        if record.cells == record.geometry:
+            return _cleaned(record, record.geometry, masked, notes)
+        # Detail that is finer than a cell stays wherever the mask leaves the cell alone.
+        pixels, expand = record.arrays["labels"], record.cells.expand
+        changed = expand(masked != labels) & (pixels != VOID)
+        cleaned = _cleaned(record, record.cells, masked, notes)
+        return cleaned.with_pixel_labels(np.where(changed, expand(masked), pixels))
+
+
+def cell_labels(record: Record) -> np.ndarray:
+    """The most frequent label in each of the record's cells."""
+    cells, labels = record.cells, record.arrays["labels"]
+    if cells == record.geometry:
+        return labels
+    numbers = np.arange(cells.grid[0] * cells.grid[1], dtype=np.int32).reshape(cells.grid)
+    grid = cells.contract(vote(record.geometry.expand(labels), cells.expand(numbers)))
+    assert grid is not None
+    return grid
 
 
 def _resolved(settings: MaskSettings) -> dict[str, Any]:
@@ -26,32 +60,26 @@ def _resolved(settings: MaskSettings) -> dict[str, Any]:
     )
 
 
-def _mask(settings: MaskSettings, seed: int, record: Record) -> Record:
-    labels, notes = record.arrays["labels"], {}
-    if settings.auto:
-        from tmseg.maps.auto_mask import choose_mask
-
-        settings = choose_mask(labels, seed=seed, key=record.key)
-        notes = {"mask": _resolved(settings)}
-    masked = apply_mask(labels, settings, seed=seed, key=record.key)
-    return _cleaned(record, record.geometry, masked, notes)
-
-
 def _cleaned(
     record: Record, geometry: Geometry, labels: np.ndarray, notes: dict[str, Any]
 ) -> Record:
     """The first labels stay with the record, for the report's before and after."""
     arrays = {"labels": labels, "unmasked": record.arrays.get("unmasked", record.arrays["labels"])}
     notes = {"unmasked": record.geometry.to_json()} | record.notes | notes
-    return Record(record.key, geometry, arrays, notes)
+    notes.pop("cells", None)
+    return Record(record.key, Kind.LABELS, geometry, arrays, notes)
 
 
-def refine_by_regions(labels: Source, regions: Source, run: Run) -> Batch:
-    header = labels.header.after("refine", {"regions": regions.header.stages}, "labels")
-    return Batch(header, run.each(_vote, labels, "refine", paired(labels, regions)))
+def mask(labels: Source, settings: MaskSettings, run: Run) -> Source:
+    step = Masking(settings, run.seed)
+    return labels.derive(step.header(labels.header), step)
 
 
-def _vote(record: Record, regions: Record) -> Record:
+def voted_header(labels: Header, regions: Header) -> Header:
+    return labels.after("refine", {"regions": regions.stages}, Kind.LABELS)
+
+
+def vote_in_regions(record: Record, regions: Record) -> Record:
     check_same_size(record, regions, "map of regions")
     geometry = replace(
         record.geometry, work=max(record.geometry.work, regions.geometry.work), patch=1
@@ -63,17 +91,28 @@ def _vote(record: Record, regions: Record) -> Record:
     return _cleaned(record, geometry, np.where(labels < 0, labels, vote(labels, areas)), {})
 
 
-def refine_by_images(labels: Source, images: Source, settings: RefineSettings, run: Run) -> Batch:
-    header = labels.header.after("refine", asdict(settings) | images.header.facts, "labels")
-    return Batch(
-        header, run.each(partial(_snap, settings), labels, "refine", paired(labels, images))
-    )
+def refine_by_regions(labels: Source, regions: Source) -> Source:
+    return labels.derive(voted_header(labels.header, regions.header), vote_in_regions, regions)
 
 
-def _snap(settings: RefineSettings, record: Record, image: Record) -> Record:
-    from tmseg.maps.snapping import snap_to_edges
+@dataclass(frozen=True)
+class Snapping:
+    """Moves labels onto an image's edges."""
 
-    check_same_size(record, image, "image")
-    labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
-    snapped = snap_to_edges(labels, image.arrays["image"], settings.radius)
-    return _cleaned(record, image.geometry, snapped, {})
+    settings: RefineSettings
+
+    def header(self, labels: Header, images: Header) -> Header:
+        return labels.after("refine", asdict(self.settings) | images.facts.to_json(), Kind.LABELS)
+
+    def __call__(self, record: Record, image: Record) -> Record:
+        from tmseg.maps.snapping import snap_to_edges
+
+        check_same_size(record, image, "image")
+        labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
+        snapped = snap_to_edges(labels, image.arrays["image"], self.settings.radius)
+        return at_full_size(_cleaned(record, image.geometry, snapped, {}), image)
+
+
+def refine_by_images(labels: Source, images: Images, settings: RefineSettings) -> Source:
+    step = Snapping(settings)
+    return labels.derive(step.header(labels.header, images.header), step, images.in_full())

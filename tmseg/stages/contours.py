@@ -1,8 +1,7 @@
 """`maxent-predict` and `regions`."""
 
-from dataclasses import asdict, fields, replace
-from functools import partial
-from pathlib import Path
+import os
+from dataclasses import asdict, dataclass, fields, replace
 
 import numpy as np
 
@@ -10,89 +9,115 @@ from tmseg.boundaries import readout
 from tmseg.boundaries.hierarchy import build_hierarchy
 from tmseg.boundaries.maxent import LogLinear
 from tmseg.boundaries.tagger import FeatureSet, Tagger
+from tmseg.errors import DataError
 from tmseg.features.dinov2 import Network
+from tmseg.header import Facts, Header, Kind
 from tmseg.io.artifact import expect, open_artifact
+from tmseg.io.images import Images
 from tmseg.maps.cuts import cut
 from tmseg.maps.suppression import suppress
-from tmseg.records import FULL_STRENGTH, Batch, Header, Hierarchy, Record, Source, to_strength
+from tmseg.records import FULL_STRENGTH, Hierarchy, Record, Source, to_strength
 from tmseg.settings import CutSettings, PredictSettings
 from tmseg.stages.run import Run
-
-SHIPPED_MODELS = ("local", "dinov2")
-
-
-def model_path(model: str | Path) -> Path:
-    if model in SHIPPED_MODELS:
-        return Path(__file__).parent.parent / "models" / f"{model}.npz"
-    return Path(model)
+from tmseg.stages.shipped import model_path
 
 
-def load_tagger(model: str | Path = "local") -> Tagger:
+def open_tagger(model: str | os.PathLike[str]) -> Source:
+    return expect(open_artifact(model_path(model)), Kind.MAXENT)
+
+
+def load_tagger(model: str | os.PathLike[str] = "local") -> Tagger:
     """A file from `maxent-train`, or one of the shipped models, 'local' and 'dinov2'."""
-    return tagger_of(expect(open_artifact(model_path(model)), "maxent"))
+    return tagger_of(open_tagger(model))
 
 
 def tagger_of(model: Source) -> Tagger:
     facts, arrays = model.header.facts, model.shared
-    features = FeatureSet(facts["features"], facts["groups"], arrays.get("readout"))
+    features = FeatureSet(str(facts.features), facts.groups or (), arrays.get("readout"))
     weights = {each.name: arrays[each.name] for each in fields(LogLinear) if each.name in arrays}
     return Tagger(features, arrays["names"].tolist(), LogLinear(**weights))
 
 
-def maxent_predict(images: Source, model: Source, settings: PredictSettings, run: Run) -> Batch:
-    network = None
-    if "readout" in model.shared:
-        network = run.network(model.header.facts["weights"])
-    function = partial(_predict, tagger_of(model), network, settings)
-    return Batch(
-        predicted_header(images, model, settings), run.each(function, images, "boundaries")
-    )
+@dataclass(frozen=True)
+class Predicting:
+    """Images to boundaries."""
+
+    tagger: Tagger
+    model: Header
+    network: Network | None
+    settings: PredictSettings
+
+    @classmethod
+    def of(cls, model: Source, settings: PredictSettings, run: Run) -> "Predicting":
+        weights = model.header.facts.weights
+        network = run.network(weights) if weights else None
+        return cls(tagger_of(model), model.header, network, settings)
+
+    @property
+    def thin(self) -> bool:
+        return self.settings.thin or self.settings.threshold is not None
+
+    def header(self, images: Header) -> Header:
+        made = self.model.facts
+        facts = Facts(
+            features=made.features, model=made.model, weights=made.weights, thin=self.thin
+        )
+        resolved = (
+            asdict(self.settings) | Facts(images.facts.max_side, images.facts.bands).to_json()
+        )
+        return replace(images, stages=self.model.stages).after(
+            "maxent-predict", resolved, Kind.BOUNDARIES, facts
+        )
+
+    def __call__(self, image: Record, tokens: np.ndarray | None = None) -> Record:
+        pixels, threshold = image.arrays["image"], self.settings.threshold
+        if self.network and tokens is None:
+            tokens = self.network.tokens(pixels, readout.PATCH)
+        strength = to_strength(self.tagger.predict(pixels, tokens))
+        if self.thin:
+            thinned = suppress(strength / FULL_STRENGTH)
+            if threshold is not None:
+                thinned = (thinned >= threshold) & (thinned > 0)
+            strength = to_strength(thinned.astype(float))
+        return Record(image.key, Kind.BOUNDARIES, image.geometry, {"strength": strength})
 
 
-def predicted_header(images: Source, model: Source, settings: PredictSettings) -> Header:
-    facts = {n: v for n, v in model.header.facts.items() if n in ("features", "model", "weights")}
-    return replace(images.header, stages=model.header.stages).after(
-        "maxent-predict",
-        asdict(settings) | images.header.facts,
-        "boundaries",
-        thin=settings.thin or settings.threshold is not None,
-        **facts,
-    )
+def maxent_predict(images: Images, model: Source, settings: PredictSettings, run: Run) -> Source:
+    step = Predicting.of(model, settings, run)
+    return images.derive(step.header(images.header), step)
 
 
-def _predict(
-    tagger: Tagger, network: Network | None, settings: PredictSettings, image: Record
-) -> Record:
-    tokens = network.tokens(image.arrays["image"], readout.PATCH) if network else None
-    return boundary_record(image, tagger.predict(image.arrays["image"], tokens), settings)
+@dataclass(frozen=True)
+class Cutting:
+    """Boundaries or a hierarchy to labels; or, with nowhere to cut, to a hierarchy."""
+
+    settings: CutSettings
+    thin: bool | None
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.HIERARCHY if self.settings == CutSettings() else Kind.LABELS
+
+    def header(self, before: Header) -> Header:
+        return before.after("regions", asdict(self.settings), self.kind, shared_ids=False)
+
+    def __call__(self, record: Record) -> Record:
+        if record.kind == Kind.HIERARCHY:
+            hierarchy = Hierarchy.of(record)
+        else:
+            hierarchy = build_hierarchy(record.arrays["strength"] / FULL_STRENGTH, self.thin)
+        if self.kind == Kind.HIERARCHY:
+            return Record(record.key, self.kind, record.geometry, hierarchy._asdict())
+        labels = cut(hierarchy, self.settings.threshold, self.settings.count)
+        notes = {"regions": int(labels.max()) + 1}
+        return Record(record.key, self.kind, record.geometry, {"labels": labels}, notes)
 
 
-def boundary_record(image: Record, probability: np.ndarray, settings: PredictSettings) -> Record:
-    strength = to_strength(probability) / FULL_STRENGTH
-    if settings.thin or settings.threshold is not None:
-        strength = suppress(strength)
-    if settings.threshold is not None:
-        strength = (strength >= settings.threshold) & (strength > 0)
-    return Record(image.key, image.geometry, {"strength": to_strength(strength.astype(float))})
-
-
-def regions(source: Source, settings: CutSettings, run: Run) -> Batch:
-    whole = settings.threshold is None and settings.count is None
-    header = source.header.after(
-        "regions", asdict(settings), "hierarchy" if whole else "labels", False
-    )
-    function = partial(_regions, None if whole else settings, source.header.facts.get("thin"))
-    return Batch(header, run.each(function, source, "regions"))
-
-
-def _regions(settings: CutSettings | None, thin: bool | None, record: Record) -> Record:
-    if "merges" in record.arrays:
-        hierarchy = Hierarchy.of(record)
-    else:
-        hierarchy = build_hierarchy(record.arrays["strength"] / FULL_STRENGTH, thin)
-    if settings is None:
-        return Record(record.key, record.geometry, hierarchy._asdict())
-    labels = cut(hierarchy, settings.threshold, settings.count)
-    return Record(
-        record.key, record.geometry, {"labels": labels}, {"regions": int(labels.max()) + 1}
-    )
+def regions(source: Source, settings: CutSettings) -> Source:
+    if source.header.facts.of_hierarchy:
+        raise DataError(
+            f"{source.name} only pictures a hierarchy, and would give other regions than it; "
+            "store the hierarchy with -o FILE.npz, and cut that"
+        )
+    step = Cutting(settings, source.header.facts.thin)
+    return source.derive(step.header(source.header), step)

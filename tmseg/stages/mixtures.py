@@ -1,36 +1,44 @@
 """`superpixel-gmm`."""
 
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, dataclass
 
+from tmseg.header import Header, Kind
+from tmseg.io.images import Images
 from tmseg.mixtures import segmentation
-from tmseg.records import Batch, Record, Source
+from tmseg.records import Record, Source
 from tmseg.settings import MixtureSettings
-from tmseg.stages.run import Run, check_same_size, paired
+from tmseg.stages.enlarging import at_full_size
+from tmseg.stages.run import Run, check_same_size
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """An image, and perhaps its superpixels, to labels."""
+
+    settings: MixtureSettings
+    seed: int
+
+    def header(self, images: Header, regions: Header | None = None) -> Header:
+        resolved = asdict(self.settings) | images.facts.to_json() | {"seed": self.seed}
+        resolved |= {"regions": regions.stages} if regions else {}
+        return images.after("superpixel-gmm", resolved, Kind.LABELS, shared_ids=False)
+
+    def __call__(self, image: Record, regions: Record | None = None) -> Record:
+        superpixels = None
+        if regions:
+            check_same_size(image, regions, "map of superpixels")
+            superpixels = regions.geometry.expand(regions.arrays["labels"], image.geometry.work)
+        result = segmentation.superpixel_gmm(
+            image.arrays["image"], self.settings, superpixels, seed=self.seed, key=image.key
+        )
+        notes = {"classes": len(result.mixture.weights), "bic": result.bic}
+        record = Record(image.key, Kind.LABELS, image.geometry, {"labels": result.labels}, notes)
+        return at_full_size(record, image) if self.settings.vote else record
 
 
 def superpixel_gmm(
-    images: Source, settings: MixtureSettings, run: Run, regions: Source | None = None
-) -> Batch:
-    resolved = asdict(settings) | images.header.facts | {"seed": run.seed}
-    if regions:
-        resolved["regions"] = regions.header.stages
-    header = images.header.after("superpixel-gmm", resolved, "labels", shared_ids=False)
-    others = [paired(images, regions)] if regions else []
-    return Batch(
-        header, run.each(partial(_segment, settings, run.seed), images, "mixtures", *others)
-    )
-
-
-def _segment(
-    settings: MixtureSettings, seed: int, image: Record, regions: Record | None = None
-) -> Record:
-    superpixels = None
-    if regions:
-        check_same_size(image, regions, "map of superpixels")
-        superpixels = regions.geometry.expand(regions.arrays["labels"], image.geometry.work)
-    result = segmentation.superpixel_gmm(
-        image.arrays["image"], settings, superpixels, seed=seed, key=image.key
-    )
-    notes = {"classes": len(result.mixture.weights), "bic": result.bic}
-    return Record(image.key, image.geometry, {"labels": result.labels}, notes)
+    images: Images, settings: MixtureSettings, run: Run, regions: Source | None = None
+) -> Source:
+    images = images.in_full()
+    step, others = Mixing(settings, run.seed), [regions] if regions else []
+    return images.derive(step.header(images.header, *(o.header for o in others)), step, *others)

@@ -6,30 +6,31 @@ from functools import partial
 from typing import Any
 
 from tmseg.errors import SettingError
-from tmseg.io import png
-from tmseg.io.artifact import spool
-from tmseg.io.schema import parse_geometry
+from tmseg.geometry import Geometry
+from tmseg.header import Kind
+from tmseg.io.images import Images
+from tmseg.io.png_mark import encode
 from tmseg.io.truth import TruthSet, check_size
-from tmseg.records import Geometry, Record, Source, Truth
+from tmseg.records import Record, Source, Truth
 from tmseg.report import overlays
 from tmseg.report.page import Entry, report_page, typical_patches
 from tmseg.report.summary import stage_lines
 from tmseg.settings import PredictSettings, ScoreSettings
 from tmseg.stages.contours import maxent_predict
-from tmseg.stages.run import Fetch, Run, check_same_size, paired
+from tmseg.stages.run import Fetch, Run, check_same_size
 from tmseg.stages.scoring import evaluate
 from tmseg.stages.words import quantize
 
 
-def drawable(source: Source, images: Source | None, run: Run) -> Source:
+def drawable(source: Source, images: Images | None, run: Run) -> Source:
     """A codebook or a tagger has no images of its own, so it is applied to the given ones."""
     if source.keys:
         return source
     if images is None:
         raise SettingError(f"{source.name} holds a {source.header.kind} model; it needs --images")
-    if source.header.kind == "codebook":
-        return spool(quantize(images, source, run))
-    return spool(maxent_predict(images, source, PredictSettings(), run))
+    if source.header.kind == Kind.CODEBOOK:
+        return quantize(images, source, run)
+    return maxent_predict(images, source, PredictSettings(), run)
 
 
 def _absent(key: str) -> Any:
@@ -37,7 +38,7 @@ def _absent(key: str) -> Any:
 
 
 def _photographs(source: Source, images: Source | None) -> Fetch:
-    return paired(source, images) if images else _absent
+    return images.paired_with(source).fetch if images else _absent
 
 
 def overlay_pngs(source: Source, images: Source | None, run: Run) -> Iterator[tuple[str, bytes]]:
@@ -48,7 +49,7 @@ def _overlay_png(record: Record, image: Record | None) -> tuple[str, bytes]:
     if image:
         check_same_size(record, image, "image")
     mark = {"kind": "picture", "key": record.key, "in_folder": True}
-    return record.key, png.encode(overlays.overlay(record, image), mark)
+    return record.key, encode(overlays.overlay(record, image), mark)
 
 
 def _entries(
@@ -64,8 +65,8 @@ def _entry(with_patches: bool, record: Record, image: Record | None, truth: Trut
         check_same_size(record, image, "image")
         pictures["image"] = overlays.to_picture(image.arrays["image"])
     if "unmasked" in record.arrays:
-        geometry = parse_geometry(record.notes["unmasked"])
-        before = Record(record.key, geometry, {"labels": record.arrays["unmasked"]})
+        geometry = Geometry.from_json(record.notes["unmasked"])
+        before = Record(record.key, Kind.LABELS, geometry, {"labels": record.arrays["unmasked"]})
         pictures["before cleaning"] = overlays.overlay(before, image)
     pictures["result"] = overlays.overlay(record, image)
     if truth:
@@ -74,9 +75,10 @@ def _entry(with_patches: bool, record: Record, image: Record | None, truth: Trut
             arrays = {"labels": truth.segmentations[0]}
         else:
             arrays = {"strength": (truth.boundaries or [])[0] * 65535}
-        drawn = Record(record.key, Geometry.plain(truth.shape), arrays)
+        kind = Kind.LABELS if truth.segmentations else Kind.BOUNDARIES
+        drawn = Record(record.key, kind, Geometry.plain(truth.shape), arrays)
         pictures["truth"] = overlays.overlay(drawn, image)
-    if with_patches and image and "labels" in record.arrays:
+    if with_patches and image and record.kind.has_labels:
         labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
         patches = typical_patches(labels, image.arrays["image"])
     return Entry(record.key, {name: overlays.thumbnail(p) for name, p in pictures.items()}, patches)
@@ -95,7 +97,7 @@ def sheet_png(
         (entry.key, [p for name, p in entry.pictures.items() if name != "before cleaning"])
         for entry in entries
     ]
-    return png.encode(overlays.contact_sheet(groups, columns), {"kind": "picture"})
+    return encode(overlays.contact_sheet(groups, columns), {"kind": "picture"})
 
 
 def report(

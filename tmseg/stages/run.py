@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tmseg.errors import BadImageError, DataError, some
+from tmseg.errors import BadImageError, DataError, SettingError
+from tmseg.io.artifact import pack, spool
 from tmseg.parallel import Workers
-from tmseg.records import Record, Source
+from tmseg.records import Record, Source, required
 
 if TYPE_CHECKING:
     from tmseg.features.dinov2 import Network
@@ -25,6 +27,11 @@ class Run:
     weights: str | None = None
     device: str = "cpu"
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral):
+            raise SettingError(f"--seed must be an integer, not {self.seed!r}")
+        object.__setattr__(self, "seed", int(self.seed))
+
     def network(self, expected: str | None = None) -> "Network":
         from tmseg.features.dinov2 import DEFAULT_WEIGHTS, Network
 
@@ -37,43 +44,42 @@ class Run:
 
         Images that a `skip_bad` source cannot read go into its header's `skipped` instead.
         """
+        skipped = source.header.skipped
+        keys = [key for key in source.keys if not (source.skip_bad and key in skipped)]
 
-        def loaders(key: str) -> list[Callable[[], Any]] | BadImageError:
+        def inputs(key: str) -> list[Any] | BadImageError:
             try:
-                own = source.fetch(key)
+                return [source.read(key), *(required(fetch, key) for fetch in others)]
             except BadImageError as error:
                 return error
-            return [own, *(fetch(key) for fetch in others)]
 
-        items = map(loaders, source.keys)
-        results = self.workers.map(partial(_apply, function), items, len(source.keys), label)
-        for result, key in zip(results, source.keys):
+        task = partial(_apply, function, source.decode)
+        results = self.workers.map(task, map(inputs, keys), len(keys), label, source.local)
+        for result, key in zip(results, keys):
             if not isinstance(result, BadImageError):
                 yield result
             elif source.skip_bad:
-                source.header.skipped[key] = str(result).removeprefix(f"{source.files[key]}: ")
+                skipped[key] = result.message.removeprefix(f"{source.files[key]}: ")
             else:
                 raise result
-        if all(key in source.header.skipped for key in source.keys):
+        if source.keys and not source.resumed and all(key in skipped for key in source.keys):
             raise DataError(f"{source.name}: none of the images can be read")
 
+    def stored(self, source: Source, label: str = "storing") -> Source:
+        """The records, computed once and held on disk, for a fit that reads them twice."""
+        return spool(source, self.each(pack, source, label))
 
-def _apply(function: Callable[..., Any], loaders: list[Callable[[], Any]] | BadImageError) -> Any:
-    if isinstance(loaders, BadImageError):
-        return loaders
+
+def _apply(
+    function: Callable[..., Any], decode: Callable[[Any], Record], inputs: list[Any] | BadImageError
+) -> Any:
+    if isinstance(inputs, BadImageError):
+        return inputs
     try:
-        record = loaders[0]()
+        record = decode(inputs[0])
     except BadImageError as error:
         return error
-    return function(record, *(load() for load in loaders[1:]))
-
-
-def paired(source: Source, other: Source) -> Fetch:
-    """The other source's `fetch`, once it is known to hold every key."""
-    known = set(other.keys)
-    if missing := [key for key in source.keys if key not in known]:
-        raise DataError(f"{other.name} lacks images that {source.name} holds: {some(missing)}")
-    return other.fetch
+    return function(record, *map(required, inputs[1:]))
 
 
 def check_same_size(record: Record, other: Record, what: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.errors import DataError
+from tmseg.header import Stage
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.metrics.evaluation import Evaluation, ImageScores, score_image, summarise
 from tmseg.records import Record, Source, Truth, digest
@@ -25,7 +26,7 @@ class Scored:
     settings: dict[str, Any]
     truth_digests: dict[str, str]
     coverage: dict[str, Any]
-    stages: list[dict[str, Any]]
+    stages: list[Stage]
     warnings: list[str]
 
     def document(self) -> dict[str, Any]:
@@ -57,7 +58,7 @@ class Scored:
 
 def evaluate(source: Source, truth: TruthSet, settings: ScoreSettings, run: Run) -> Scored:
     header = source.header
-    function = partial(_score, settings, header.shared_ids, header.facts.get("thin", True))
+    function = partial(_score, settings, header.shared_ids, header.facts.thin is not False)
     images, baselines, digests = {}, {}, {}
     warnings: list[str] = []
     for key, scores, baseline, summary, hashed in run.each(

@@ -15,6 +15,7 @@ from tmseg.metrics.classes import class_scores
 from tmseg.metrics.contingency import Contingency
 from tmseg.records import VOID, Record, Source, Truth
 from tmseg.settings import MaskSettings
+from tmseg.stages.cleaning import cell_labels
 from tmseg.stages.run import Run
 
 _MOST_CLASS_PAIRS = 5000
@@ -55,8 +56,8 @@ def _sweep_image(
     grid: Sequence[MaskSettings], shared_ids: bool, seed: int, record: Record, truth: Truth
 ) -> tuple[np.ndarray, Overlaps] | None:
     check_size(truth, record.geometry.size, record.key)
-    ids, start = compact(record.arrays["labels"])
-    cells = record.geometry.expand(np.arange(start.size).reshape(start.shape))
+    ids, start = compact(cell_labels(record))
+    cells = record.cells.expand(np.arange(start.size).reshape(start.shape))
     tables = [Contingency.of(cells, m) for m in truth.segmentations if m.max() != VOID]
     if not tables:
         return None

@@ -1,13 +1,17 @@
 """`fit-lda`, `fit-slda` and `infer`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tmseg.errors import DataError
+from tmseg.features.protocol import descriptor_class
+from tmseg.header import Facts, Header, Kind
+from tmseg.io.artifact import artifact_bytes, expect, open_artifact
+from tmseg.io.destination import KEPT_MODEL, Destination
 from tmseg.io.schema import topic_settings
-from tmseg.records import Batch, Record, Source, digest
+from tmseg.records import Record, Source, digest, unchanged
 from tmseg.settings import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.stages.run import Run
 from tmseg.topics.adjacency import word_affinity
@@ -15,63 +19,96 @@ from tmseg.topics.fitting import fit_topics
 from tmseg.topics.gibbs import TopicMap, TopicModel
 
 
-def fit(words: Source, settings: TopicSettings, run: Run) -> Batch:
+def fit_header(words: Header, settings: TopicSettings, seed: int) -> Header:
+    """The header of a fit, as far as it is known beforehand."""
+    stage = "fit-slda" if isinstance(settings, SpatialLdaSettings) else "fit-lda"
+    resolved = asdict(settings) | {"auto_topics": settings.topics == "auto", "seed": seed}
+    return words.after(stage, resolved, Kind.TOPICS)
+
+
+def fit(words: Source, settings: TopicSettings, run: Run) -> Source:
     """LDA or Spatial LDA, by the type of `settings`."""
-    records = [words.load(key) for key in words.keys]
+    records = {record.key: record for record in run.each(unchanged, words, "words")}
     facts, centres = words.header.facts, words.shared["centres"]
+    by_cosine = descriptor_class(facts.features).emphasis is None
     fitted = fit_topics(
-        [record.arrays["words"] for record in records],
+        [record.arrays["words"] for record in records.values()],
         len(centres),
         settings,
-        patch=facts["patch"],
-        affinity=word_affinity(centres) if facts["features"] == "dinov2" else None,
-        keys=words.keys,
+        patch=facts.patch or 1,
+        affinity=word_affinity(centres) if by_cosine else None,
+        keys=list(records),
         seed=run.seed,
         workers=run.workers,
     )
-    model = fitted.model
-    header = words.header.after(
-        "fit-slda" if isinstance(settings, SpatialLdaSettings) else "fit-lda",
-        asdict(model.settings) | {"auto_topics": settings.topics == "auto", "seed": run.seed},
-        "topics",
-        topic_model=asdict(model.settings),
-        model=digest(model.topic_word),
+    model, positions = fitted.model, {key: position for position, key in enumerate(records)}
+    header = fit_header(words.header, settings, run.seed)
+    header.stages[-1]["settings"] |= asdict(model.settings)
+    own = Facts(topic_model=asdict(model.settings), model=digest(model.topic_word))
+
+    def label(key: str) -> Record:
+        return _topic_record(records[key], fitted.label(positions[key])).made_from(records[key])
+
+    return Source(
+        words.name,
+        replace(header, facts=header.facts | own),
+        list(records),
+        lambda key: partial(label, key),
+        words.shared | {"topic_word": model.topic_word, "trace": fitted.trace},
+        stamp=words.stamp,
+        local=True,
     )
 
-    def label(position: int) -> Record:
-        return _topic_record(records[position], fitted.label(position))
 
-    labelled = run.workers.map(label, range(len(records)), len(records), "labels")
-    shared = words.shared | {"topic_word": model.topic_word, "trace": fitted.trace}
-    return Batch(header, labelled, shared)
+def write_fit(words: Source, settings: TopicSettings, run: Run, output: Destination) -> None:
+    """A folder keeps the model, and `--resume` applies it."""
+    planned = replace(words, header=fit_header(words.header, settings, run.seed))
+    recipe = planned.header.recipe()
+    if kept := output.check(planned, recipe, KEPT_MODEL):
+        model = expect(open_artifact(kept), Kind.TOPICS)
+        output.write(infer(words, model, InferSettings(), run), run, recipe)
+        return
+    fitted = fit(words, settings, run)
+    common = {KEPT_MODEL: artifact_bytes(replace(fitted, keys=[]))} if output.folder else {}
+    output.write(fitted, run, recipe, common)
 
 
 def _topic_record(words: Record, result: TopicMap) -> Record:
     arrays = {"labels": result.labels, "probabilities": result.probabilities.astype(np.float16)}
-    return Record(words.key, words.geometry, arrays)
+    return Record(words.key, Kind.TOPICS, words.geometry, arrays)
 
 
-def load_model(topics: Source) -> TopicModel:
-    facts, topic_word = topics.header.facts, topics.shared["topic_word"]
-    settings = replace(topic_settings(facts["topic_model"]), topics=len(topic_word))
-    return TopicModel(settings, facts["patch"], topic_word)
+@dataclass(frozen=True)
+class Inferring:
+    """Words to topics, by a fitted model."""
+
+    model: TopicModel
+    sweeps: int
+    seed: int
+
+    @classmethod
+    def of(cls, topics: Source, settings: InferSettings, seed: int) -> "Inferring":
+        facts, topic_word = topics.header.facts, topics.shared["topic_word"]
+        sampler = replace(topic_settings(facts.topic_model or {}), topics=len(topic_word))
+        model = TopicModel(sampler, facts.patch or 1, topic_word)
+        return cls(model, model.sweeps(settings.iterations), seed)
+
+    def header(self, words: Header) -> Header:
+        settings = {"iterations": self.sweeps, "seed": self.seed}
+        return words.after(
+            "infer", settings, Kind.LABELS, Facts(model=digest(self.model.topic_word))
+        )
+
+    def __call__(self, words: Record) -> Record:
+        result = self.model.infer(words.arrays["words"], self.sweeps, seed=self.seed, key=words.key)
+        return replace(_topic_record(words, result), kind=Kind.LABELS)
 
 
-def infer(words: Source, topics: Source, settings: InferSettings, run: Run) -> Batch:
-    model = load_model(topics)
-    if words.header.facts["codebook"] != topics.header.facts["codebook"]:
+def infer(words: Source, topics: Source, settings: InferSettings, run: Run) -> Source:
+    if words.header.facts.codebook != topics.header.facts.codebook:
         raise DataError(
             f"{words.name} holds words from another codebook than the model {topics.name}; "
             f"make them with quantize --codebook {topics.name}"
         )
-    sweeps = model.sweeps(settings.iterations)
-    header = words.header.after(
-        "infer", {"iterations": sweeps, "seed": run.seed}, "labels", model=digest(model.topic_word)
-    )
-    return Batch(header, run.each(partial(_infer, model, sweeps, run.seed), words, "infer"))
-
-
-def _infer(model: TopicModel, sweeps: int, seed: int, words: Record) -> Record:
-    return _topic_record(
-        words, model.infer(words.arrays["words"], sweeps, seed=seed, key=words.key)
-    )
+    step = Inferring.of(topics, settings, run.seed)
+    return words.derive(step.header(words.header), step)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from tmseg.boundaries import readout
 from tmseg.boundaries.tagger import FeatureSet, Pixels, chosen_groups, fit_tagger, training_target
 from tmseg.errors import DataError
 from tmseg.features.dinov2 import Network
+from tmseg.header import Facts, Kind
+from tmseg.io.images import Images
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.metrics.evaluation import true_boundaries
 from tmseg.random_streams import generator
-from tmseg.records import Batch, Record, Source, Truth, digest
+from tmseg.records import Record, Source, Truth, digest
 from tmseg.settings import MaxentSettings
+from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
 
 
@@ -48,20 +51,21 @@ class _Examples:
         return lambda: self.read(self.unflipped[key])[0] if self.unflipped else None
 
 
-def maxent_train(images: Source, truth: TruthSet, settings: MaxentSettings, run: Run) -> Batch:
+def maxent_train(images: Images, truth: TruthSet, settings: MaxentSettings, run: Run) -> Source:
     """Train on the images that have truth."""
     features = FeatureSet(settings.features, chosen_groups(settings))
     images = replace(images, keys=[key for key in images.keys if key in truth.files])
+    images = with_common_range(images, run)
     # A quick first pass, so that bad truth is found before the long work.
     if not any(list(run.each(_has_boundary, images, "truth", truth.fetch))):
         folder = truth.files[images.keys[0]][0].parent
         raise DataError(f"{folder}: the truth has no boundary pixels to learn from")
-    facts: dict[str, Any] = {"features": settings.features, "groups": list(features.groups)}
+    facts = Facts(features=settings.features, groups=tuple(features.groups))
     with tempfile.TemporaryFile() as file:
         examples = _Examples(file)
         if "dinov2" in features.groups:
             network = run.network()
-            facts |= {"weights": network.digest(), "network": network.name()}
+            facts |= Facts(weights=network.digest(), network=network.name())
             for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
                 examples.add(key, pair)
             rng = generator(run.seed, "read-out")
@@ -73,12 +77,12 @@ def maxent_train(images: Source, truth: TruthSet, settings: MaxentSettings, run:
     tagger = fit_tagger(features, samples, settings.regularization, run.workers)
     arrays = asdict(tagger.model) | {"readout": features.readout, "names": np.array(tagger.names)}
     shared = {name: array for name, array in arrays.items() if array is not None}
-    resolved = asdict(settings) | images.header.facts
+    resolved = asdict(settings) | images.header.facts.to_json()
     resolved |= {"images": len(samples), "annotator": truth.options.annotator, "seed": run.seed}
     header = images.header.after(
-        "maxent-train", resolved, "maxent", model=digest(*shared.values()), **facts
+        "maxent-train", resolved, Kind.MAXENT, facts | Facts(model=digest(*shared.values()))
     )
-    return Batch(header, shared=shared)
+    return replace(images, header=header, keys=[], shared=shared)
 
 
 def _target(image: Record, truth: Truth) -> np.ndarray:

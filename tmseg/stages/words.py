@@ -1,103 +1,96 @@
 """`describe`, `codebook` and `quantize`."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from tmseg.errors import DataError
-from tmseg.features.descriptors import describe_image, dimensions, emphasis
-from tmseg.features.dinov2 import Network
+from tmseg.features.protocol import Descriptor, descriptor_class
+from tmseg.header import Facts, Header, Kind
+from tmseg.io.images import Images
 from tmseg.random_streams import generator
-from tmseg.records import Batch, Record, Source, digest
+from tmseg.records import Record, Source, digest, unchanged
 from tmseg.settings import CodebookSettings, DescriptorSettings
+from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
-from tmseg.topics.codebook import DEFAULT_WORDS, Codebook, fit_codebook
+from tmseg.topics.codebook import Codebook, fit_codebook
 
-_DESCRIPTOR_FACTS = ("features", "patch", "max_side", "dimensions", "weights", "network")
-_TOKEN_WORDS = 400
-Describer = Callable[[Record], Record]
-
-
-def _describer(
-    source: Source, settings: DescriptorSettings, run: Run, weights: str | None = None
-) -> tuple[Describer, dict[str, Any]]:
-    """What turns the source's records into descriptors, and the facts about those."""
-    if source.header.kind == "descriptors":
-        facts = source.header.facts
-        return _stored, {name: facts[name] for name in _DESCRIPTOR_FACTS if name in facts}
-    network = run.network(weights) if settings.features == "dinov2" else None
-    facts = {
-        "features": settings.features,
-        "patch": settings.side,
-        "max_side": source.header.facts["max_side"],
-        "dimensions": dimensions(settings.features, network),
-    }
-    if network:
-        network = run.network(network.digest())
-        facts |= {"weights": network.expected, "network": network.name()}
-    return partial(_describe, settings, network), facts
+# What descriptors and the codebook that quantizes them must agree on.
+_MUST_AGREE = ("features", "patch", "dimensions", "weights")
 
 
-def _stored(record: Record) -> Record:
-    return record
+@dataclass(frozen=True)
+class Describing:
+    """Images to descriptors."""
+
+    features: str
+    descriptor: Descriptor
+
+    @classmethod
+    def of(cls, settings: DescriptorSettings, run: Run, weights: str | None = None) -> "Describing":
+        """`weights` is the digest that the network must have."""
+        kind, network = descriptor_class(settings.features), None
+        if kind.needs_network:
+            network = run.network(run.network(weights).digest())
+        return cls(settings.features, kind(settings.patch or kind.default_patch, network))
+
+    @classmethod
+    def for_codebook(cls, book: Facts, run: Run) -> "Describing":
+        return cls.of(DescriptorSettings(str(book.features), book.patch), run, book.weights)
+
+    def header(self, images: Header) -> Header:
+        own = Facts(features=self.features, patch=self.descriptor.patch) | self.descriptor.facts()
+        return images.after("describe", (images.facts | own).to_json(), Kind.DESCRIPTORS, own)
+
+    def __call__(self, image: Record) -> Record:
+        return self.record(image, self.descriptor(image.arrays["image"]))
+
+    def record(self, image: Record, descriptors: np.ndarray) -> Record:
+        geometry = replace(image.geometry, patch=self.descriptor.patch)
+        return Record(image.key, Kind.DESCRIPTORS, geometry, {"descriptors": descriptors})
 
 
-def _describe(settings: DescriptorSettings, network: Network | None, image: Record) -> Record:
-    descriptors = describe_image(image.arrays["image"], settings, network)
-    return descriptor_record(image, descriptors, settings.side)
+def describe(images: Images, settings: DescriptorSettings, run: Run) -> Source:
+    images, step = with_common_range(images, run), Describing.of(settings, run)
+    return images.derive(step.header(images.header), step)
 
 
-def descriptor_record(image: Record, descriptors: np.ndarray, patch: int) -> Record:
-    return Record(image.key, replace(image.geometry, patch=patch), {"descriptors": descriptors})
+def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
+    """Cluster a sample of the descriptors."""
+    facts, kind = described.header.facts, descriptor_class(described.header.facts.features)
+    points = _sample(described, max(settings.sample_size, settings.words or 0), run)
+    try:
+        fitted = fit_codebook(
+            points,
+            settings.words or min(kind.default_words, len(points)),
+            emphasis=kind.emphasis,
+            seed=run.seed,
+            workers=run.workers,
+        )
+    except DataError as error:
+        raise DataError(f"{described.name}: {error.message}") from error
+    arrays = asdict(fitted)
+    resolved = facts.to_json() | asdict(settings) | {"words": len(fitted.centres), "seed": run.seed}
+    header = replace(described.header, stages=[]).after(
+        "codebook", resolved, Kind.CODEBOOK, Facts(codebook=digest(*arrays.values()))
+    )
+    return replace(described, header=header, keys=[], shared=arrays)
 
 
-def describe(
-    images: Source, settings: DescriptorSettings, run: Run, weights: str | None = None
-) -> Batch:
-    """`weights` is the digest that the DINOv2 network must have."""
-    function, facts = _describer(images, settings, run, weights)
-    header = images.header.after("describe", facts, "descriptors", **facts)
-    return Batch(header, run.each(function, images, "describe"))
-
-
-def codebook(
-    source: Source, descriptors: DescriptorSettings, settings: CodebookSettings, run: Run
-) -> Batch:
-    """Cluster a sample of the patches of images, or of stored descriptors."""
-    function, facts = _describer(source, descriptors, run)
-    size = max(settings.sample_size, settings.words or 0)
-    usual = _TOKEN_WORDS if facts["features"] == "dinov2" else DEFAULT_WORDS
-    priorities, points = np.empty(0), np.empty((0, facts["dimensions"]), np.float16)
+def _sample(described: Source, size: int, run: Run) -> np.ndarray:
+    """A uniform sample in bounded memory: each patch draws a priority, and the lowest are kept."""
+    width = described.header.facts.dimensions or 0
+    priorities, points = np.empty(0), np.empty((0, width), np.float16)
     waiting: list[tuple[np.ndarray, np.ndarray]] = []
     cutoff = 1.0
-    # Each patch draws a priority and the lowest are kept: a uniform sample in bounded memory.
-    for record in run.each(function, source, "codebook"):
-        patches = record.arrays["descriptors"].reshape(-1, facts["dimensions"])
+    for record in run.each(unchanged, described, "codebook"):
+        patches = record.arrays["descriptors"].reshape(-1, width)
         drawn = generator(run.seed, "sample", record.key).random(len(patches))
         waiting.append((drawn[drawn < cutoff], patches[drawn < cutoff]))
         if sum(len(part) for part, _ in waiting) > size:
             priorities, points = _lowest([(priorities, points), *waiting], size)
             waiting, cutoff = [], priorities[-1]
-    points = _lowest([(priorities, points), *waiting], size)[1]
-    try:
-        fitted = fit_codebook(
-            points,
-            settings.words or min(usual, len(points)),
-            emphasis=emphasis(facts["features"]),
-            seed=run.seed,
-            workers=run.workers,
-        )
-    except DataError as error:
-        raise DataError(f"{source.name}: {error}") from error
-    arrays = asdict(fitted)
-    resolved = facts | asdict(settings) | {"words": len(fitted.centres), "seed": run.seed}
-    header = replace(source.header, stages=[]).after(
-        "codebook", resolved, "codebook", codebook=digest(*arrays.values()), **facts
-    )
-    return Batch(header, shared=arrays)
+    return _lowest([(priorities, points), *waiting], size)[1]
 
 
 def _lowest(parts: list[tuple[np.ndarray, np.ndarray]], size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -106,34 +99,47 @@ def _lowest(parts: list[tuple[np.ndarray, np.ndarray]], size: int) -> tuple[np.n
     return priorities[kept], points[kept]
 
 
-def descriptor_settings(book: Source) -> DescriptorSettings:
-    return DescriptorSettings(book.header.facts["features"], book.header.facts["patch"])
+@dataclass(frozen=True)
+class Quantizing:
+    """Descriptors to words."""
+
+    book: Codebook
+    made: Header
+    name: str
+
+    @classmethod
+    def of(cls, book: Source) -> "Quantizing":
+        """`book` is a codebook, or topics, which carry theirs."""
+        arrays = (book.shared[name] for name in ("centres", "mean", "scale"))
+        return cls(Codebook(*arrays), book.header, book.name)
+
+    def header(self, described: Header, name: str = "the input") -> Header:
+        facts, wanted = described.facts, self.made.facts
+        ranges = ["value_range"] if facts.value_range and wanted.value_range else []
+        for fact in (*_MUST_AGREE, *ranges):
+            if getattr(facts, fact) != getattr(wanted, fact):
+                raise DataError(
+                    f"{name} has {fact} {getattr(facts, fact)}, but the codebook {self.name} has "
+                    f"{getattr(wanted, fact)}; quantize the images themselves"
+                )
+        stages = [stage for stage in self.made.stages if stage["stage"] == "codebook"]
+        settings = Facts(facts.max_side, facts.bands).to_json()
+        own = Facts(codebook=wanted.codebook, value_range=wanted.value_range)
+        return replace(described, stages=stages).after("quantize", settings, Kind.WORDS, own, True)
+
+    def __call__(self, described: Record) -> Record:
+        words = self.book.quantize(described.arrays["descriptors"])
+        return Record(described.key, Kind.WORDS, described.geometry, {"words": words})
 
 
-def quantize(source: Source, book: Source, run: Run) -> Batch:
-    """Images or descriptors to words. `book` is a codebook, or topics, which carry theirs."""
-    wanted = book.header.facts
-    function, facts = _describer(source, descriptor_settings(book), run, wanted.get("weights"))
-    for name in sorted(set(facts) - {"max_side", "network"}):
-        if facts[name] != wanted.get(name):
-            raise DataError(
-                f"{source.name} has {name} {facts[name]}, "
-                f"but the codebook {book.name} has {wanted.get(name)}"
-            )
-    arrays = {name: book.shared[name] for name in ("centres", "mean", "scale")}
-    made = [stage for stage in book.header.stages if stage["stage"] == "codebook"]
-    header = replace(source.header, stages=made).after(
-        "quantize",
-        {"max_side": facts["max_side"]},
-        "words",
-        True,
-        **facts,
-        codebook=wanted["codebook"],
-    )
-    records = run.each(partial(_quantize, function, Codebook(**arrays)), source, "quantize")
-    return Batch(header, records, arrays)
-
-
-def _quantize(function: Describer, book: Codebook, record: Record) -> Record:
-    described = function(record)
-    return replace(described, arrays={"words": book.quantize(described.arrays["descriptors"])})
+def quantize(source: Source, book: Source, run: Run) -> Source:
+    """Images or descriptors to words."""
+    if isinstance(source, Images):
+        source = source.read_with(
+            replace(source.settings, value_range=book.header.facts.value_range)
+        )
+        describing = Describing.for_codebook(book.header.facts, run)
+        source = source.derive(describing.header(source.header), describing)
+    step = Quantizing.of(book)
+    words = source.derive(step.header(source.header, source.name), step)
+    return replace(words, shared=asdict(step.book))

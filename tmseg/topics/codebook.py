@@ -8,10 +8,9 @@ from tmseg.clustering import kmeans, nearest
 from tmseg.errors import DataError, SettingError
 from tmseg.parallel import Workers
 from tmseg.random_streams import generator
-from tmseg.settings import MAX_WORDS
+from tmseg.settings import DEFAULT_WORDS, MAX_WORDS
 from tmseg.topics.checks import as_numbers, check_count
 
-DEFAULT_WORDS = 200
 # On grey or flat images some dimensions hold only rounding noise, which must not be magnified.
 _SMALLEST_SCALE = 0.01
 

@@ -1,0 +1,150 @@
+"""`tmseg.segment`, `tmseg.fit` and `tmseg.load`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+import numpy as np
+
+from tmseg.errors import DataError, SettingError, suggestion
+from tmseg.io.config import read_config
+from tmseg.io.destination import encoded
+from tmseg.io.images import Images, PathName, given_images
+from tmseg.io.listing import key_of
+from tmseg.parallel import Workers
+from tmseg.runtime import one_thread
+from tmseg.segmenters.base import Segmenter, full_labels, one_image
+from tmseg.segmenters.job import Job
+from tmseg.segmenters.plan import Plan
+
+Picture = np.ndarray | PathName
+Pictures = Sequence[Picture] | Mapping[str, Picture]
+
+
+class ModelOptions(TypedDict, total=False):
+    """The flags of `tmseg segment` that go with a saved model."""
+
+    threshold: float | None
+    count: int | None
+    mask: bool
+    refine: str
+    max_side: int
+    bands: Sequence[int] | str | None
+    weights: PathName | None
+    device: str
+    seed: int
+    config: PathName | None
+
+
+class SegmentOptions(ModelOptions, total=False):
+    """The flags of `tmseg segment`."""
+
+    method: Literal["topics", "gmm", "contours"]
+    features: str | None
+    topics: int | Literal["auto"]
+    iterations: int
+    words: int | None
+    patch: int | None
+    sampler: Literal["lda", "slda"]
+    classes: int | str
+    sample: float
+    model: Segmenter | PathName | None
+    save_model: PathName | None
+    only: PathName | None
+    recursive: bool
+    skip_bad: bool
+    jobs: int | None
+    scheduler: str | None
+
+
+@overload
+def segment(
+    images: np.ndarray, *, key: str | None = None, **options: Unpack[SegmentOptions]
+) -> np.ndarray: ...
+@overload
+def segment(
+    images: PathName, *, key: str | None = None, **options: Unpack[SegmentOptions]
+) -> Any: ...
+@overload
+def segment(images: Pictures, **options: Unpack[SegmentOptions]) -> dict[str, np.ndarray]: ...
+def segment(
+    images: Picture | Pictures, *, key: str | None = None, **options: Unpack[SegmentOptions]
+) -> np.ndarray | dict[str, np.ndarray]:
+    """Label images as `tmseg segment` does.
+
+    An array or a file gives an (H, W) int32 array, with -1 where the image is transparent. A
+    folder, a list or a mapping gives such arrays by key. `key` names a single image's random
+    stream: by default a file's name, or "0".
+    """
+    with one_thread():
+        job = Job.of(_plan(options, SegmentOptions))
+        labels = job.fit(_images(images, key, job)).labels
+        by_key = dict(encoded(full_labels, labels, job.plan.run("segment"), "segment"))
+    return next(iter(by_key.values())) if _is_single(images) else by_key
+
+
+def fit(images: Picture | Pictures, **options: Unpack[SegmentOptions]) -> Segmenter:
+    """The model that `segment` would label these images with, to `predict` with or to `save`."""
+    with one_thread():
+        job = Job.of(_plan(options, SegmentOptions))
+        return job.fit(_images(images, None, job)).model
+
+
+def load(path: PathName, **options: Unpack[ModelOptions]) -> Segmenter:
+    """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it."""
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(f"path must name a model's file, not {path!r}")
+    plan = _plan(options, ModelOptions)
+    model = Job.of(Plan({**plan.flags, "model": path}, plan.tables, plan.workers)).model
+    assert model
+    return model
+
+
+def _plan(options: Mapping[str, Any], known: type) -> Plan:
+    for name in options.keys() - known.__annotations__.keys():
+        raise SettingError(f"no argument '{name}'; {suggestion(name, known.__annotations__)}")
+    flags = {name: value for name, value in options.items() if value is not None}
+    for name in flags.keys() & {"config", "weights", "save_model", "only"}:
+        if not isinstance(flags[name], str | os.PathLike):
+            raise SettingError(f"{name} must be a path, not {flags[name]!r}")
+        flags[name] = os.fspath(flags[name])
+    tables = read_config(Path(flags["config"])) if "config" in flags else {}
+    return Plan(flags, tables, Workers(flags.get("jobs"), flags.get("scheduler")))
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _is_single(images: Any) -> bool:
+    if _is_path(images):
+        return not Path(images).is_dir()
+    return not isinstance(images, Sequence | Mapping)
+
+
+def _images(images: Any, key: str | None, job: Job) -> Images:
+    if _is_single(images):
+        return one_image(images, key, job.reading)
+    if key is not None:
+        raise SettingError("key names one image; for several, pass a mapping from key to image")
+    if _is_path(images):
+        return job.open([Path(images)])
+    if not isinstance(images, Mapping) and len(images) and all(map(_is_path, images)):
+        return job.open([Path(path) for path in images])
+    return given_images(keyed(images), job.reading)
+
+
+def keyed(items: Pictures) -> dict[str, Picture]:
+    """Files by their names, and arrays by their positions, unless a mapping gives the keys."""
+    if isinstance(items, Mapping):
+        keys, values = [str(key) for key in items], list(items.values())
+    else:
+        values = list(items)
+        keys = [
+            key_of(Path(Path(each).name)) if isinstance(each, str | os.PathLike) else str(position)
+            for position, each in enumerate(values)
+        ]
+    if not keys or len(set(keys)) < len(keys):
+        raise DataError("images: give at least one image, and each a key of its own")
+    return {key: each if _is_path(each) else np.asarray(each) for key, each in zip(keys, values)}

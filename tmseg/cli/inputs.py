@@ -1,0 +1,88 @@
+"""Opening what a command's options name. Each file is remembered, so that no output replaces it."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import TypeVar
+
+from tmseg.cli.given import Given
+from tmseg.errors import SettingError
+from tmseg.header import Facts, Kind
+from tmseg.io.artifact import expect, open_artifact
+from tmseg.io.images import Images, open_images
+from tmseg.io.listing import IMAGE_SUFFIXES
+from tmseg.io.maps import open_maps, restrict
+from tmseg.io.png import MapOptions
+from tmseg.io.truth import TruthOptions, TruthSet, find_truth
+from tmseg.records import Source
+from tmseg.settings import DescriptorSettings, ImageSettings
+from tmseg.stages.reading import reading_of
+
+AnySource = TypeVar("AnySource", bound=Source)
+
+
+def _opened(given: Given, source: AnySource) -> AnySource:
+    given.inputs.add(source.files.values())
+    return source
+
+
+def _reading(given: Given, model: Facts | None) -> ImageSettings:
+    chosen = {name: given.if_chosen(name) for name in ("max_side", "bands")}
+    return reading_of(model or Facts(), **chosen)
+
+
+def _recursive(given: Given, source: Source) -> bool:
+    """Keys with folders in them are sought in subfolders of the other inputs too."""
+    return given["recursive"] or any("/" in key for key in source.keys)
+
+
+def images(given: Given, model: Facts | None = None) -> Images:
+    """The command's IMAGES, read as the `model`'s were unless an option says otherwise."""
+    listing = {name: given[name] for name in ("recursive", "only", "skip_bad")}
+    return _opened(given, open_images(given["images"], _reading(given, model), **listing))
+
+
+def images_for(given: Given, source: Source) -> Images:
+    """The `--images` that a source was made from."""
+    facts = source.header.facts
+    settings = _reading(given, Facts(bands=facts.bands, value_range=facts.value_range))
+    recursive, wanted = _recursive(given, source), source.keys or None
+    return _opened(
+        given, open_images(given["images"], settings, recursive=recursive, wanted=wanted)
+    )
+
+
+def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
+    first, *others = given["images"]
+    piped = str(first) == "-" or (first.is_fifo() and first.suffix.lower() not in IMAGE_SUFFIXES)
+    if others or not (piped or first.suffix.lower() == ".npz"):
+        return images(given, model)
+    source = restrict(artifact(given, first, Kind.DESCRIPTORS), given["only"])
+    for name in ("max_side", "bands", *(field.name for field in fields(DescriptorSettings))):
+        stored = getattr(source.header.facts, name)
+        if name in given.chosen and given[name] != stored:
+            raise SettingError(f"{source.name} was described with {name} {stored}")
+    return source
+
+
+def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
+    given.inputs.add([path])
+    return expect(open_artifact(path), *kinds)
+
+
+def source(given: Given, *kinds: Kind) -> Source:
+    """The command's INPUT: an artifact, or maps in files."""
+    png = MapOptions(**{f.name: given[f.name] for f in fields(MapOptions) if f.name in given})
+    return _opened(given, open_maps(given["source"], kinds, png, given["only"], given["recursive"]))
+
+
+def regions_for(given: Given, source: Source) -> Source:
+    recursive = _recursive(given, source)
+    return _opened(given, open_maps(given["regions"], (Kind.LABELS,), recursive=recursive))
+
+
+def truth_for(given: Given, source: Source, complete: bool = True) -> TruthSet:
+    void = given.get("void") if given["truth_void"] is None else given["truth_void"]
+    reading = TruthOptions(given["truth_kind"], void, given["annotator"])
+    truth = find_truth(given["truth"], source.keys, reading, complete)
+    given.inputs.add(path for paths in truth.files.values() for path in paths)
+    return truth

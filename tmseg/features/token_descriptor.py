@@ -1,0 +1,28 @@
+"""DINOv2's last layer as a patch descriptor."""
+
+import numpy as np
+
+from tmseg.features.protocol import Descriptor
+from tmseg.header import Facts
+
+
+def token_descriptors(tokens: np.ndarray) -> np.ndarray:
+    """The last layer of `Network.tokens`, at unit length."""
+    last = tokens[:, :, -1].astype(np.float32)
+    return (last / np.linalg.norm(last, axis=-1, keepdims=True)).astype(np.float16)
+
+
+class LastLayer(Descriptor):
+    default_patch = 10
+    default_words = 400
+    needs_network = True
+    emphasis = None
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        assert self.network
+        return token_descriptors(self.network.tokens(image, self.patch))
+
+    def facts(self) -> Facts:
+        assert self.network
+        network = self.network
+        return Facts(dimensions=network.width(), weights=network.digest(), network=network.name())

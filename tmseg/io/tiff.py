@@ -1,0 +1,107 @@
+"""TIFF files as microscopes, scanners and GIS tools write them."""
+
+import math
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from tmseg.io.pixels import (
+    SEVERAL_FRAMES,
+    Outline,
+    Pixels,
+    check_pixel_count,
+    full_scale,
+    opacity_of,
+    upright,
+)
+
+MAX_BYTES = 4 << 30
+_NO_DATA_TAG = 42113
+_READABLE = (
+    *(PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB),
+    *(PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED),
+)
+
+
+def _main_series(file: tifffile.TiffFile, pages_are_bands: bool) -> Any:
+    """The image itself, without the smaller levels of a pyramid, its thumbnail or its mask."""
+    images = [each for each in file.series if not each.keyframe.is_mask]
+    if not images:
+        raise ValueError("it holds no image, or was cut short")
+    areas = [each.keyframe.imagelength * each.keyframe.imagewidth for each in images]
+    series = images[areas.index(max(areas))]
+    check_pixel_count(max(areas))
+    page = series.keyframe
+    frames = math.prod(n for n, axis in zip(series.shape, series.axes) if axis not in "YXSC")
+    if areas.count(max(areas)) > 1 or (frames > 1 and not pages_are_bands):
+        raise ValueError(f"{SEVERAL_FRAMES}, or if they are bands, choose some with --bands")
+    if series.nbytes > MAX_BYTES:
+        raise ValueError(f"over the limit of {MAX_BYTES >> 30} GiB unpacked")
+    # The JPEG decoder turns YCbCr into RGB.
+    as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7, 33007, 34892)
+    if not (page.photometric in _READABLE or as_rgb) or series.dtype.kind not in "biuf":
+        raise ValueError("its colour space or sample type is not supported; save it as RGB or grey")
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > file.filehandle.size:
+        raise ValueError("it was cut short")
+    return series
+
+
+def _alpha_band(page: Any) -> int | None:
+    """Only a band that the file calls alpha is transparency."""
+    first_extra = page.samplesperpixel - len(page.extrasamples)
+    kinds = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
+    return next((first_extra + i for i, k in enumerate(page.extrasamples) if k in kinds), None)
+
+
+def tiff_outline(stream: IO[bytes], pages_are_bands: bool) -> Outline:
+    with tifffile.TiffFile(stream, name="image.tif") as file:
+        series = _main_series(file, pages_are_bands)
+        page = series.keyframe
+        bands = series.size // (page.imagelength * page.imagewidth)
+        if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
+            bands = 3
+        elif _alpha_band(page) is not None:
+            bands -= 1
+        return Outline(bands, series.dtype not in (np.uint8, bool))
+
+
+def read_tiff(stream: IO[bytes], pages_are_bands: bool = False) -> Pixels:
+    with tifffile.TiffFile(stream, name="image.tif") as file:
+        series = _main_series(file, pages_are_bands)
+        page, axes = series.keyframe, series.axes
+        stored = np.moveaxis(
+            series.asarray(maxworkers=1), (axes.index("Y"), axes.index("X")), (0, 1)
+        )
+        samples = upright(stored.reshape(*stored.shape[:2], -1), page.tags.valueof("Orientation"))
+        colours, no_data = page.colormap, page.tags.valueof(_NO_DATA_TAG)
+    scale, opacity = full_scale(samples.dtype), None
+    if samples.dtype.kind in "bu" and isinstance(page.bitspersample, int):
+        scale = float(2**page.bitspersample - 1)
+    samples = samples.view(np.uint8) if samples.dtype == bool else samples
+    if (band := _alpha_band(page)) is not None:
+        opacity, samples = opacity_of(samples[..., band], scale), np.delete(samples, band, axis=2)
+    missing = _missing(samples, no_data)
+    if missing is not None and missing.any():
+        opacity = np.where(missing, np.uint8(0), np.uint8(255) if opacity is None else opacity)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        # The standard asks for 16-bit colours, but some writers store 8 bits.
+        table = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).T
+        return Pixels(table[samples[..., 0]], 255, opacity)
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        light = 1 - samples[..., :4] / np.float32(scale)
+        rgb = light[..., :3] * light[..., 3:] * np.float32(scale)
+        samples = (rgb if samples.dtype.kind == "f" else np.rint(rgb)).astype(samples.dtype)
+    elif page.photometric == PHOTOMETRIC.MINISWHITE:
+        samples = ~samples if samples.dtype.kind == "i" else samples.dtype.type(scale) - samples
+    return Pixels(samples, scale, opacity)
+
+
+def _missing(samples: np.ndarray, no_data: str | None) -> np.ndarray | None:
+    """Pixels with no measurement: NaN, or GDAL's no-data value in every band."""
+    missing = None if no_data is None else (samples == float(no_data)).all(axis=2)
+    if samples.dtype.kind != "f":
+        return missing
+    not_finite = ~np.isfinite(samples).all(axis=2)
+    return not_finite if missing is None else missing | not_finite

@@ -1,0 +1,26 @@
+"""The pluggable parts by name. Each is imported only when it is used."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+DESCRIPTORS = {
+    "filterbank": "features.descriptors:FilterBank",
+    "texture": "features.descriptors:Texture",
+    "dinov2": "features.token_descriptor:LastLayer",
+}
+# The first is the default.
+METHODS = {
+    "topics": "segmenters.topics:TopicSegmenter",
+    "gmm": "segmenters.mixtures:MixtureSegmenter",
+    "contours": "segmenters.contours:ContourSegmenter",
+}
+# The segmenter that applies each kind of saved model.
+MODELS = {
+    "topics": METHODS["topics"],
+    "mixtures": METHODS["gmm"],
+    "maxent": METHODS["contours"],
+}
+
+
+def resolve(entry: str) -> Any:
+    return resolve_name(f"tmseg.{entry}")

@@ -1,0 +1,160 @@
+"""`segment --method topics`: words, a topic model, and an ending that cleans its labels."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tmseg.features.token_descriptor import token_descriptors
+from tmseg.header import Header, Kind, json_digest
+from tmseg.io.images import Images
+from tmseg.records import Record, Source
+from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
+from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.topics_ending import Ending
+from tmseg.settings import (
+    SEGMENT_SAMPLER,
+    CodebookSettings,
+    DescriptorSettings,
+    ImageSettings,
+    InferSettings,
+    LdaSettings,
+    PipelineSettings,
+    SpatialLdaSettings,
+    TopicSettings,
+)
+from tmseg.stages import topics, words
+from tmseg.stages.reading import with_common_range
+
+DEFAULT_FEATURES = "texture"
+
+
+@dataclass(frozen=True)
+class _FitSettings:
+    """Everything is checked before the first stage runs."""
+
+    descriptors: DescriptorSettings
+    clustering: CodebookSettings
+    sampler: TopicSettings
+    stage: str
+
+    @classmethod
+    def of(cls, plan: Plan) -> "_FitSettings":
+        sampler = plan.settings(PipelineSettings, "", "sampler").sampler
+        stage, kind = f"fit-{sampler}", SpatialLdaSettings if sampler == "slda" else LdaSettings
+        plan.check_table("codebook", DescriptorSettings, CodebookSettings)
+        plan.check_table(stage, kind)
+        return cls(
+            plan.settings(
+                DescriptorSettings, "codebook", "features", "patch", features=DEFAULT_FEATURES
+            ),
+            plan.settings(CodebookSettings, "codebook", "words"),
+            plan.settings(kind, stage, "topics", "iterations", **SEGMENT_SAMPLER),
+            stage,
+        )
+
+    def digest(self, plan: Plan) -> str:
+        return json_digest([asdict(self), plan.run("codebook").seed, plan.run(self.stage).seed])
+
+
+@dataclass(frozen=True)
+class TopicSegmenter(Segmenter):
+    made: Header
+    arrays: dict[str, np.ndarray]
+    describing: words.Describing
+    quantizing: words.Quantizing
+    inferring: topics.Inferring
+    ending: Ending
+
+    options = frozenset(
+        {"features", "words", "patch", "topics", "iterations", "sampler"}
+        | {"mask", "refine", "threshold", "count", "weights", "device"}
+    )
+    first_stage = "codebook"
+
+    @classmethod
+    def fit_recipe(cls, images: Images, plan: Plan) -> str:
+        settings = _FitSettings.of(plan)
+        describing = words.Describing.of(settings.descriptors, plan.run("codebook"))
+        ending = Ending.of(plan, describing)
+        return _recipe(settings.digest(plan), images.settings, ending, plan.run("infer").seed)
+
+    @classmethod
+    def fit(cls, images: Images, plan: Plan) -> Fitted:
+        settings, run = _FitSettings.of(plan), plan.run("codebook")
+        describing = words.Describing.of(settings.descriptors, run)
+        ending = Ending.of(plan, describing)
+        images = with_common_range(images, run)
+        described = run.stored(
+            images.derive(describing.header(images.header), partial(_describe, describing, ending)),
+            "describe",
+        )
+        book = words.codebook(described, settings.clustering, run)
+        quantized = words.quantize(described, book, run)
+        fitted = topics.fit(quantized, settings.sampler, plan.run(settings.stage))
+        facts = replace(fitted.header.facts, tables=ending.tables(), recipe=settings.digest(plan))
+        saved = replace(fitted, header=replace(fitted.header, facts=facts))
+        model = cls.from_artifact(saved, plan)
+        images = images.read_with(model.reading)
+        header = ending.header(fitted.header, images.header)
+        header = replace(header, skipped=images.header.skipped)
+        labels = fitted.derive(header, ending, images, *[described] * ending.shares_tokens)
+        shared = fitted.shared if header.kind == Kind.TOPICS else {}
+        origin: dict[str, Any] = {
+            "stamp": images.stamp,
+            "files": images.files,
+            "skip_bad": images.skip_bad,
+        }
+        return Fitted(model, replace(labels, shared=shared, **origin), saved)
+
+    @classmethod
+    def from_artifact(cls, saved: Source, plan: Plan) -> "TopicSegmenter":
+        facts = saved.header.facts
+        plan = plan.over(facts.tables)
+        plan.check_table("infer", InferSettings)
+        describing = words.Describing.for_codebook(facts, plan.run("codebook"))
+        inference = plan.settings(InferSettings, "infer")
+        ending = Ending.of(plan, describing)
+        return cls(
+            planned_reading(plan, "codebook", facts, full=bool(ending.snapping)),
+            saved.header,
+            saved.shared,
+            describing,
+            words.Quantizing.of(saved),
+            topics.Inferring.of(saved, inference, plan.run("infer").seed),
+            ending,
+        )
+
+    def artifact(self) -> Source:
+        facts = replace(self.made.facts, tables=self.ending.tables())
+        facts = replace(facts, max_side=self.reading.max_side, bands=self.reading.bands)
+        return Source("the model", replace(self.made, facts=facts, skipped={}), shared=self.arrays)
+
+    @property
+    def recipe(self) -> str:
+        fit = self.made.facts.recipe or self.made.recipe()
+        return _recipe(fit, self.reading, self.ending, self.inferring.seed)
+
+    def header(self, images: Header) -> Header:
+        quantized = self.quantizing.header(self.describing.header(images))
+        return self.ending.header(self.inferring.header(quantized), images)
+
+    def label(self, image: Record) -> Record:
+        described = _describe(self.describing, self.ending, image)
+        return self.ending(self.inferring(self.quantizing(described)), image, described)
+
+
+def _recipe(fit: str, reading: ImageSettings, ending: Ending, seed: int) -> str:
+    parts: list[Any] = [fit, reading.max_side, reading.bands, ending.tables(), seed]
+    return json_digest(parts)
+
+
+def _describe(describing: words.Describing, ending: Ending, image: Record) -> Record:
+    """One pass of a network serves both the topics and the boundaries."""
+    network = describing.descriptor.network
+    if not (ending.shares_tokens and ending.predicting and network):
+        return describing(image)
+    tokens = network.tokens(image.arrays["image"], describing.descriptor.patch)
+    described = describing.record(image, token_descriptors(tokens))
+    return replace(described, arrays=described.arrays | ending.predicting(image, tokens).arrays)

@@ -1,0 +1,92 @@
+"""The steps that clean a topic model's labels: a mask, and then edges or a vote in regions."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from tmseg.boundaries import readout
+from tmseg.header import Header, Kind
+from tmseg.records import Record, Source
+from tmseg.segmenters.plan import Plan
+from tmseg.settings import MaskSettings, PipelineSettings, PredictSettings, RefineSettings
+from tmseg.stages.cleaning import Masking, Snapping, vote_in_regions, voted_header
+from tmseg.stages.contours import Cutting, Predicting, open_tagger
+from tmseg.stages.words import Describing
+
+# Where the regions are cut: lower for a network's topics, whose patches are larger.
+_THRESHOLD, _TOKEN_THRESHOLD = 0.12, 0.06
+_TOKEN_TAGGER = "dinov2"
+
+
+@dataclass(frozen=True)
+class Ending:
+    masking: Masking | None = None
+    snapping: Snapping | None = None
+    predicting: Predicting | None = None
+    cutting: Cutting | None = None
+    shares_tokens: bool = False  # Whether the descriptors carry the tagger's boundaries.
+
+    @classmethod
+    def of(cls, plan: Plan, describing: Describing) -> "Ending":
+        plan.check_table("mask", MaskSettings)
+        plan.check_table("refine", RefineSettings)
+        plan.check_table("maxent-predict", PredictSettings)
+        has_table = bool(plan.tables.get("mask", {}).keys() - {"seed"})
+        steps = plan.settings(PipelineSettings, "", "mask", "refine", mask=has_table)
+        masking = Masking(plan.settings(MaskSettings, "mask"), plan.run("mask").seed)
+        ending = cls(masking if steps.mask else None)
+        if steps.refine == "images":
+            return replace(ending, snapping=Snapping(plan.settings(RefineSettings, "refine")))
+        if steps.refine == "none":
+            return ending
+        tagger = _tagger(plan, describing)
+        settings = plan.settings(PredictSettings, "maxent-predict")
+        predicting = Predicting.of(tagger, settings, plan.run("codebook"))
+        cut = plan.cut(_TOKEN_THRESHOLD if describing.descriptor.network else _THRESHOLD)
+        cutting, shares = Cutting(cut, predicting.thin), _shares_tokens(tagger, describing)
+        return replace(ending, predicting=predicting, cutting=cutting, shares_tokens=shares)
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        """The config that gives this ending."""
+        refine = "images" if self.snapping else "regions" if self.cutting else "none"
+        steps: dict[str, Any] = {
+            "mask": self.masking,
+            "refine": self.snapping,
+            "regions": self.cutting,
+        }
+        steps |= {"maxent-predict": self.predicting}
+        tables = {name: asdict(step.settings) for name, step in steps.items() if step}
+        return tables | {"segment": {"refine": refine}}
+
+    def header(self, labels: Header, images: Header) -> Header:
+        labels = self.masking.header(labels) if self.masking else labels
+        if self.predicting and self.cutting:
+            return voted_header(labels, self.cutting.header(self.predicting.header(images)))
+        return self.snapping.header(labels, images) if self.snapping else labels
+
+    def __call__(self, labels: Record, image: Record, described: Record | None = None) -> Record:
+        labels = self.masking(labels) if self.masking else labels
+        if not (self.predicting and self.cutting):
+            return self.snapping(labels, image) if self.snapping else labels
+        if self.shares_tokens and described:
+            strength = {"strength": described.arrays["strength"]}
+            boundaries = Record(image.key, Kind.BOUNDARIES, image.geometry, strength)
+        else:
+            boundaries = self.predicting(image)
+        return vote_in_regions(labels, self.cutting(boundaries))
+
+
+def _tagger(plan: Plan, describing: Describing) -> Source:
+    """The config's; or the DINOv2 tagger if it can read the topics' tokens; or the local one."""
+    if named := plan.tables.get("maxent-predict", {}).get("model"):
+        return open_tagger(named)
+    if describing.descriptor.network and _shares_tokens(
+        deep := open_tagger(_TOKEN_TAGGER), describing
+    ):
+        return deep
+    return open_tagger("local")
+
+
+def _shares_tokens(tagger: Source, describing: Describing) -> bool:
+    network, patch = describing.descriptor.network, describing.descriptor.patch
+    same_weights = network is not None and network.digest() == tagger.header.facts.weights
+    return same_weights and patch == readout.PATCH

@@ -1,0 +1,13 @@
+"""Labels of a working copy to labels of the whole image, without a staircase."""
+
+from tmseg.records import Record
+
+
+def at_full_size(record: Record, image: Record) -> Record:
+    """`record` has a label for each pixel of the image's working copy."""
+    if "full" not in image.arrays:
+        return record
+    from tmseg.maps.upsampling import enlarge_labels
+
+    labels = enlarge_labels(record.arrays["labels"], image.arrays["image"], image.arrays["full"])
+    return record.with_pixel_labels(labels)
