@@ -43,13 +43,15 @@ def read(weights: str, files: Files) -> tuple[Config, Tensors]:
     """The configuration and its float32 tensors. Any that is missing or damaged is refused."""
     try:
         config = _config(json.loads(files.config.read_bytes()))
-        shapes = _shapes(config)
+        shapes = expected_shapes(config)
     except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise DataError(f"{files.config}: not a DINOv2 configuration: {error}") from error
     try:
         stored = safetensors.deserialize(files.tensors.read_bytes())
     except safetensors.SafetensorError as error:
-        raise DataError(f"{files.tensors}: damaged ({error}); fetch this file again") from error
+        raise DataError(
+            f"{files.tensors.resolve()}: damaged ({error}); delete it and fetch it again"
+        ) from error
     tensors = {}
     while stored:
         name, entry = stored.pop()
@@ -101,7 +103,7 @@ def _floats(entry: dict[str, Any], where: str) -> np.ndarray:
     return values.astype(np.float32, copy=False).reshape(entry["shape"])
 
 
-def _shapes(config: Config) -> dict[str, tuple[int, ...]]:
+def expected_shapes(config: Config) -> dict[str, tuple[int, ...]]:
     width, side = config.hidden_size, config.patch_size
     inner = int(width * config.mlp_ratio)
     products = {f"attention.attention.{part}": (width, width) for part in ("query", "key", "value")}

@@ -16,6 +16,7 @@ from tmseg.features.dinov2 import tiles
 from tmseg.features.dinov2.compiled import Compiled, compile_weights
 from tmseg.features.dinov2.forward import PROVIDERS, check_device, forward, session_of
 from tmseg.features.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
+from tmseg.features.tiling import Tile, join
 from tmseg.records import as_image
 
 PRECISIONS = ("int8", "float32")
@@ -105,26 +106,22 @@ class Network:
         compiled = self._compiled()
         with _loading:
             session = session_of(compiled, self.device, self.threads)
-        grid = -(-image.shape[0] // patch), -(-image.shape[1] // patch)
-        layout = tiles.layout(*grid, self.blended)
-        joined = np.empty(0)
-        for down, across in layout:
+
+        def of_tile(tile: Tile) -> np.ndarray:
+            down, across = tile
             rows, columns = len(down.share), len(across.share)
             pixels = image[down.start * patch :, across.start * patch :]
             pixels = pixels[: rows * patch, : columns * patch]
             short = rows * patch - pixels.shape[0], columns * patch - pixels.shape[1]
             pixels = cv2.copyMakeBorder(pixels, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
-            tile = reduce(forward(compiled, session, pixels, rows, columns))
-            if tile.shape[:2] != (rows, columns) or tile.dtype.kind != "f":
+            result = reduce(forward(compiled, session, pixels, rows, columns))
+            if result.shape[:2] != (rows, columns) or result.dtype.kind != "f":
                 raise DataError("reduce must return floats, and keep a tile's rows and columns")
-            if len(layout) == 1:
-                return tile
-            if not joined.size:
-                joined = np.zeros(grid + tile.shape[2:], tile.dtype)
-            share = np.outer(down.share, across.share)
-            share = np.expand_dims(share, tuple(range(2, tile.ndim)))
-            joined[down.start : down.stop, across.start : across.stop] += share * tile
-        return joined
+            return result
+
+        height, width = image.shape[:2]
+        layout = tiles.layout(-(-height // patch), -(-width // patch), self.blended)
+        return join(layout, map(of_tile, layout))
 
     def _compiled(self) -> Compiled:
         with _loading:
