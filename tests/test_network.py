@@ -24,6 +24,7 @@ from tmseg.errors import DataError, TmsegError
 from tmseg.features import tiling
 from tmseg.features.dinov2 import Network, UnreachableWeightsError, checkpoint, hub, tiles
 from tmseg.features.dinov2.compiled import compile_weights
+from tmseg.header import Facts
 
 CAT = as_float(samples.chelsea())
 TINY = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 70}
@@ -109,7 +110,7 @@ def test_the_digest_is_the_one_that_stored_models_name(needs_network):
     assert needs_network.digest() == "c323e901ac246ecc"
     assert needs_network.name() == "facebook/dinov2-small@ed25f3a"
     with pytest.raises(DataError, match="not the ones"):
-        needs_network.as_stored("0" * 16, None).width()
+        needs_network.as_stored(Facts(weights="0" * 16)).width()
 
 
 def test_threads_do_not_change_the_tokens(needs_network):

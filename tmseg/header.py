@@ -67,7 +67,10 @@ class Facts:
     patch: int | None = None
     dimensions: int | None = None
     groups: tuple[str, ...] | None = None
+    # The network's name, its arithmetic, and whether its tiles are cut instead of blended.
     network: str | None = None
+    precision: str | None = None
+    cut_tiles: bool | None = None
     # Digests.
     weights: str | None = None
     codebook: str | None = None

@@ -5,8 +5,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ from tmseg.runtime import one_thread
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 CONNECT_SECONDS = 5
+# How many threads the running task may use: all of them, if it is the only task.
+TASK_THREADS = ContextVar("task_threads", default=1)
 
 
 def available_cores() -> int:
@@ -64,7 +67,7 @@ class Workers:
         if self.scheduler and total and not local:
             results = self._on_cluster(function, items)
         elif total == 1 or self.threads == 1:
-            results = map(function, items)
+            results = map(partial(_with_threads, self.threads, function), items)
         else:
             results = _in_order(lambda item: self._pool.submit(function, item), items, self.threads)
         return iter(self.track(results, total, label))
@@ -130,6 +133,14 @@ class Workers:
                 )
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 raise TmsegError(f"{self.scheduler}: the cluster failed: {error}") from error
+
+
+def _with_threads(threads: int, function: Callable[[Item], Result], item: Item) -> Result:
+    before = TASK_THREADS.set(threads)
+    try:
+        return function(item)
+    finally:
+        TASK_THREADS.reset(before)
 
 
 class _Box:

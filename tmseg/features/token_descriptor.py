@@ -24,5 +24,4 @@ class LastLayer(Descriptor):
 
     def facts(self) -> Facts:
         assert self.network
-        network = self.network
-        return Facts(dimensions=network.width(), weights=network.digest(), network=network.name())
+        return Facts(dimensions=self.network.width()) | self.network.facts()

@@ -109,6 +109,8 @@ def _from_version_1(header: Header) -> Header:
     if header.kind in _FROM_DESCRIPTORS:
         # Version 1 never stretched 16-bit images, so its codebooks expect them as they are.
         facts = replace(facts, value_range=ValueRange(0.0, 65535.0, 65535.0))
+    if facts.weights:
+        facts = replace(facts, precision="float32", cut_tiles=True)
     if (
         header.kind == Kind.BOUNDARIES
         and header.stages[-1:]

@@ -14,7 +14,7 @@ from tmseg.stages.words import Describing
 
 # Where the regions are cut: lower for a network's topics, whose patches are larger.
 _THRESHOLD, _TOKEN_THRESHOLD = 0.12, 0.06
-_TOKEN_TAGGER = "dinov2"
+_TOKEN_TAGGER = "dinov2-linear"
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,8 @@ class Predicting:
 
     @classmethod
     def of(cls, model: Source, settings: PredictSettings, run: Run) -> "Predicting":
-        weights = model.header.facts.weights
-        network = run.network(weights) if weights else None
+        facts = model.header.facts
+        network = run.network().as_stored(facts) if facts.weights else None
         return cls(tagger_of(model), model.header, network, settings)
 
     @property

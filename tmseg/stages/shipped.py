@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-SHIPPED_MODELS = ("local", "dinov2")
+# The last is the DINOv2 tagger of release 0.1.0, whose topic models vote in its regions.
+SHIPPED_MODELS = ("local", "dinov2", "dinov2-linear")
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:

@@ -65,7 +65,7 @@ def maxent_train(images: Images, truth: TruthSet, settings: MaxentSettings, run:
         examples = _Examples(file)
         if "dinov2" in features.groups:
             network = run.network()
-            facts |= Facts(weights=network.digest(), network=network.name())
+            facts |= network.facts()
             for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
                 examples.add(key, pair)
             rng = generator(run.seed, "read-out")

@@ -27,16 +27,19 @@ class Describing:
     descriptor: Descriptor
 
     @classmethod
-    def of(cls, settings: DescriptorSettings, run: Run, weights: str | None = None) -> "Describing":
-        """`weights` is the digest that the network must have."""
+    def of(
+        cls, settings: DescriptorSettings, run: Run, stored: Facts | None = None
+    ) -> "Describing":
+        """`stored` says which network it must be."""
         kind, network = descriptor_class(settings.features), None
         if kind.needs_network:
-            network = run.network(run.network(weights).digest())
+            network = run.network().as_stored(stored or run.network().facts())
+            network.digest()  # Other weights are refused before the work.
         return cls(settings.features, kind(settings.patch or kind.default_patch, network))
 
     @classmethod
     def for_codebook(cls, book: Facts, run: Run) -> "Describing":
-        return cls.of(DescriptorSettings(str(book.features), book.patch), run, book.weights)
+        return cls.of(DescriptorSettings(str(book.features), book.patch), run, book)
 
     def header(self, images: Header) -> Header:
         own = Facts(features=self.features, patch=self.descriptor.patch) | self.descriptor.facts()

@@ -17,6 +17,8 @@ from tmseg.features.dinov2.compiled import Compiled, compile_weights
 from tmseg.features.dinov2.forward import PROVIDERS, check_device, forward, session_of
 from tmseg.features.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
 from tmseg.features.tiling import Tile, join
+from tmseg.header import Facts
+from tmseg.parallel import TASK_THREADS
 from tmseg.records import as_image
 
 PRECISIONS = ("int8", "float32")
@@ -31,15 +33,15 @@ class Network:
 
     `weights` is a Hugging Face name or a local folder. With `expected`, weights that have another
     digest are refused. `precision` holds on the CPU; other devices use floats. `threads` share
-    each pass and do not change its result. A pickle carries a folder's weights with it, so that
-    other machines need no copy.
+    each pass and do not change its result; by default there is one, or all of a run's for a lone
+    image. A pickle carries a folder's weights with it, so that other machines need no copy.
     """
 
     weights: str = DEFAULT_WEIGHTS
     device: str = "cpu"
     expected: str | None = None
     precision: str = "int8"
-    threads: int = 1
+    threads: int | None = None
     blended: bool = True
     _carried: Compiled | None = field(default=None, repr=False, compare=False)
 
@@ -48,17 +50,27 @@ class Network:
         for name, known in (("device", PROVIDERS), ("precision", PRECISIONS)):
             if (value := getattr(self, name)) not in known:
                 raise SettingError(f"no {name} '{value}'; {suggestion(str(value), known)}")
-        _require_counts(threads=self.threads)
+        if self.threads is not None:
+            _require_counts(threads=self.threads)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_carried": self._compiled()} if Path(self.weights).is_dir() else {})
 
-    def as_stored(self, digest: str | None, precision: str | None) -> "Network":
-        """This network as a stored model used it. Release 0.1.0 recorded no precision: it used
-        floats, and tiles that were cut and not blended."""
-        if precision is None:
-            return replace(self, expected=digest, precision="float32", blended=False)
-        return replace(self, expected=digest, precision=precision, blended=True)
+    def facts(self) -> Facts:
+        """What an artifact records, so that `as_stored` gives the same tokens again."""
+        return Facts(
+            weights=self.digest(),
+            network=self.name(),
+            precision=self.precision,
+            cut_tiles=None if self.blended else True,
+        )
+
+    def as_stored(self, facts: Facts) -> "Network":
+        """These weights, checked and run as an artifact says."""
+        precision = facts.precision or self.precision
+        return replace(
+            self, expected=facts.weights, precision=precision, blended=not facts.cut_tiles
+        )
 
     def digest(self) -> str:
         """A hash of the parameters' values, the same wherever they were loaded from."""
@@ -105,7 +117,7 @@ class Network:
     def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
         compiled = self._compiled()
         with _loading:
-            session = session_of(compiled, self.device, self.threads)
+            session = session_of(compiled, self.device, self.threads or TASK_THREADS.get())
 
         def of_tile(tile: Tile) -> np.ndarray:
             down, across = tile
