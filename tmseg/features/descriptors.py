@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmseg.features.filterbank import filterbank_descriptors, gaussian, patch_means, to_lab
+from tmseg.features.filterbank import filterbank_descriptors, gaussian, patch_means, patch_side, to_lab
 from tmseg.features.protocol import Descriptor
 from tmseg.header import Facts
 
@@ -17,7 +17,7 @@ def texture_descriptors(image: np.ndarray, patch: int = 6) -> np.ndarray:
 
     The paper's signed responses cancel within a patch, so they say little about texture.
     """
-    lab = to_lab(image)
+    lab, patch = to_lab(image), patch_side(patch)
     lightness = np.ascontiguousarray(lab[..., 0])
     responses = [
         (gaussian(lightness, s, dy=2) + gaussian(lightness, s, dx=2)) * s**2 for s in (1, 2)

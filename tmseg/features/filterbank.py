@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from tmseg.compiler import kernel
+from tmseg.errors import SettingError
+from tmseg.settings import DescriptorSettings
 from tmseg.records import as_image
 
 _SIGMAS = 1, 2, 4, 8
@@ -60,12 +62,20 @@ def patch_means(values: np.ndarray, patch: int) -> np.ndarray:
     return means
 
 
+def patch_side(patch: int) -> int:
+    side = DescriptorSettings(patch=patch).patch
+    if side is None:
+        raise SettingError("patch must be a number of pixels")
+    return side
+
+
 def filterbank_descriptors(image: np.ndarray, patch: int = 6) -> np.ndarray:
     """The paper's descriptors, (rows, columns, 17) float32, of an (H, W, 3) RGB image in [0, 1].
 
     In order: Gaussians of L, a and b at sigma 1, 2 and 4; Laplacians of L at 1, 2, 4 and 8;
     x and y derivatives of L at 2 and 4.
     """
+    image, patch = as_image(image), patch_side(patch)
     planes = np.ascontiguousarray(to_lab(image).transpose(2, 0, 1))
     down, across = (_pooled_filters(length, patch) for length in image.shape[:2])
     shape = *(-(-length // patch) for length in image.shape[:2]), len(_RESPONSES)

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from tmseg.checks import as_labels
 from tmseg.compiler import kernel
+from tmseg.errors import DataError
+from tmseg.settings import CutSettings
 from tmseg.records import Hierarchy
 
 
@@ -21,7 +24,8 @@ def cut(
     hierarchy: Hierarchy, threshold: float | None = None, count: int | None = None
 ) -> np.ndarray:
     """The (H, W) int32 regions at a boundary strength, or the `count` last to be merged."""
-    return cut_lookup(hierarchy, threshold, count)[hierarchy.regions]
+    settings, hierarchy = CutSettings(threshold, count), checked(hierarchy)
+    return cut_lookup(hierarchy, settings.threshold, settings.count)[hierarchy.regions]
 
 
 def contour_map(hierarchy: Hierarchy, regions: np.ndarray | None = None) -> np.ndarray:
@@ -29,8 +33,27 @@ def contour_map(hierarchy: Hierarchy, regions: np.ndarray | None = None) -> np.n
 
     `regions` stands in for the hierarchy's own, to draw it at another size.
     """
-    leaves = hierarchy.regions if regions is None else regions
-    return _contours(np.ascontiguousarray(leaves), hierarchy.merges, hierarchy.heights)
+    hierarchy = checked(hierarchy)
+    return _contours(*(hierarchy if regions is None else checked(hierarchy._replace(regions=regions))))
+
+
+def checked(hierarchy: Hierarchy) -> Hierarchy:
+    """The hierarchy in the types that the kernels take, if it is a tree."""
+    if not isinstance(hierarchy, Hierarchy):
+        raise DataError("hierarchy must be a Hierarchy, as build_hierarchy makes it")
+    regions, (merges, heights) = as_labels(hierarchy.regions, "regions"), map(np.asarray, hierarchy[1:])
+    shaped = heights.ndim == 1 and merges.shape == (len(heights), 2)
+    if not (shaped and merges.dtype.kind in "iu" and heights.dtype.kind in "iuf"):
+        raise DataError("a hierarchy needs (n - 1, 2) integer merges, and a height for each")
+    parents = len(merges) + 1 + np.arange(len(merges))
+    each_once = np.array_equal(np.sort(merges, axis=None), np.arange(merges.size))
+    if not (each_once and (merges < parents[:, None]).all()):
+        raise DataError("a hierarchy must merge every region once, after it is made")
+    if regions.min() < 0 or regions.max() > len(merges):
+        raise DataError(f"a hierarchy of {len(merges)} merges has regions from 0 to {len(merges)}")
+    if not (np.isfinite(heights).all() and (heights[1:] >= heights[:-1]).all()):
+        raise DataError("a hierarchy's heights must be finite, and never fall")
+    return Hierarchy(regions, np.ascontiguousarray(merges, np.int32), heights.astype(np.float64))
 
 
 @kernel

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from tmseg.compiler import kernel
-from tmseg.errors import DataError
+from tmseg.checks import as_labels
 from tmseg.random_streams import random_bits, stream_seed, substream
 from tmseg.records import VOID
 from tmseg.settings import MaskSettings
@@ -52,12 +52,7 @@ def apply_mask(
 
 def compact(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ids in use, VOID always first, and the map as int32 positions among them."""
-    if labels.ndim != 2 or not labels.size or labels.dtype.kind not in "iub":
-        raise DataError("a label map must be a 2-D array of integers")
-    ids, grid = _compact(np.array(labels, np.int32, order="C"))
-    if ids[0] < VOID:
-        raise DataError("label ids must not be negative, except -1 for void")
-    return ids, grid
+    return _compact(as_labels(labels).copy())
 
 
 def _compact(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

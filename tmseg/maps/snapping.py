@@ -6,7 +6,8 @@ import numpy as np
 from tmseg.errors import DataError
 from tmseg.features.filterbank import to_lab
 from tmseg.maps.masks import compact
-from tmseg.records import VOID
+from tmseg.records import VOID, as_image
+from tmseg.checks import as_labels
 from tmseg.settings import RefineSettings
 
 # Colour differences well under this, in Lab units, do not count as edges.
@@ -24,6 +25,7 @@ def snap_to_edges(
     """
     from scipy.ndimage import find_objects
 
+    labels, image, radius = as_labels(labels), as_image(image), RefineSettings(radius).radius
     if labels.shape != image.shape[:2]:
         raise DataError(f"labels of shape {labels.shape} do not fit an image of {image.shape}")
     ids, grid = compact(labels)

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from tmseg.checks import as_map
 from tmseg.features.filterbank import gaussian
 
 _ORIENTATION_SIGMA = 2.0
@@ -15,6 +16,7 @@ def suppress(strength: np.ndarray) -> np.ndarray:
 
     `strength` is a 2-D float array; the result is the same with zeros elsewhere.
     """
+    strength = as_map(strength, "strength")
     values = np.ascontiguousarray(strength, np.float32)
     xx, yy, xy = (
         gaussian(values, _ORIENTATION_SIGMA, *order) for order in ((0, 2), (2, 0), (1, 1))

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from tmseg.checks import as_map
 from tmseg.compiler import kernel
 
 
 def label_boundaries(labels: np.ndarray) -> np.ndarray:
     """Mark a pixel if the 2x2 block of which it is the top left holds more than one label."""
+    labels = as_map(labels, "labels")
     padded = np.pad(labels, ((0, 1), (0, 1)), "edge")
     return (labels != padded[1:, :-1]) | (labels != padded[:-1, 1:]) | (labels != padded[1:, 1:])
 
@@ -26,6 +28,7 @@ _REMOVABLE = _removable()
 
 def thin(mask: np.ndarray) -> np.ndarray:
     """Thin a 2-D boolean map to convergence. Equal to scikit-image's `thin`, only faster."""
+    mask = as_map(mask, "mask")
     padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), np.bool_)
     padded[1:-1, 1:-1] = mask
     _thin(padded.reshape(-1).view(np.uint8), np.flatnonzero(padded), padded.shape[1], _REMOVABLE)

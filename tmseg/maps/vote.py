@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tmseg.checks import as_labels
 from tmseg.errors import DataError
 from tmseg.records import VOID
 
@@ -12,6 +13,7 @@ def vote(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
     Both are integer arrays of one shape. Void labels (-1) do not vote, so a sparse sample fills
     its region. Pixels of void regions, and regions with no voter, keep their labels.
     """
+    labels, regions = as_labels(labels), as_labels(regions, "regions")
     if labels.shape != regions.shape:
         raise DataError(f"labels of shape {labels.shape} do not fit regions of {regions.shape}")
     voting = (labels != VOID) & (regions != VOID)

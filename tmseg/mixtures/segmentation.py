@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tmseg.errors import DataError
+from tmseg.runtime import one_thread
 from tmseg.features.local import contrast
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
@@ -51,6 +53,7 @@ def choose_mixture(
     return mixtures[min(bic, key=bic.__getitem__)], bic
 
 
+@one_thread()
 def superpixel_gmm(
     image: np.ndarray,
     settings: MixtureSettings = MixtureSettings(),  # noqa: B008 - frozen
@@ -66,6 +69,8 @@ def superpixel_gmm(
     if superpixels is None:
         superpixels = find_superpixels(image, settings.superpixels)
     superpixels = compact(superpixels)[1]
+    if superpixels.shape != image.shape[:2]:
+        raise DataError(f"superpixels of shape {superpixels.shape} do not fit {image.shape}")
     describe = source_features if settings.features == "source" else texture_features
     features = describe(image, superpixels)
     points, rng = features.reshape(-1, features.shape[-1]), generator(seed, "mixture", key)
