@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 from PIL import Image
 
 import tmseg
+from tmseg.cli.main import cli
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tmseg"]
@@ -36,6 +38,13 @@ def refused(*arguments, status=1, **options):
     assert message.startswith("tmseg: ") and message.count("\n") == 1, message
     assert status == 3 or not done.stdout
     return message
+
+
+def call(*arguments):
+    """Standard error of a command that runs in this process, which is quicker to start."""
+    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stderr
 
 
 def pipe(*stages):

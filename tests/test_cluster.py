@@ -41,7 +41,9 @@ def cluster(tmp_path):
     try:
         with distributed.Client(address, timeout=90) as client:
             client.wait_for_workers(2, timeout=90)
-            yield SimpleNamespace(address=address, client=client, workers=processes[1:])
+            yield SimpleNamespace(
+                address=address, client=client, workers=processes[1:], scheduler=processes[0]
+            )
     finally:
         for process in processes:
             process.kill()
@@ -63,34 +65,61 @@ def test_each_stage_gives_the_local_bytes(corpus, cluster):
         ["superpixel-gmm", "images"],
         ["maxent-predict", "images"],
         ["regions"],
+        ["segment", "images", "--model", corpus.topics],
         ["evaluate", "--truth", "truth", "--json"],
     ):
         where, before = {"stdin": boundaries, "cwd": corpus.images.parent}, executed(cluster)
         assert run(*stage, "--scheduler", cluster.address, **where) == run(*stage, **where), stage
         assert sum(executed(cluster).values()) >= sum(before.values()) + 4
+    # The workers are somebody else's processes, so their own limits come back after each task.
     threads = cluster.client.run(lambda: sys.modules["cv2"].getNumThreads())
-    assert set(threads.values()) == {1}
+    assert set(threads.values()) == {2}
 
 
-def test_a_killed_worker_changes_nothing(cluster, tmp_path):
+def under_way(cluster, tmp_path, output, command=COMMAND):
+    """A stage, and its process once both workers have done some of it."""
     for seed in range(40):
-        save(tmp_path / f"in/{seed}.png", painted(seed, (200, 200))[0])
+        save(tmp_path / f"in/{seed}.png", painted(seed, (160, 160))[0])
     stage = ["superpixel-gmm", tmp_path / "in"]
     process = subprocess.Popen(
-        [*COMMAND, *stage, "--scheduler", cluster.address, "-o", tmp_path / "out.npz"]
+        [*command, *stage, "--scheduler", cluster.address, "-o", output], stderr=subprocess.PIPE
     )
     while min(executed(cluster).values()) < 4:
         assert process.poll() is None
         time.sleep(0.05)
+    return stage, process
+
+
+def test_a_killed_worker_changes_nothing(cluster, tmp_path):
+    stage, process = under_way(cluster, tmp_path, tmp_path / "out.npz")
     os.kill(cluster.workers[0].pid, signal.SIGKILL)
     assert process.poll() is None
     assert process.wait(300) == 0 and (tmp_path / "out.npz").read_bytes() == run(*stage)
 
 
-def test_a_worker_without_tmseg(corpus, cluster):
+@pytest.mark.parametrize("victim", ["worker", "scheduler"])
+def test_a_dead_cluster_gets_one_line_and_resume_finishes(cluster, tmp_path, victim):
+    impatient = (
+        "import tmseg.parallel.cluster as c, tmseg.cli.main as m; c.WORKER_SECONDS = 3; m.main()"
+    )
+    out = f"{tmp_path}/out/"
+    stage, process = under_way(cluster, tmp_path, out, [sys.executable, "-c", impatient])
+    cluster.client.close()
+    for each in cluster.workers if victim == "worker" else [cluster.scheduler]:
+        each.kill()
+    message = process.communicate(timeout=120)[1].decode()
+    assert process.returncode == 1 and message.count("\n") == 1, message
+    assert f"{victim} is gone" in message
+    run(*stage, "-o", out, "--resume")
+    assert len(list((tmp_path / "out").glob("*.png"))) == 40
+
+
+def test_workers_with_another_tmseg_or_none(corpus, cluster):
+    masking = "mask", corpus.topics, "--scheduler", cluster.address
+    cluster.client.run(lambda: setattr(__import__("tmseg"), "__version__", "0.0.9"))
+    assert "has tmseg 0.0.9" in refused(*masking)
     cluster.client.run(lambda: sys.modules.update(tmseg=None))
-    message = refused("mask", corpus.topics, "--scheduler", cluster.address)
-    assert "tmseg is not installed" in message
+    assert "tmseg is not installed" in refused(*masking)
 
 
 def test_an_unreachable_scheduler(corpus):

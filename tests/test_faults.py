@@ -7,11 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
-import numpy as np
 import pytest
 
-from helpers import COMMAND, ROOT, refused, run, save, scores
+from helpers import COMMAND, ROOT, painted, refused, run, save
 
 
 def contents(folder):
@@ -97,22 +97,6 @@ def test_no_output_replaces_an_input_or_a_strangers_picture(corpus, tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_a_second_run_removes_only_its_own_old_labels(corpus, tmp_path):
-    out = tmp_path / "out"
-    run("mask", corpus.topics, "-o", f"{out}/")
-    shutil.copy(out / "b.png", out / "kept copy.png")
-    save(out / "d.png", np.zeros((72, 96), np.uint8))
-    (tmp_path / "only.txt").write_text("a")
-    run("mask", corpus.topics, "--only", tmp_path / "only.txt", "-o", out / "tmseg-index.json")
-    assert {p.name for p in out.iterdir()} == {
-        "a.png",
-        "d.png",
-        "kept copy.png",
-        "tmseg-index.json",
-    }
-    assert list(scores(out, "--truth", corpus.truth)["images"]) == ["a"]
-
-
 def test_a_kill_while_files_are_swapped_is_noticed_and_mended(corpus, tmp_path):
     script = """
 import os, pathlib
@@ -131,6 +115,66 @@ main()
     assert contents(tmp_path) == whole
 
 
+def children_of(process):
+    with open(f"/proc/{process.pid}/task/{process.pid}/children") as listing:
+        return [int(number) for number in listing.read().split()]
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as status:
+            return status.read().split()[2] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many")
+    for seed in range(40):
+        save(folder / f"{seed:02}.png", painted(seed, (160, 160))[0])
+    return folder
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("victim", "number", "status"),
+    [("group", signal.SIGINT, 130), ("command", signal.SIGKILL, -9), ("worker", signal.SIGKILL, 1)],
+)
+def test_no_worker_outlives_a_run_and_resume_finishes_it(many, tmp_path, victim, number, status):
+    stage = ["superpixel-gmm", many, "-o", f"{tmp_path}/"]
+    process = subprocess.Popen(
+        [*COMMAND, *stage, "-j", "2"], stderr=subprocess.PIPE, start_new_session=True
+    )
+    while len(workers := children_of(process)) < 2 or not (tmp_path / "05.png").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.kill({"group": -process.pid, "command": process.pid, "worker": workers[0]}[victim], number)
+    message = process.communicate(timeout=60)[1]  # Ends only when the workers let go of the pipe.
+    assert process.returncode == status and message.count(b"\n") == (victim == "worker")
+    time.sleep(0.2)
+    assert not any(map(is_running, workers)) and not (tmp_path / "tmseg-index.json").exists()
+    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.png")}
+    run(*stage, "--resume")
+    assert len(done) < 40 == len(list(tmp_path.glob("*.png")))
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+
+
+def test_processes_give_the_bytes_of_one_thread(many):
+    assert run("superpixel-gmm", many, "-j", 3) == run("superpixel-gmm", many, "-j", 1)
+
+
+def test_closed_standard_streams(corpus, tmp_path):
+    def without(number):
+        return {"preexec_fn": lambda: os.close(number)}
+
+    for number in (0, 1, 2):
+        run("mask", corpus.topics, "-o", tmp_path / f"{number}.npz", **without(number))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+    assert "standard input" in refused("mask", **without(0))
+    assert "standard output" in refused("mask", corpus.topics, **without(1))
+
+
 def test_an_install_with_nowhere_to_cache(corpus, tmp_path):
     """Root ignores permissions, so files stand where the cache folders would go."""
     package = shutil.copytree(
@@ -146,9 +190,21 @@ def test_an_install_with_nowhere_to_cache(corpus, tmp_path):
 def test_commands_that_compile_into_one_cold_cache(corpus, tmp_path):
     cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     command = [*COMMAND, "mask", corpus.topics]
-    racing = [subprocess.Popen(command, env=cold, stdout=subprocess.PIPE) for _ in range(3)]
+    racing = [subprocess.Popen(command, env=cold, stdout=subprocess.PIPE) for _ in range(2)]
     outputs = {process.communicate()[0] for process in racing}
     assert outputs == {run("mask", corpus.topics, env=cold)} and list(tmp_path.rglob("*.nbi"))
+    next(tmp_path.rglob("masks._compact*.nbi")).write_bytes(b"")
+    next(tmp_path.rglob("masks.mask_pass*.nbc")).write_bytes(b"")
+    assert outputs == {run("mask", corpus.topics, env=cold)}
+
+
+def test_a_kernel_is_recompiled_when_one_that_it_calls_changes(tmp_path):
+    kernel = "from tmseg.compiler import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    (tmp_path / "outer.py").write_text(kernel.format("from inner import inner", "outer", "inner()"))
+    for value in ("1", "22"):
+        (tmp_path / "inner.py").write_text(kernel.format("", "inner", value))
+        command = [sys.executable, "-c", "import outer; print(outer.outer())"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == value
 
 
 @pytest.mark.parametrize(

@@ -10,20 +10,23 @@ from functools import cache
 from typing import Any
 
 # --jobs workers do the parallel work, so each library gets one thread in each of them.
-THREAD_VARIABLES = dict.fromkeys(
+_THREAD_VARIABLES = dict.fromkeys(
     (
         *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
         *("VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
     ),
     "1",
 )
+_DASK_LOGGERS = "distributed", "distributed.client", "tornado", "tornado.application"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @cache
 def prepare_process() -> None:
     """For tmseg's own processes. The limits hold for the libraries that are not yet imported."""
-    os.environ.update(THREAD_VARIABLES)
+    os.environ.update(_THREAD_VARIABLES)
+    # Dask would log a lost connection with its traceback, beside the line that tmseg prints.
+    os.environ.setdefault("DASK_LOGGING", repr(dict.fromkeys(_DASK_LOGGERS, "critical")))
     # glibc would return each image's arrays to the system, which stalls every thread.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tmseg.checks import as_map
 from tmseg.features.filterbank import gaussian
 from tmseg.maps.merging import merge_by_strength
 from tmseg.records import Hierarchy
@@ -26,6 +27,7 @@ def build_hierarchy(strength: np.ndarray, thin: bool | None = None) -> Hierarchy
     """Nested regions of an (H, W) map in [0, 1]. A `thin` map (by default, judged) is softened."""
     from skimage.segmentation import watershed
 
+    strength = as_map(strength, "strength")
     if is_thin(strength) if thin is None else thin:
         strength = soften(strength)
     relief = np.ascontiguousarray(strength, np.float32)

@@ -46,7 +46,7 @@ class Given(dict[str, Any]):
             raise SettingError("standard input can carry only one of the inputs; name a file")
         self.inputs = Inputs(paths)
         progress = not self["quiet"] and sys.stderr.isatty()
-        workers = Workers(self["jobs"], self.get("scheduler"), progress)
+        workers = Workers(self["jobs"], self.get("scheduler"), progress, processes=True)
         self.run = Run(self["seed"], workers, self.get("weights"), self.get("device", Run.device))
         prepare_libraries()
         _print_notes(self["quiet"])

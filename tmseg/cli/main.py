@@ -76,17 +76,17 @@ def main() -> NoReturn:
     _fill_closed_streams()
     # Importing numba makes many long-lived objects; collecting among them only slows the start.
     gc.set_threshold(50_000)
-    # Unfinished outputs have no name on the disk, so there is nothing to clean up. An exception
+    # Outputs appear whole or not at all, so there is nothing to clean up. An exception
     # could be swallowed by the compiler's callbacks, and would have to wait for the threads.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda caught, _: os._exit(128 + caught))
+        signal.signal(number, lambda caught, _: _exit(128 + caught))
     if "_TMSEG_COMPLETE" in os.environ:
         cli.main(prog_name="tmseg")
     try:
         _run()
         sys.stdout.flush()
     except BrokenPipeError:
-        os._exit(141)
+        _exit(141)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
@@ -125,4 +125,13 @@ def _run() -> None:
 def _fail(message: str, status: int) -> NoReturn:
     with suppress(OSError):
         click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
-    os._exit(status)  # Without waiting for work that other threads have begun.
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """At once, without waiting for the work that threads or processes have begun."""
+    if children := getattr(sys.modules.get("multiprocessing"), "active_children", None):
+        for worker in children():
+            worker.kill()
+            worker.join()
+    os._exit(status)

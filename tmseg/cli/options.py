@@ -58,7 +58,7 @@ common = group(
     click.option("--seed", type=int, default=0, help="Seed of every random choice."),
     click.option(
         "-j", "--jobs", type=click.IntRange(1, 1024), show_default="the cores available",
-        help="Threads to work with.",
+        help="Cores to work on.",
     ),
     click.option(
         "--config", type=PATH, is_eager=True, callback=config.load,

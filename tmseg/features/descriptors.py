@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from tmseg.features.filterbank import filterbank_descriptors, gaussian, patch_means, patch_side, to_lab
+from tmseg.features.filterbank import (
+    filterbank_descriptors,
+    gaussian,
+    patch_means,
+    patch_side,
+    to_lab,
+)
 from tmseg.features.protocol import Descriptor
 from tmseg.header import Facts
 

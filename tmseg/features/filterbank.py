@@ -7,8 +7,8 @@ import numpy as np
 
 from tmseg.compiler import kernel
 from tmseg.errors import SettingError
-from tmseg.settings import DescriptorSettings
 from tmseg.records import as_image
+from tmseg.settings import DescriptorSettings
 
 _SIGMAS = 1, 2, 4, 8
 # Each response is a sum of terms: Lab channel, sigma, and order of derivative down and across.

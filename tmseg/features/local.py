@@ -1,7 +1,7 @@
 """Brightness, colour and texture evidence for a boundary at each pixel, at several scales."""
 
 from collections.abc import Collection
-from functools import reduce
+from functools import partial, reduce
 
 import cv2
 import numpy as np
@@ -10,11 +10,14 @@ from tmseg.clustering import kmeans, nearest
 from tmseg.compiler import vector_kernel
 from tmseg.features.filterbank import gaussian, to_lab
 from tmseg.features.halfdisc import ORIENTATIONS, halfdisc_gradients
+from tmseg.parallel import side_by_side
 
 GROUPS = ("brightness", "colour", "texture", "context")
 _SLOPES = (0, 1), (1, 0)
 _STEPS = (1, 2, 4, 8)
 _BINS = 12
+# In photographs, colour changes at least this much for each change in lightness.
+_USUAL_COLOUR_SHARE = 0.55
 _TEXTONS = 24
 _TEXTON_SAMPLE = 4000
 
@@ -95,11 +98,20 @@ def contrast(image: np.ndarray) -> np.ndarray:
     laplacian = gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2)
     roughness = np.log1p(gaussian(np.abs(laplacian), 2) / 0.3) * 2
     cues = [*_lab_cues(lightness, a, b).values(), (np.clip(roughness, 0, 7), 8)]
-    scales = []
-    for step in (2, 4):
-        oriented = np.mean([np.sqrt(halfdisc_gradients(*cue, step)) for cue in cues], axis=0)
+    scales: list[np.ndarray] = []
+    for step in (4, 2):
+        each = list(side_by_side(partial(_root_gradients, step), cues))
+        if not scales:
+            light, red_green, blue_yellow = (one.max(axis=0).mean() for one in each[:3])
+            colour = (red_green + blue_yellow) / 2 / max(light, 1e-6) / _USUAL_COLOUR_SHARE
+        # The mean is over the cues that the image has, so a grey one's contrast is not halved.
+        oriented = np.sum(each, axis=0) / np.float32(2 + 2 * min(colour, 1) ** 2)
         scales.append(enlarge(oriented.max(axis=0), step, lightness.shape))
     return np.mean(scales, axis=0)
+
+
+def _root_gradients(step: int, cue: tuple[np.ndarray, int]) -> np.ndarray:
+    return np.sqrt(halfdisc_gradients(*cue, step))
 
 
 def _disc_features(

@@ -25,7 +25,9 @@ def as_8_bit(pixels: Pixels) -> Pixels | None:
     # One row settles it for nearly every deep image.
     for step in (s for s in steps if _levels(samples[len(samples) // 2], s, tolerance) is not None):
         if (levels := _levels(samples, step, tolerance)) is not None:
-            return Pixels(levels, 255, pixels.opacity)
+            # Very small floats all round to one level, and are no copy of it.
+            is_copy = levels.min() < levels.max() or samples.min() == samples.max()
+            return Pixels(levels, 255, pixels.opacity) if is_copy else None
     return None
 
 

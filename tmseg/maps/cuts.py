@@ -5,8 +5,8 @@ import numpy as np
 from tmseg.checks import as_labels
 from tmseg.compiler import kernel
 from tmseg.errors import DataError
-from tmseg.settings import CutSettings
 from tmseg.records import Hierarchy
+from tmseg.settings import CutSettings
 
 
 def cut_lookup(
@@ -34,14 +34,19 @@ def contour_map(hierarchy: Hierarchy, regions: np.ndarray | None = None) -> np.n
     `regions` stands in for the hierarchy's own, to draw it at another size.
     """
     hierarchy = checked(hierarchy)
-    return _contours(*(hierarchy if regions is None else checked(hierarchy._replace(regions=regions))))
+    return _contours(
+        *(hierarchy if regions is None else checked(hierarchy._replace(regions=regions)))
+    )
 
 
 def checked(hierarchy: Hierarchy) -> Hierarchy:
     """The hierarchy in the types that the kernels take, if it is a tree."""
     if not isinstance(hierarchy, Hierarchy):
         raise DataError("hierarchy must be a Hierarchy, as build_hierarchy makes it")
-    regions, (merges, heights) = as_labels(hierarchy.regions, "regions"), map(np.asarray, hierarchy[1:])
+    regions, (merges, heights) = (
+        as_labels(hierarchy.regions, "regions"),
+        map(np.asarray, hierarchy[1:]),
+    )
     shaped = heights.ndim == 1 and merges.shape == (len(heights), 2)
     if not (shaped and merges.dtype.kind in "iu" and heights.dtype.kind in "iuf"):
         raise DataError("a hierarchy needs (n - 1, 2) integer merges, and a height for each")

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from tmseg.compiler import kernel
 from tmseg.checks import as_labels
+from tmseg.compiler import kernel
 from tmseg.random_streams import random_bits, stream_seed, substream
 from tmseg.records import VOID
 from tmseg.settings import MaskSettings

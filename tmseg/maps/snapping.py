@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from tmseg.checks import as_labels
 from tmseg.errors import DataError
 from tmseg.features.filterbank import to_lab
 from tmseg.maps.masks import compact
 from tmseg.records import VOID, as_image
-from tmseg.checks import as_labels
 from tmseg.settings import RefineSettings
 
 # Colour differences well under this, in Lab units, do not count as edges.

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.errors import DataError
-from tmseg.runtime import one_thread
 from tmseg.features.local import contrast
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
@@ -17,6 +16,7 @@ from tmseg.mixtures.pixel_features import source_features, texture_features
 from tmseg.mixtures.superpixels import find_superpixels
 from tmseg.random_streams import generator
 from tmseg.records import VOID, as_image
+from tmseg.runtime import one_thread
 from tmseg.settings import MixtureSettings
 
 

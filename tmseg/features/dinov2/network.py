@@ -18,7 +18,7 @@ from tmseg.features.dinov2.forward import PROVIDERS, check_device, forward, sess
 from tmseg.features.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
 from tmseg.features.tiling import Tile, join
 from tmseg.header import Facts
-from tmseg.parallel import TASK_THREADS
+from tmseg.parallel import spare_cores
 from tmseg.records import as_image
 
 PRECISIONS = ("int8", "float32")
@@ -117,7 +117,7 @@ class Network:
     def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
         compiled = self._compiled()
         with _loading:
-            session = session_of(compiled, self.device, self.threads or TASK_THREADS.get())
+            session = session_of(compiled, self.device, self.threads or spare_cores())
 
         def of_tile(tile: Tile) -> np.ndarray:
             down, across = tile
