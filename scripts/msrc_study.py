@@ -43,7 +43,8 @@ Row = dict[str, Any]
 
 def mean_rows(runs: list[list[Row]]) -> list[Row]:
     return [
-        rows[0] | {n: float(np.mean([r[n] for r in rows])) for n in rows[0] if n not in SETTING}
+        rows[0]
+        | {n: float(np.mean([r[n] for r in rows])) for n in rows[0] if n not in (*SETTING, "match")}
         for rows in zip(*runs)
     ]
 

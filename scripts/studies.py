@@ -32,7 +32,7 @@ def stored(source: Source) -> Source:
 def score(source: Source, truth: Path) -> dict[str, float]:
     """Region and class scores."""
     files = find_truth(truth, source.keys, TruthOptions())
-    return evaluate(source, files, ScoreSettings(boundary_scores="no"), seeded(0)).evaluation.scores
+    return evaluate(source, files, ScoreSettings(boundary_scores="no"), seeded(0)).scores
 
 
 def markdown(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from studies import mean_table
 
-from tmseg.report.plots import precision_recall_plot
+from tmseg.metrics.comparison import Entry
+from tmseg.report.precision_recall import precision_recall_figure
 
 
 def main() -> None:
@@ -25,7 +26,8 @@ def main() -> None:
     print(mean_table(runs, arguments.scores.split()))
     if arguments.plot:
         path, *names = arguments.plot
-        Path(path).write_bytes(precision_recall_plot([d for d in documents if d[0] in names]))
+        entries = [Entry(*each) for each in documents if each[0] in names]
+        Path(path).write_bytes(precision_recall_figure(entries))
         print(f"\nPrecision and recall: {path}")
 
 

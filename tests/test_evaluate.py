@@ -99,7 +99,9 @@ def test_msrc_colours_are_matched_exactly(tmp_path):
     colours[0, :7] = 0, 127, 0
     save(tmp_path / "truth/x_GT.bmp", colours)
     predicted = save(tmp_path / "x.png", np.minimum(regions(0), 1))
-    done = attempt("evaluate", predicted, "--truth", tmp_path / "truth", "--shared-ids", "--json")
+    done = attempt(
+        "evaluate", predicted, "--truth", tmp_path / "truth", "--match=one-to-one", "--json"
+    )
     found = json.loads(done.stdout)
     assert b"(0, 127, 0) on 7 pixels" in done.stderr
     assert set(found["classes"]) == {"grass", "cow"} and found["scores"]["miou"] == 1

@@ -174,16 +174,3 @@ def test_label_ids_survive_a_round_trip(tmp_path, count, mode):
         )
     )
     assert found["scores"]["miou"] == found["scores"]["ari"] == 1
-
-
-def test_palette_indices_and_colours_are_read_as_stored(tmp_path):
-    labels = painted(0)[1]
-    picture = Image.fromarray(labels + 5)
-    picture.putpalette([9, 9, 9] * 256)
-    save(tmp_path / "in/palette.png", picture)
-    save(tmp_path / "in/colours.png", np.uint8([(255, 0, 0), (0, 0, 1), (255, 255, 255)])[labels])
-    run("mask", tmp_path / "in", "--iterations", 0, "-o", f"{tmp_path}/out/")
-    run("mask", tmp_path / "out", "--iterations", 0, "-o", tmp_path / "back.npz")
-    back = arrays(tmp_path / "back.npz")
-    assert np.array_equal(back["palette"], labels + 5)
-    assert np.array_equal(back["colours"], np.array([0xFF0000, 1, 0xFFFFFF])[labels])

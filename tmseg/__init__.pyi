@@ -1,3 +1,4 @@
+from .api.evaluating import evaluate as evaluate
 from .api.segmenting import fit as fit
 from .api.segmenting import load as load
 from .api.segmenting import segment as segment
@@ -5,6 +6,7 @@ from .boundaries.hierarchy import build_hierarchy as build_hierarchy
 from .boundaries.maxent import fit_log_linear as fit_log_linear
 from .boundaries.tagger import Tagger as Tagger
 from .errors import DataError as DataError
+from .errors import GateError as GateError
 from .errors import SettingError as SettingError
 from .errors import TmsegError as TmsegError
 from .features.descriptors import TEXTURE_EMPHASIS as TEXTURE_EMPHASIS
@@ -40,6 +42,7 @@ from .records import VOID as VOID
 from .records import Hierarchy as Hierarchy
 from .records import Record as Record
 from .records import Source as Source
+from .report.scores import Scores as Scores
 from .segmenters.base import Segmenter as Segmenter
 from .settings import LdaSettings as LdaSettings
 from .settings import MaskSettings as MaskSettings

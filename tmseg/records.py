@@ -40,8 +40,7 @@ class Truth:
     segmentations: list[np.ndarray]  # int32 with VOID; empty if only boundaries were drawn
     boundaries: list[np.ndarray] | None = None  # bool; None where they follow from the regions
     has_classes: bool = False  # Whether an id means the same in every image.
-    class_names: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    stored: list[np.ndarray] = field(default_factory=list)  # `segmentations` as the files had them.
 
 
 @dataclass(frozen=True)

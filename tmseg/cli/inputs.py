@@ -2,17 +2,18 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tmseg.cli.given import Given
 from tmseg.errors import SettingError
 from tmseg.header import Facts, Kind
+from tmseg.io import truth
 from tmseg.io.artifact import expect, open_artifact
+from tmseg.io.class_lists import class_list
 from tmseg.io.images import Images, open_images
 from tmseg.io.listing import IMAGE_SUFFIXES
-from tmseg.io.maps import open_maps, restrict
-from tmseg.io.png import MapOptions
-from tmseg.io.truth import TruthOptions, TruthSet, find_truth
+from tmseg.io.maps import MapOptions, open_maps, restrict
+from tmseg.io.truth import TruthOptions, TruthSet
 from tmseg.records import Source
 from tmseg.settings import DescriptorSettings, ImageSettings
 from tmseg.stages.reading import reading_of
@@ -69,20 +70,32 @@ def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
     return expect(open_artifact(path), *kinds)
 
 
+def _with_names(given: Given) -> Given:
+    """Both sides need the class list, and a pipe can be read only once."""
+    given["names"] = class_list(given.get("names"))
+    return given
+
+
 def source(given: Given, *kinds: Kind) -> Source:
     """The command's INPUT: an artifact, or maps in files."""
-    png = MapOptions(**{f.name: given[f.name] for f in fields(MapOptions) if f.name in given})
-    return _opened(given, open_maps(given["source"], kinds, png, given["only"], given["recursive"]))
+    listing = given["only"], given["recursive"], given.run.workers
+    reading = MapOptions.of(_with_names(given))
+    return _opened(given, open_maps(given["source"], kinds, reading, *listing))
 
 
 def regions_for(given: Given, source: Source) -> Source:
-    recursive = _recursive(given, source)
-    return _opened(given, open_maps(given["regions"], (Kind.LABELS,), recursive=recursive))
+    listing = None, _recursive(given, source), given.run.workers
+    reading = MapOptions(void="none")
+    return _opened(given, open_maps(given["regions"], (Kind.LABELS,), reading, *listing))
 
 
-def truth_for(given: Given, source: Source, complete: bool = True) -> TruthSet:
-    void = given.get("void") if given["truth_void"] is None else given["truth_void"]
-    reading = TruthOptions(given["truth_kind"], void, given["annotator"])
-    truth = find_truth(given["truth"], source.keys, reading, complete)
-    given.inputs.add(path for paths in truth.files.values() for path in paths)
-    return truth
+def truth_for(
+    given: Given, source: Source, complete: bool = True, announce: bool = True, **needs: Any
+) -> TruthSet:
+    """The `--truth` of a source's keys. `needs` are further fields of `TruthOptions`."""
+    reading = TruthOptions.of(_with_names(given), **needs)
+    found = truth.truth_for(source, given["truth"], reading, given.run.workers, complete)
+    given.inputs.add(path for paths in found.files.values() for path in paths)
+    if announce:
+        found.announce()
+    return found

@@ -30,6 +30,7 @@ COMMANDS = {
     "maxent-predict": "Give each pixel its probability of being a boundary.",
     "regions": "Turn boundaries into closed regions.",
     "evaluate": "Score labels, boundaries or a hierarchy against truth.",
+    "compare": "Put score files side by side, with intervals and a plot.",
     "sweep": "Score a grid of mask settings.",
     "render": "Draw overlays, a contact sheet or an HTML report.",
     "info": "Say what an artifact holds and how it was made.",

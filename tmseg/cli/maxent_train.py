@@ -9,6 +9,7 @@ from tmseg.settings import MaxentSettings
 @click.command()
 @options.images
 @options.truth()
+@options.names
 @click.option("--void", type=int, help="The value that means 'no label' in label PNGs.")
 @options.settings(MaxentSettings)
 @options.network
@@ -31,6 +32,6 @@ def command(**values: Any) -> None:
     given = Given(values)
     settings, output = given.settings(MaxentSettings), outputs.destination(given, maps=False)
     images = inputs.images(given)
-    truth = inputs.truth_for(given, images, complete=not given["annotator"])
+    truth = inputs.truth_for(given, images, not given["annotator"], expected=Kind.BOUNDARIES)
     output.check_for(Kind.MAXENT)
     output.write(maxent_train(images, truth, settings, given.run), given.run)

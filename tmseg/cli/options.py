@@ -108,12 +108,20 @@ kind = click.option(
     "--kind", type=click.Choice(["labels", "boundaries"]),
     help="What a grey PNG holds, where it could be either.",
 )  # fmt: skip
+names = click.option(
+    "--names", type=PATH, help="Class list: a name a line, a labelmap.txt or a YOLO data.yaml."
+)
+_VOID = "ID|NAME|R,G,B|none"
 label_pngs = group(
+    names,
     click.option(
         "--patch", type=click.IntRange(1, 256), default=1,
         help="Cell side in another tool's label PNGs, in pixels.",
     ),
-    click.option("--void", type=int, help="The value that means 'no label' in label PNGs."),
+    click.option(
+        "--void", metavar=_VOID, show_default="255 among small ids",
+        help="What means 'no label' in label PNGs.",
+    ),
     click.option("--shared-ids", is_flag=True, help="An id means the same in every label PNG."),
 )  # fmt: skip
 maps = group(artifact, kind, label_pngs)
@@ -130,16 +138,22 @@ network = group(
 
 
 def truth(required: bool = True) -> Decorator:
+    """`--names` is not among these, since it comes with `maps`."""
     return group(
-        click.option("--truth", type=PATH, required=required, help="Folder of truth, by key."),
+        click.option(
+            "--truth", type=PATH, required=required,
+            help="Folder of truth, paired by key; or one file.",
+        ),
         click.option(
             "--truth-kind", type=click.Choice(["labels", "boundaries"]),
-            show_default="thin lines on black are boundaries", help="What truth PNGs hold.",
+            show_default="decided for the whole set", help="What truth PNGs hold.",
         ),
         click.option(
-            "--truth-void", type=int, show_default="--void",
-            help="The value that means 'no label' in truth PNGs.",
+            "--truth-void", metavar=_VOID, show_default="--void",
+            help="What means 'no label' in the truth.",
         ),
+        click.option("--truth-suffix", metavar="END", help="What follows the key in truth files."),
+        click.option("--suffix", metavar="END", help="An ending of the keys that the truth lacks."),
         click.option("--annotator", metavar="NAME", help="Keep only this annotator's subfolder."),
     )  # fmt: skip
 

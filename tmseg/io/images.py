@@ -14,8 +14,9 @@ from tmseg.errors import BadImageError, DataError
 from tmseg.header import Facts, Header, Kind, bytes_digest
 from tmseg.io.exposure import as_8_bit, occupied_range
 from tmseg.io.folder_index import ResultFinder
-from tmseg.io.listing import IMAGE_SUFFIXES, find_files, select
+from tmseg.io.listing import IMAGE_SUFFIXES, find_files
 from tmseg.io.pixels import Pixels, array_pixels, read_outline, read_pixels, reading
+from tmseg.io.splits import select
 from tmseg.io.working_copy import check_bands, chosen_bands, image_record
 from tmseg.records import Record, Source
 from tmseg.settings import MAX_SIDE, ImageSettings, ValueRange

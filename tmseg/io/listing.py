@@ -3,9 +3,9 @@
 import os
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from tmseg.errors import DataError, MissingImagesError, some
+from tmseg.errors import DataError
 
 
 def normal(name: str) -> str:
@@ -85,29 +85,6 @@ def read_text(path: Path) -> str:
     return text
 
 
-def select(keys: Collection[str], only: Path | None, source: object) -> list[str]:
-    """The keys that the list `only` names, one a line, with or without extension."""
-    if only is None:
-        return list(keys)
-    names = [normal(line.strip()) for line in read_text(only).splitlines() if line.strip()]
-    if not names:
-        raise DataError(f"{only}: the list names no image")
-    known = set(keys)
-    wanted = {_key_named(name, known) for name in names}
-    if missing := sorted(wanted - known):
-        raise MissingImagesError(f"{only} names images that {source} lacks: {some(missing)}")
-    return [key for key in keys if key in wanted]
-
-
-def _key_named(name: str, known: set[str]) -> str:
-    if name in known:
-        return name
-    path = PurePosixPath(name.replace("\\", "/"))
-    # In "scan.2" the ending is part of the name: it must not stand for the image "scan".
-    stem = path.parent / path.stem if path.suffix.lower() in _LISTED_SUFFIXES else path
-    return str(stem) if str(stem) in known else name
-
-
 def _suffixes(text: str) -> frozenset[str]:
     return frozenset("." + name for name in text.split())
 
@@ -118,4 +95,3 @@ READABLE_SUFFIXES = _suffixes(
 # Pictures that are listed so that they fail loudly, instead of being passed over.
 _OTHER_PICTURES = _suffixes("heic heif jxl svg psd tga exr hdr dng cr2 cr3 nef arw raf orf rw2 dcm")
 IMAGE_SUFFIXES = READABLE_SUFFIXES | _OTHER_PICTURES
-_LISTED_SUFFIXES = IMAGE_SUFFIXES | {".mat", ".seg"}

@@ -19,6 +19,7 @@ from tmseg.io.pixels import (
 
 MAX_BYTES = 4 << 30
 _NO_DATA_TAG = 42113
+_JPEG = 6, 7, 33007, 34892
 _READABLE = (
     *(PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB),
     *(PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED),
@@ -40,7 +41,7 @@ def _main_series(file: tifffile.TiffFile, pages_are_bands: bool) -> Any:
     if series.nbytes > MAX_BYTES:
         raise ValueError(f"over the limit of {MAX_BYTES >> 30} GiB unpacked")
     # The JPEG decoder turns YCbCr into RGB.
-    as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7, 33007, 34892)
+    as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
     if not (page.photometric in _READABLE or as_rgb) or series.dtype.kind not in "biuf":
         raise ValueError("its colour space or sample type is not supported; save it as RGB or grey")
     if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > file.filehandle.size:
@@ -67,7 +68,8 @@ def tiff_outline(stream: IO[bytes], pages_are_bands: bool) -> Outline:
         return Outline(bands, series.dtype not in (np.uint8, bool))
 
 
-def read_tiff(stream: IO[bytes], pages_are_bands: bool = False) -> Pixels:
+def _read_stored(stream: IO[bytes], pages_are_bands: bool) -> tuple[Pixels, np.ndarray | None, Any]:
+    """The samples as stored, the 8-bit palette if they are indices, and the page's tags."""
     with tifffile.TiffFile(stream, name="image.tif") as file:
         series = _main_series(file, pages_are_bands)
         page, axes = series.keyframe, series.axes
@@ -85,9 +87,22 @@ def read_tiff(stream: IO[bytes], pages_are_bands: bool = False) -> Pixels:
     missing = _missing(samples, no_data)
     if missing is not None and missing.any():
         opacity = np.where(missing, np.uint8(0), np.uint8(255) if opacity is None else opacity)
+    table = None
     if page.photometric == PHOTOMETRIC.PALETTE:
         # The standard asks for 16-bit colours, but some writers store 8 bits.
         table = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).T
+    return Pixels(samples, scale, opacity), table, page
+
+
+def read_tiff_map(stream: IO[bytes]) -> tuple[Pixels, np.ndarray | None, bool]:
+    """A mask's stored values, even if 0 is shown white; its palette; and whether it is lossy."""
+    pixels, table, page = _read_stored(stream, False)
+    return pixels, table, page.compression in _JPEG
+
+
+def read_tiff(stream: IO[bytes], pages_are_bands: bool = False) -> Pixels:
+    (samples, scale, opacity), table, page = _read_stored(stream, pages_are_bands)
+    if table is not None:
         return Pixels(table[samples[..., 0]], 255, opacity)
     if page.photometric == PHOTOMETRIC.SEPARATED:
         light = 1 - samples[..., :4] / np.float32(scale)

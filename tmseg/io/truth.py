@@ -1,199 +1,277 @@
-"""Finding each image's truth by key, and reading it."""
+"""A set of truth: found by key, given one meaning, and read image by image."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from tmseg.errors import DataError, some, suggestion
-from tmseg.io import berkeley, png
-from tmseg.io.folder_index import listed_files
-from tmseg.io.listing import READABLE_SUFFIXES, key_of, walk
-from tmseg.io.map_kind import evident_kind
-from tmseg.io.png_mark import mark_of
-from tmseg.records import VOID, Truth
+from tmseg.errors import DataError, SettingError, some
+from tmseg.header import ClassList, Kind
+from tmseg.io import berkeley
+from tmseg.io.class_lists import real_classes
+from tmseg.io.label_sets import counted, described, legend_of
+from tmseg.io.legend import Legend
+from tmseg.io.legend_rules import Rules
+from tmseg.io.map_kind import Look, true_kind
+from tmseg.io.msrc import MSRC_CLASSES, is_msrc
+from tmseg.io.pairing import Pairing, no_truth, pair_files, pair_lone_file
+from tmseg.io.stored_map import MapFile, NamedArray, content_of, fetch_map, name_of, stored_map
+from tmseg.io.strengths import StrengthScale
+from tmseg.io.survey import Survey, is_photograph, survey_files
+from tmseg.parallel import Workers
+from tmseg.records import Source, Truth, digest
 
-MSRC_CLASSES = {
-    "building": 0x800000, "grass": 0x008000, "tree": 0x808000, "cow": 0x000080,
-    "sheep": 0x008080, "sky": 0x808080, "aeroplane": 0xC00000, "water": 0x408000,
-    "face": 0xC08000, "car": 0x400080, "bicycle": 0xC00080, "flower": 0x408080,
-    "sign": 0xC08080, "bird": 0x004000, "book": 0x804000, "chair": 0x00C000,
-    "road": 0x804080, "cat": 0x00C080, "dog": 0x80C080, "body": 0x404000, "boat": 0xC04000,
-}  # fmt: skip
-_MSRC_VOID = (0x000000, 0x800080, 0x400000)  # Unlabelled, horse and mountain.
-_SUFFIXES = READABLE_SUFFIXES | {".mat", ".seg"}
-_RARE_COLOUR_PIXELS = 10
+log = logging.getLogger(__name__)
+
+# A folder or a file; or by key, each image's masks as files or arrays, one per annotator.
+TruthInput = Path | Mapping[str, Sequence[MapFile]]
 
 
 @dataclass(frozen=True)
 class TruthOptions:
-    """How to read truth PNGs, and which annotator to keep."""
+    """What the user said of the truth, and what the caller needs of it."""
 
     kind: str | None = None
-    void: int | None = None
+    void: int | str | None = None  # A value, an id, a class name, R,G,B or "none".
     annotator: str | None = None
+    names: ClassList | None = None
+    suffix: str | None = None
+    truth_suffix: str | None = None
+    expected: Kind | None = None  # What thin lines are: a class, or boundaries.
+    strokes: bool = False  # Stop and ask where 0 may mean "not painted".
+
+    def __post_init__(self) -> None:
+        if self.kind not in (None, Kind.LABELS, Kind.BOUNDARIES):
+            raise SettingError(f"--truth-kind must be labels or boundaries, not '{self.kind}'")
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any], **needs: Any) -> "TruthOptions":
+        """From a command's options, with `names` as a class list. `--void` serves both sides."""
+        void = flags.get("void") if flags.get("truth_void") is None else flags["truth_void"]
+        same: dict[str, Any] = {
+            name: flags.get(name) for name in ("annotator", "names", "suffix", "truth_suffix")
+        }
+        return cls(flags.get("truth_kind"), void, **same, **needs)
+
+    def rules(self, source: object) -> Rules:
+        return Rules(str(source), "--truth-void", self.void, self.names, self.strokes)
 
 
 @dataclass(frozen=True)
 class TruthSet:
-    """The truth files of each key in a folder."""
+    """Truth by key. `files` also has the keys of the same set that were not asked for."""
 
-    files: dict[str, list[Path]]
+    files: Mapping[str, list[Path]]
+    fetch: Callable[[str], Callable[[], Truth]]  # Like `Source.fetch`.
     options: TruthOptions
+    description: str
+    kind: Kind = Kind.LABELS
+    # None where an id does not mean the same in every image. Empty if there are too many to list.
+    classes: ClassList | None = None
+    void_ids: tuple[int, ...] = ()  # Ids that would be classes, had they not been declared void.
+    is_msrc: bool = False
+    warnings: tuple[str, ...] = ()
 
-    def fetch(self, key: str) -> Callable[[], Truth]:
-        """Like `Source.fetch`."""
-        contents = [(str(path), path.read_bytes()) for path in self.files[key]]
-        return partial(_decode, contents, self.options)
+    def announce(self) -> None:
+        """Say what the files were taken to mean."""
+        log.info("truth: %s", self.description)
+        for warning in self.warnings:
+            log.warning("%s", warning)
+
+    @classmethod
+    def of_class_maps(
+        cls,
+        name: str,
+        files: Mapping[str, list[Path]],
+        fetch: Callable[[str], Callable[[], np.ndarray]],
+        classes: ClassList,
+        options: TruthOptions,
+    ) -> "TruthSet":
+        """Truth from any reader whose maps already hold class ids and VOID."""
+        legend = Legend(real_classes(classes))
+        dropped = [each.id for each in classes if each not in legend.classes]
+        if (id_ := options.rules(name).void_class(classes)) is not None:
+            dropped.append(id_)
+            legend = replace(legend, void_words=(str(options.void),))
+        for id_ in dropped:
+            legend = legend.without(id_)
+        return cls(
+            files,
+            lambda key: partial(_class_map_truth, f"{name} ({key})", fetch(key), legend),
+            options,
+            described(len(files), legend),
+            classes=legend.classes,
+            void_ids=legend.void_ids,
+        )
+
+
+def _class_map_truth(name: str, load: Callable[[], np.ndarray], legend: Legend) -> Truth:
+    labels = legend.voided(load())
+    return Truth(name, labels.shape, [labels], has_classes=True)
+
+
+def truth_for(
+    source: Source,
+    truth: TruthInput,
+    options: TruthOptions,
+    workers: Workers | None = None,
+    complete: bool = True,
+) -> TruthSet:
+    """Truth for a source's images or predictions, whose kind tells what thin lines are."""
+    header = source.header
+    if options.expected is None and header.kind == Kind.BOUNDARIES:
+        options = replace(options, expected=Kind.BOUNDARIES)
+    elif options.expected is None and (options.names or header.classes is not None):
+        options = replace(options, expected=Kind.LABELS)
+    if isinstance(truth, Path) and truth.is_dir() and len(source.files) == len(source.keys) == 1:
+        # A single result goes by its image's key, or failing that by its own file's name.
+        (key,), (file,) = source.keys, source.files.values()
+        files = _paired(truth, [key], options)
+        if key not in files and file.stem in (by_name := _paired(truth, [file.stem], options)):
+            return _opened(
+                str(truth), {key: by_name.pop(file.stem)} | by_name, [key], options, workers
+            )
+    return find_truth(truth, source.keys, options, complete, workers)
 
 
 def find_truth(
-    path: Path, keys: Collection[str], options: TruthOptions, complete: bool = True
+    truth: TruthInput,
+    keys: Collection[str],
+    options: TruthOptions,
+    complete: bool = True,
+    workers: Workers | None = None,
 ) -> TruthSet:
-    """Truth for the keys in a folder or its annotators' subfolders; all of them if `complete`."""
-    if not path.exists():
-        raise DataError(f"{path}: no such truth file or folder")
-    if not path.is_dir():
-        # One file named for one image is that image's truth, whatever it is called.
-        files = {next(iter(keys)) if len(keys) == 1 else _key(Path(path.name), keys): [path]}
-    else:
-        files = _index(path, set(keys), options.annotator)
+    """Truth for all the keys if `complete`, or else for those that have some."""
+    name = str(truth) if isinstance(truth, Path) else "the truth"
+    files = _paired(truth, keys, options) if isinstance(truth, Path) else truth
     missing = [key for key in keys if key not in files]
     if missing and (complete or len(missing) == len(keys)):
-        raise DataError(
-            f"{path}: no truth for {some(missing)} (sought KEY_GT.bmp, KEY.mat, KEY.png, KEY.seg)"
-        )
-    return TruthSet(files, options)
+        if isinstance(truth, Path):
+            raise no_truth(truth, missing)
+        raise DataError(f"there is no truth for {some(missing)}")
+    return _opened(name, files, [key for key in keys if key in files], options, workers)
 
 
-def _key(relative: Path, keys: Collection[str]) -> str:
-    key = key_of(relative)
-    return key if key in keys else key.removesuffix("_GT")
+def _paired(path: Path, keys: Collection[str], options: TruthOptions) -> dict[str, list[Path]]:
+    if not path.exists():
+        raise DataError(f"{path}: no such truth file or folder")
+    pairing = Pairing(options.suffix, options.truth_suffix, options.annotator)
+    if path.is_dir():
+        return pair_files(path, keys, pairing, _is_photograph)
+    return pair_lone_file(path, keys, pairing)
 
 
-def _index(folder: Path, keys: set[str], annotator: str | None) -> dict[str, list[Path]]:
-    direct = _by_key(folder, keys, recursive=any("/" in key for key in keys))
-    if not keys.isdisjoint(direct):
-        if annotator:
-            raise DataError(f"{folder}: --annotator needs truth in one subfolder per annotator")
-        return {key: [path] for key, path in direct.items()}
-    subfolders = {p.name: p for p in sorted(folder.iterdir()) if p.is_dir() and p.name[0] != "."}
-    if {"color", "gray"} & set(subfolders) and any(folder.glob("*/*/*.seg")):
-        raise DataError(f"{folder}: colour and grey are separate sets; name {folder / 'color'}")
-    if annotator and annotator not in subfolders:
-        raise DataError(
-            f"{folder}: no annotator '{annotator}'; {suggestion(annotator, subfolders)}"
-        )
-    files = defaultdict(list)
-    for subfolder in [subfolders[annotator]] if annotator else subfolders.values():
-        for key, path in _by_key(subfolder, keys, recursive=True).items():
-            files[key].append(path)
-    return dict(files)
+def _is_photograph(path: Path) -> bool:
+    try:
+        stored = fetch_map(path)()
+    except DataError:  # A JPEG, most likely.
+        return True
+    return stored is not None and is_photograph(stored)
 
 
-def _by_key(folder: Path, keys: set[str], recursive: bool) -> dict[str, Path]:
-    candidates = defaultdict(list)
-    for path in (listed_files(folder) or {}).values() or walk(folder, _SUFFIXES, recursive):
-        candidates[_key(path.relative_to(folder), keys)].append(path)
-    chosen = {}
-    for key, paths in candidates.items():
-        best = [path for path in paths if _rank(path) == min(map(_rank, paths))]
-        if len(best) > 1 and key in keys:
-            raise DataError(f"{best[0]} and {best[1]} are both truth for '{key}'; remove one")
-        chosen[key] = best[0]
-    return chosen
+def _opened(
+    name: str,
+    files: Mapping[str, Sequence[MapFile]],
+    keys: list[str],
+    options: TruthOptions,
+    workers: Workers | None,
+) -> TruthSet:
+    asked = set(keys)
+    needed = [file for key in keys for file in files[key]]
+    others = [file for key in files if key not in asked for file in files[key]]
+    undecided = not options.kind and options.expected is not Kind.LABELS
+    survey = survey_files(needed, others, workers or Workers(), undecided)
+    kind = Kind(options.kind or survey.mark.get("kind") or _kind(survey, files, options))
+    paths = {key: [f for f in each if not isinstance(f, NamedArray)] for key, each in files.items()}
+    meaning: Legend | StrengthScale
+    if kind == Kind.BOUNDARIES:
+        meaning = StrengthScale.of(survey)
+        words = counted(len(needed), "boundary map") + ", dark on white" * meaning.dark
+        return TruthSet(paths, partial(_fetch, files, meaning, False), options, words, kind)
+    if not survey.files:
+        words = counted(len(needed), "Berkeley file")
+        return TruthSet(paths, partial(_fetch, files, Legend(), False), options, words)
+    msrc = not options.names and is_msrc(needed, survey)
+    rules = options.rules(name)
+    meaning = legend_of(survey, replace(rules, names=MSRC_CLASSES) if msrc else rules)
+    has_classes = len(needed) == len(keys) and bool(survey.mark.get("shared_ids", True))
+    return TruthSet(
+        paths,
+        partial(_fetch, files, meaning, has_classes),
+        options,
+        described(len(needed), meaning, has_classes),
+        classes=meaning.classes if has_classes else None,
+        void_ids=meaning.void_ids,
+        is_msrc=msrc,
+        warnings=meaning.warnings,
+    )
 
 
-def _rank(path: Path) -> int:
-    """A photograph may lie beside its truth, under the same key."""
-    if path.stem.endswith("_GT") or path.suffix.lower() in (".mat", ".seg"):
-        return 0
-    return 1 if path.suffix.lower() == ".png" else 2
+def _kind(survey: Survey, files: Mapping[str, Sequence[MapFile]], options: TruthOptions) -> Kind:
+    for annotators in files.values():
+        if {Look.AREAS, Look.LINES} <= {survey.looks.get(name_of(file)) for file in annotators}:
+            first = name_of(annotators[0])
+            raise DataError(f"{first}: annotators' files differ in kind; give --truth-kind")
+    return true_kind(survey.looks.values(), options.expected)
 
 
-def _decode(contents: list[tuple[str, bytes]], options: TruthOptions) -> Truth:
-    parts = [_decode_file(name, data, options) for name, data in contents]
+def _fetch(
+    files: Mapping[str, Sequence[MapFile]],
+    meaning: Legend | StrengthScale,
+    has_classes: bool,
+    key: str,
+) -> Callable[[], Truth]:
+    contents = [(name_of(file), content_of(file)) for file in files[key]]
+    return partial(_decode, contents, meaning, has_classes)
+
+
+def _decode(
+    contents: list[tuple[str, bytes | np.ndarray]],
+    meaning: Legend | StrengthScale,
+    has_classes: bool,
+) -> Truth:
+    parts = [_decode_file(name, content, meaning, has_classes) for name, content in contents]
     first = parts[0]
     if len({m.shape for p in parts for m in p.segmentations + (p.boundaries or [])}) > 1:
         raise DataError(f"{first.source}: this image's annotations differ in size")
     if len(parts) == 1:
         return first
-    drawn = [part for part in parts if part.boundaries is not None]
-    others = [m for part in parts if part.boundaries is None for m in part.segmentations]
-    # A blank map is one region, and just as well no boundary.
-    if drawn and any(m.min() != m.max() for m in others):
-        raise DataError(f"{first.source}: annotators' files differ in kind; try --truth-kind")
-    boundaries = [m for part in drawn for m in part.boundaries or []]
+    drawn = [part.boundaries for part in parts if part.boundaries is not None]
+    regions = [part.segmentations for part in parts if part.segmentations]
+    if len(parts) not in (len(drawn), len(regions)):
+        raise DataError(f"{first.source}: annotators' files differ in kind")
     return Truth(
         first.source,
         first.shape,
-        [m for p in parts for m in p.segmentations] if all(p.segmentations for p in parts) else [],
-        boundaries + [np.zeros(first.shape, bool) for _ in others] if drawn else None,
-        warnings=tuple(warning for part in parts for warning in part.warnings),
+        [m for maps in regions for m in maps] if len(regions) == len(parts) else [],
+        [m for maps in drawn for m in maps] if len(drawn) == len(parts) else None,
+        stored=[m for part in parts for m in part.stored or part.segmentations],
     )
 
 
-def _decode_file(name: str, data: bytes, options: TruthOptions) -> Truth:
-    path = Path(name)
-    if path.suffix.lower() == ".mat":
-        segmentations, boundaries = berkeley.read_mat_truth(data, name)
-        return Truth(name, segmentations[0].shape, segmentations, boundaries)
-    if path.suffix.lower() == ".seg":
-        labels = berkeley.read_seg(data, name)
-        return Truth(name, labels.shape, [labels])
-    picture = png.decode_map(data, name)
-    shape = picture.height, picture.width
-    kind = options.kind or evident_kind(picture, name)
-    in_colour = picture.mode in ("RGB", "RGBA") and png.grey_values(picture) is None
-    if (
-        kind != "boundaries"
-        and path.stem.endswith("_GT")
-        and (in_colour or picture.format == "BMP")
-    ):
-        return _msrc_truth(picture, name)
-    if kind == "boundaries":
-        return Truth(name, shape, [], [png.strength_of(picture, name) > 0])
-    labels = png.labels_of(picture, name, options.void)
-    mark = mark_of(picture, name)
-    warnings: tuple[str, ...] = ()
-    if in_colour and not mark:
-        codes, counts = np.unique(labels[labels != VOID], return_counts=True)
-        rare = counts < min(_RARE_COLOUR_PIXELS, labels.size // 100)
-        if rare.any():
-            warnings = (
-                f"{name}: stray colours, each a label: {_tally(codes[rare], counts[rare])}",
-            )
-    return Truth(name, shape, [labels], has_classes=mark.get("shared_ids", True), warnings=warnings)
+def _decode_file(
+    name: str, content: bytes | np.ndarray, meaning: Legend | StrengthScale, has_classes: bool
+) -> Truth:
+    if (stored := stored_map(name, content)) is None:
+        return berkeley.read_truth(bytes(content), name)
+    shape = stored.values.shape
+    if isinstance(meaning, StrengthScale):
+        return Truth(name, shape, [], [meaning.apply(stored) > 0])
+    return Truth(name, shape, [meaning.apply(stored)], None, has_classes, [stored.values])
 
 
-def _msrc_truth(picture: Image.Image, name: str) -> Truth:
-    colours = png.colour_codes(picture)
-    codes, counts = np.unique(colours, return_counts=True)
-    ids = {code: index for index, code in enumerate(MSRC_CLASSES.values())}
-    labels = np.array([ids.get(code, VOID) for code in codes], np.int32)[
-        codes.searchsorted(colours)
-    ]
-    stray = ~np.isin(codes, [*ids, *_MSRC_VOID])
-    report = f"{name}: colours outside MSRC's legend: {_tally(codes[stray], counts[stray])}"
-    if counts[stray].sum() > 0.1 * colours.size:
-        raise DataError(f"{report}; for colours of your own, name the file KEY.png")
-    return Truth(
-        name,
-        labels.shape,
-        [labels],
-        has_classes=True,
-        class_names=tuple(MSRC_CLASSES),
-        warnings=(f"{report}; they count as void",) if stray.any() else (),
-    )
+def digests(truth: Truth) -> tuple[str, str]:
+    """Of what the truth means, and of the values that its files hold for that.
 
-
-def _tally(codes: np.ndarray, counts: np.ndarray) -> str:
-    order = np.argsort(-counts, kind="stable")
-    return some(f"{tuple(int(codes[i]).to_bytes(3))} on {counts[i]} pixels" for i in order)
+    The first survives saving the masks in another form; the second, another numbering.
+    """
+    meant, drawn = truth.segmentations, truth.boundaries or []
+    stored = [np.where(ids < 0, ids, values) for ids, values in zip(meant, truth.stored or meant)]
+    return digest(*meant, *drawn), digest(*stored, *drawn)
 
 
 def check_size(truth: Truth, size: tuple[int, int], key: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmseg.errors import DataError
 from tmseg.maps.thinning import thin
+from tmseg.metrics import checks
 from tmseg.metrics.matching import Matcher
 from tmseg.settings import ScoreSettings
 
@@ -28,17 +29,21 @@ class BoundarySummary(NamedTuple):
     ois: Point  # Each image has its own threshold, so this one's is NaN.
     average_precision: float
     curve: np.ndarray  # (levels, 4): threshold, recall, precision, F
+    r50: float  # The recall where precision falls to 0.5.
 
 
 def even_thresholds(count: int) -> np.ndarray:
     """k / (count + 1), rounded as in the benchmark: that decides whether 85 / 255 reaches 1 / 3."""
+    ScoreSettings(thresholds=count)
     first = 1 / (count + 1)
     return first + np.arange(count) * (1 - first - first) / max(count - 1, 1)
 
 
 def level_sets(strength: np.ndarray, thresholds: np.ndarray) -> Iterator[np.ndarray]:
     """The pixels at or above each threshold."""
-    levels = thresholds.searchsorted(strength, side="right").astype(np.int16)
+    thresholds = checks.rising(thresholds, "thresholds")
+    levels = thresholds.searchsorted(checks.strength_map(strength, "strength"), side="right")
+    levels = levels.astype(np.min_scalar_type(len(thresholds)))
     return (levels > level for level in range(len(thresholds)))
 
 
@@ -53,13 +58,19 @@ def boundary_counts(
     Returns (levels, 4): matched true pixels, true pixels, matched predictions, predictions.
     Predictions on `ignored` pixels do not count.
     """
+    ScoreSettings(tolerance=tolerance)
+    annotators = [checks.binary_map(each, "each of annotators") for each in annotators]
+    if not annotators:
+        raise DataError("annotators must hold at least one map")
+    ignored = None if ignored is None else checks.binary_map(ignored, "ignored")
     radius = tolerance * math.hypot(*annotators[0].shape)
     true_pixels = [np.flatnonzero(annotator) for annotator in annotators]
     counts: list[tuple[int, ...]] = []
     previous = None
-    for mask in masks:
-        if any(annotator.shape != mask.shape for annotator in annotators):
-            raise DataError("the prediction and the truth differ in size")
+    for given in masks:
+        mask = checks.binary_map(given, "each of masks")
+        for other in annotators if ignored is None else [*annotators, ignored]:
+            checks.same_shape(mask, other)
         if previous is not None and np.array_equal(mask, previous):
             counts.append(counts[-1])
             continue
@@ -69,6 +80,8 @@ def boundary_counts(
         counts.append(
             (matched.sum(), sum(map(len, true_pixels)), matched.any(axis=0).sum(), matched.shape[1])
         )
+    if not counts:
+        raise DataError("masks must hold at least one map")
     return np.array(counts, np.int64)
 
 
@@ -94,13 +107,38 @@ def best_point(curve: np.ndarray) -> Point:
     return Point(*points[points[:, 3].argmax()].tolist())
 
 
-def summarise_boundaries(counts: Sequence[np.ndarray], thresholds: np.ndarray) -> BoundarySummary:
-    """ODS, OIS and AP from each image's `boundary_counts`."""
-    curve = precision_recall(np.sum(counts, axis=0), thresholds)
-    each_best = sum(c[precision_recall(c, thresholds)[:, 3].argmax()] for c in counts)
-    ois = precision_recall(np.atleast_2d(each_best), np.array([np.nan]))[0]
+def average_precision(curve: np.ndarray) -> float:
     # Of equal recalls, the highest threshold's precision stands.
     recalls, positions = np.unique(curve[::-1, 1], return_index=True)
     sampled = np.interp(np.arange(101) / 100, recalls, curve[::-1, 2][positions], left=0, right=0)
-    area = float(sampled.sum() / 100) if len(recalls) > 1 else 0.0
-    return BoundarySummary(best_point(curve), Point(*ois.tolist()), area, curve)
+    return float(sampled.sum() / 100) if len(recalls) > 1 else 0.0
+
+
+def recall_at_half_precision(curve: np.ndarray) -> float:
+    """R50 as papers give it: a curve whose precision stays above 0.5 gets its end's recall."""
+    found = curve[curve[:, 1] >= 1e-3]
+    precisions, positions = np.unique(found[:, 2], return_index=True)
+    return float(np.interp(0.5, precisions, found[positions, 1], right=0)) if len(found) else 0.0
+
+
+def own_best_counts(counts: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Of (images, levels, 4) counts, each image's at its first best threshold."""
+    return np.array([c[precision_recall(c, thresholds)[:, 3].argmax()] for c in counts])
+
+
+def summarise_pooled(
+    counts: np.ndarray, best_counts: np.ndarray, thresholds: np.ndarray
+) -> BoundarySummary:
+    """The scores from the sums over images of their counts and of `own_best_counts`."""
+    curve = precision_recall(counts, thresholds)
+    ois = Point(*precision_recall(best_counts[None], np.array([np.nan]))[0].tolist())
+    area, r50 = average_precision(curve), recall_at_half_precision(curve)
+    return BoundarySummary(best_point(curve), ois, area, curve, r50)
+
+
+def summarise_boundaries(counts: Sequence[np.ndarray], thresholds: np.ndarray) -> BoundarySummary:
+    """ODS, OIS, AP and R50 from each image's `boundary_counts`."""
+    thresholds = checks.rising(thresholds, "thresholds")
+    stacked = checks.count_tables(counts, "counts", len(thresholds))
+    best = own_best_counts(stacked, thresholds)
+    return summarise_pooled(stacked.sum(axis=0), best.sum(axis=0), thresholds)

@@ -1,22 +1,124 @@
-"""Class scores: one label-by-class table for the whole set, and one Hungarian match on it."""
+"""Class scores, from one label-by-class table for the whole set."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tmseg.errors import DataError
 from tmseg.maps.masks import compact
+from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
 from tmseg.records import VOID
+from tmseg.settings import ScoreSettings
+
+# In a table of boundary bands, the class of the pixels that lie in no true band.
+OFF_BAND = -2
+# Boundary IoU's published band width, as a share of the diagonal.
+_BAND_WIDTH = 0.02
 
 
 class ClassScores(NamedTuple):
-    """Means are over the classes present; a class that no label is matched to counts 0."""
+    """Means are over the classes in the truth or, unmatched, in the prediction."""
 
     accuracy: float
     miou: float
-    class_f1: float
-    classes: dict[int, dict[str, float | int | None]]  # Class id: label, pixels, iou, f1.
+    class_f1: float  # The mean Dice coefficient.
+    classes: dict[int, dict[str, Any]]  # Class id: label, labels, pixels, iou, f1, accuracy.
+    mean_accuracy: float  # The mean recall of the classes in the truth.
+
+
+class Areas(NamedTuple):
+    """For each class in either map: pixels that are right, true and predicted."""
+
+    ids: np.ndarray
+    common: np.ndarray
+    true: np.ndarray
+    predicted: np.ndarray
+
+    @property
+    def iou(self) -> np.ndarray:
+        return self.common / (self.true + self.predicted - self.common)
+
+    @property
+    def dice(self) -> np.ndarray:
+        return 2 * self.common / (self.true + self.predicted)
+
+    def means(self) -> dict[str, float]:
+        present = self.true > 0
+        dice = float(self.dice.mean())
+        return {
+            "accuracy": float(self.common.sum() / self.true.sum()),
+            "mean_accuracy": float((self.common[present] / self.true[present]).mean()),
+            "miou": float(self.iou.mean()),
+            "class_f1": dice,
+            "dice": dice,
+        }
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """The pixels of each (label, class) pair that occurs."""
+
+    labels: np.ndarray
+    classes: np.ndarray
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, images: Iterable[np.ndarray]) -> "Confusion":
+        """Pool each image's `overlaps`."""
+        rows = np.concatenate(list(images))
+        pairs, positions = np.unique(rows[:, :2], axis=0, return_inverse=True)
+        return cls(pairs[:, 0], pairs[:, 1], np.bincount(positions.ravel(), rows[:, 2]))
+
+    def assignment(self, match: str) -> dict[int, int]:
+        """The class that each label stands for. A label that stands for none is left out."""
+        used = (self.labels != VOID) & (self.pixels > 0)
+        labels, classes, pixels = self.labels[used], self.classes[used], self.pixels[used]
+        if match == "none" or not used.any():
+            return dict(zip(labels.tolist(), labels.tolist()))
+        if match == "one-to-one":
+            return _best_partners(labels, classes, pixels)
+        # Each label's largest overlap comes last, and of equal ones the lowest class.
+        order = np.lexsort((-classes, pixels))
+        return dict(zip(labels[order].tolist(), classes[order].tolist()))
+
+    def assigned(self, assignment: Mapping[int, int]) -> "Confusion":
+        """The table with class ids for labels."""
+        return replace(self, labels=translated(self.labels, assignment))
+
+    def areas(self) -> Areas:
+        """Of a table whose labels are class ids."""
+        ids, positions = np.unique([self.classes, self.labels], return_inverse=True)
+        rows, columns = positions.reshape(2, -1)
+        common, true, predicted = (
+            np.bincount(where, self.pixels * counted, len(ids))
+            for where, counted in ((rows, rows == columns), (rows, True), (columns, True))
+        )
+        kept = (ids >= 0) & (true + predicted > 0)
+        return Areas(ids[kept], common[kept], true[kept], predicted[kept])
+
+
+def translated(labels: np.ndarray, assignment: Mapping[int, int]) -> np.ndarray:
+    return np.array([assignment.get(label, VOID) for label in labels.tolist()], np.int64)
+
+
+def _best_partners(labels: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> dict[int, int]:
+    """The one-to-one match with the most pixels in common."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    label_ids, columns = np.unique(labels, return_inverse=True)
+    class_ids, rows = np.unique(classes, return_inverse=True)
+    # A private column of negligible weight lets each class stay unmatched.
+    every = np.arange(len(class_ids))
+    weights = np.concatenate([pixels, np.full(len(every), 1 / (2 * len(every)))])
+    places = np.r_[rows, every].astype(np.int32), np.r_[columns, len(label_ids) + every]
+    table = sparse.csr_array((weights, (places[0], places[1].astype(np.int32))))
+    partner = min_weight_full_bipartite_matching(table, maximize=True)[1]
+    matched = partner < len(label_ids)
+    return dict(zip(label_ids[partner[matched]].tolist(), class_ids[matched].tolist()))
 
 
 def overlaps(table: Contingency, label_ids: np.ndarray) -> np.ndarray:
@@ -25,44 +127,77 @@ def overlaps(table: Contingency, label_ids: np.ndarray) -> np.ndarray:
     return np.column_stack(columns).astype(np.int64)
 
 
-def match_classes(labels: Iterable[np.ndarray], truths: Iterable[np.ndarray]) -> ClassScores:
-    """The class scores of (H, W) label maps with shared ids. Void truth (-1) is left out."""
-    return class_scores(
-        overlaps(Contingency.of(positions, truth), ids)
-        for (ids, positions), truth in zip(map(compact, labels), truths, strict=True)
-    )
+def band_overlaps(positions: np.ndarray, label_ids: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The `overlaps` of each region's inner band, for boundary IoU (Cheng et al., 2021).
+
+    `positions` are those of `compact`. Void truth is cut out of both maps, so that its outline
+    costs a right prediction nothing.
+    """
+    width = max(1, round(_BAND_WIDTH * np.hypot(*truth.shape)))
+    known = truth != VOID
+    positions = positions * known
+    true_band = np.where(_near_an_edge(truth, width) | ~known, truth, np.int32(OFF_BAND))
+    positions *= _near_an_edge(positions, width)
+    return overlaps(Contingency.of(positions, true_band), label_ids)
 
 
-def class_scores(images: Iterable[np.ndarray]) -> ClassScores:
-    """Match labels to classes one to one, from each image's `overlaps`."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+def _near_an_edge(labels: np.ndarray, width: int) -> np.ndarray:
+    """Pixels within `width` steps, diagonal ones too, of another label or of the outside."""
+    import cv2
 
-    labels, classes, counts = np.concatenate(list(images)).T
-    label_ids, columns = np.unique(labels, return_inverse=True)
-    class_ids, rows = np.unique(classes, return_inverse=True)
-    class_areas, label_areas = np.bincount(rows, counts), np.bincount(columns, counts)
-    named = labels != VOID
-    shape = len(class_ids), len(label_ids)
-    table = sparse.csr_array((counts[named], (rows[named], columns[named])), shape, np.float64)
-    # A private column of negligible weight lets each class stay unmatched.
-    spare = sparse.eye_array(len(class_ids)) / (2 * len(class_ids))
-    padded = sparse.hstack([table, spare], format="csr")
-    padded.indices, padded.indptr = padded.indices.astype(np.int32), padded.indptr.astype(np.int32)
-    every, partner = min_weight_full_bipartite_matching(padded, maximize=True)
-    matched = partner < len(label_ids)
-    common = np.where(matched, padded[every, partner], 0)
-    both_areas = class_areas + np.where(matched, label_areas[partner * matched], 0)
-    iou, f1 = common / (both_areas - common), 2 * common / both_areas
-    each: dict[int, dict[str, float | int | None]] = {
-        int(class_ids[i]): {
-            "label": int(label_ids[partner[i]]) if matched[i] else None,
-            "pixels": int(class_areas[i]),
-            "iou": float(iou[i]),
-            "f1": float(f1[i]),
+    near = np.ones(labels.shape, np.uint8)
+    near[width:-width, width:-width] = 0
+    across, down = np.zeros((2, *labels.shape), np.uint8)
+    across[:, :-1], down[:-1] = labels[:, 1:] != labels[:, :-1], labels[1:] != labels[:-1]
+    window = np.ones((2 * width + 1, 2 * width + 1), np.uint8)
+    near |= cv2.dilate(across, window[:, 1:].copy(), anchor=(width, width))
+    near |= cv2.dilate(down, window[1:], anchor=(width, width))
+    return near.view(bool)
+
+
+def match_classes(
+    labels: Iterable[np.ndarray], truths: Iterable[np.ndarray], match: str = "one-to-one"
+) -> ClassScores:
+    """The class scores of (H, W) label maps with shared ids. Void truth (-1) is left out.
+
+    `match` is "one-to-one", "many-to-one", or "none" where the labels are class ids.
+    """
+    ScoreSettings(match=match)
+    images = []
+    labels, truths = iter(labels), iter(truths)
+    for found in labels:
+        if (truth := next(truths, None)) is None:
+            raise DataError("there are more label maps than truths")
+        ids, positions = compact(checks.label_map(found, "each of labels"))
+        table = Contingency.of(positions, checks.label_map(truth, "each of truths"))
+        images.append(overlaps(table, ids))
+    if next(truths, None) is not None:
+        raise DataError("there are more truths than label maps")
+    if not any(map(len, images)):
+        raise DataError("there is no truth to score against, apart from void")
+    confusion = Confusion.of(images)
+    return class_scores(confusion, confusion.assignment(match))
+
+
+def class_scores(confusion: Confusion, assignment: Mapping[int, int]) -> ClassScores:
+    areas = confusion.assigned(assignment).areas()
+    labels_of: dict[int, list[int]] = {id_: [] for id_ in areas.ids.tolist()}
+    for label in sorted(assignment):
+        labels_of.get(assignment[label], []).append(label)
+    each = {
+        id_: {
+            "label": labels[0] if labels else None,
+            "labels": labels,
+            "pixels": int(true),
+            "iou": float(iou),
+            "f1": float(dice),
+            "accuracy": float(common / true) if true else None,
         }
-        for i in every
+        for (id_, labels), common, true, iou, dice in zip(
+            labels_of.items(), areas.common, areas.true, areas.iou, areas.dice
+        )
     }
+    means = areas.means()
     return ClassScores(
-        float(common.sum() / counts.sum()), float(iou.mean()), float(f1.mean()), each
+        means["accuracy"], means["miou"], means["class_f1"], each, means["mean_accuracy"]
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.compiler import kernel
-from tmseg.errors import DataError
+from tmseg.metrics.checks import same_shape
 from tmseg.records import VOID
 
 
@@ -35,8 +35,7 @@ class Contingency:
     @classmethod
     def of(cls, labels: np.ndarray, truth: np.ndarray) -> "Contingency":
         """`labels` are not negative. Pixels whose truth is void are left out."""
-        if labels.shape != truth.shape:
-            raise DataError("the prediction and the truth differ in size")
+        same_shape(labels, truth)
         labels, truth = labels.ravel(), truth.ravel()
         changes = (labels[1:] != labels[:-1]) | (truth[1:] != truth[:-1])
         starts = np.flatnonzero(np.concatenate([[True], changes]))

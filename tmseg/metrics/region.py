@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tmseg.errors import DataError
 from tmseg.maps.masks import compact
+from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
 
 
@@ -63,8 +65,13 @@ def region_scores(labels: np.ndarray, annotators: Sequence[np.ndarray]) -> dict[
     Void truth (-1) is left out; void in the prediction is one more region. The result is empty
     if all the truth is void.
     """
-    positions = compact(labels)[1]
-    tables = [Contingency.of(positions, truth) for truth in annotators]
+    positions = compact(checks.label_map(labels, "labels"))[1]
+    tables = [
+        Contingency.of(positions, checks.label_map(truth, "each of annotators"))
+        for truth in annotators
+    ]
+    if not tables:
+        raise DataError("annotators must hold at least one map")
     if not (tables := [table for table in tables if table.counts.size]):
         return {}
     curves = region_curves([tables])

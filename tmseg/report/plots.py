@@ -20,27 +20,6 @@ def figure_png(figure: Figure, shows: str = "picture") -> bytes:
     return encode(picture, {"kind": "picture", "shows": shows})
 
 
-def precision_recall_plot(results: Sequence[tuple[str, Mapping[str, Any]]]) -> bytes:
-    """The curves of named `evaluate` documents, best first, over lines of equal F."""
-    figure = Figure((6, 6), 120, layout="constrained")
-    axes = figure.subplots()
-    for f in np.arange(1, 10) / 10:
-        recall = np.linspace(f / (2 - f), 1, 100)
-        axes.plot(recall, f * recall / (2 * recall - f), color="#b5d8b5", linewidth=0.7)
-        axes.text(1.005, f / (2 - f), f"F={f:.1f}", color="#4c8c4c", fontsize=7, va="center")
-    for name, document in sorted(results, key=lambda each: -each[1]["scores"]["boundary_ods"]):
-        recall, precision, f = (
-            np.array(document["curve"][c]) for c in ("recall", "precision", "f")
-        )
-        label = f"[{document['scores']['boundary_ods']:.3f}] {name}"
-        (line,) = axes.plot(recall[recall > 0.01], precision[recall > 0.01], label=label)
-        axes.plot(recall[f.argmax()], precision[f.argmax()], "o", color=line.get_color())
-    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="recall", ylabel="precision", aspect="equal")
-    for text in axes.legend(loc="lower left", title="[ODS]").get_texts():
-        text.set_parse_math(False)
-    return figure_png(figure)
-
-
 def sweep_plot(rows: Sequence[Mapping[str, Any]]) -> bytes:
     """One row of panels per score: each mask over its passes, then the C-mask over S and P."""
     scores = [name for name in SWEEP_SCORES if name in rows[0]]

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.errors import some
 from tmseg.metrics.boundary import best_point, precision_recall
-from tmseg.metrics.evaluation import Evaluation, ImageScores
+from tmseg.metrics.evaluation import Evaluation
 from tmseg.metrics.gates import SCORE_NAMES
+from tmseg.metrics.image_scores import ImageScores, Suppression
 
 
-def aligned(rows: Sequence[Sequence[Any]]) -> str:
-    """Columns of text, the first flush left and the others flush right."""
+def aligned(rows: Sequence[Sequence[Any]], flush_left: int = 1) -> str:
+    """Columns of text, the first few flush left and the others flush right."""
     cells = [[f"{c:.4f}" if isinstance(c, float) else str(c) for c in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
-    lines = (
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
-    )
+    pads = [str.ljust] * flush_left + [str.rjust] * len(widths)
+    lines = ("  ".join(pad(c, width) for pad, c, width in zip(pads, row, widths)) for row in cells)
     return "".join(line.rstrip() + "\n" for line in lines)
 
 
@@ -32,20 +33,46 @@ def score_table(document: Mapping[str, Any], per_class: bool, per_image: bool) -
     rows = [[name, scores[name], beside.get(name, "")] for name in names]
     parts = [aligned([["score", "value", title if beside else ""], *rows])]
     if per_class and document["classes"]:
-        rows = [
-            [
-                name,
-                "-" if row["label"] is None else row["label"],
-                row["pixels"],
-                row["iou"],
-                row["f1"],
-            ]
-            for name, row in document["classes"].items()
-        ]
-        parts.append(aligned([["class", "label", "pixels", "iou", "f1"], *rows]))
+        parts.append(aligned(class_rows(document)))
     if per_image:
         parts.append(aligned(image_rows(document, names)))
-    return "\n".join([*parts, coverage_line(document["coverage"]) + "\n"])
+    lines = [*protocol_lines(document["settings"]), coverage_line(document["coverage"])]
+    return "\n".join([*parts, *lines]) + "\n"
+
+
+def class_rows(document: Mapping[str, Any]) -> list[list[Any]]:
+    columns = "pixels", "iou", "f1", "accuracy", "boundary_iou"
+    return [
+        ["class", "label", *columns],
+        *(
+            [
+                name,
+                some(map(str, row["labels"]), 4) or "-",
+                *("-" if row.get(column) is None else row[column] for column in columns),
+            ]
+            for name, row in document["classes"].items()
+        ),
+    ]
+
+
+def suppression_of(settings: Mapping[str, Any]) -> str:
+    """Such as 'toolbox, radius 4'."""
+    name, radius = settings["suppression"], settings.get("nms_radius", 1)
+    if name == Suppression.OWN and settings.get("nms"):
+        return "tmseg 0.1.0"
+    return f"{name}, radius {radius}" if name == Suppression.TOOLBOX and radius != 1 else str(name)
+
+
+def protocol_lines(settings: Mapping[str, Any]) -> list[str]:
+    """The choices that a reader must know of to compare these scores with others."""
+    lines = []
+    if settings["match"]:
+        lines.append(
+            f"match: {settings['match']}; labels meet classes by {settings['classes_meet_by']}"
+        )
+    if settings["suppression"] != Suppression.NONE:
+        lines.append(f"suppression: {suppression_of(settings)}")
+    return lines
 
 
 def coverage_line(coverage: Mapping[str, Any]) -> str:

@@ -1,108 +1,144 @@
-"""`evaluate`."""
+"""`evaluate`: each prediction against its truth, and the pooled scores."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tmseg.errors import DataError
-from tmseg.header import Stage
-from tmseg.io.truth import TruthSet, check_size
-from tmseg.metrics.evaluation import Evaluation, ImageScores, score_image, summarise
-from tmseg.records import Record, Source, Truth, digest
+from tmseg.header import Header, Kind
+from tmseg.io.class_lists import is_named
+from tmseg.io.truth import TruthSet, check_size, digests
+from tmseg.maps.masks import compact
+from tmseg.metrics.classes import band_overlaps, translated
+from tmseg.metrics.evaluation import Evaluation, add_bands, summarise
+from tmseg.metrics.gates import MATCHED_BOUNDARY_SCORES
+from tmseg.metrics.image_scores import ImageScores, Plan, Suppression, score_image
+from tmseg.records import Record, Source, Truth
+from tmseg.report.scores import Scores
 from tmseg.settings import ScoreSettings
+from tmseg.stages.meeting import Meeting, meeting_of
 from tmseg.stages.run import Run
 
 
-@dataclass(frozen=True)
-class Scored:
-    """An evaluation, with what is needed to judge whether two are comparable."""
-
-    evaluation: Evaluation
-    images: dict[str, ImageScores]
-    one_region: dict[str, float]
-    class_names: tuple[str, ...]
-    settings: dict[str, Any]
-    truth_digests: dict[str, str]
-    coverage: dict[str, Any]
-    stages: list[Stage]
-    warnings: list[str]
-
-    def document(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        result = self.evaluation
-        names = dict(enumerate(self.class_names))
-        document = {
-            "scores": result.scores,
-            "images": result.images,
-            "settings": self.settings,
-            "coverage": self.coverage,
-            "one_region": self.one_region,
-            "classes": {names.get(id_, str(id_)): row for id_, row in result.classes.items()},
-            "best_thresholds": {},
-            "truth": self.truth_digests,
-            "stages": self.stages,
-        }
-        thresholds = next(iter(self.images.values())).thresholds
-        best: dict[str, float] = {}
-        if result.regions:
-            for name in ("covering", "pri", "vi"):
-                best[name] = float(thresholds[getattr(result.regions, name).level])
-        if result.boundaries:
-            best["boundary_ods"] = result.boundaries.ods.threshold
-            columns = result.boundaries.curve.T.tolist()
-            document["curve"] = dict(zip(("threshold", "recall", "precision", "f"), columns))
-        return document | {"best_thresholds": best if len(thresholds) > 1 else {}}
+class _Image(NamedTuple):
+    key: str
+    scores: ImageScores
+    one_region: ImageScores | None
+    digests: tuple[str, str]
 
 
-def evaluate(source: Source, truth: TruthSet, settings: ScoreSettings, run: Run) -> Scored:
+def evaluate(
+    source: Source,
+    truth: TruthSet,
+    settings: ScoreSettings,
+    run: Run,
+    wanted: Collection[str] = (),
+    suppression: Suppression | None = None,
+) -> Scores:
+    """Every score that applies. Those in `wanted` are computed even where they are costly."""
     header = source.header
-    function = partial(_score, settings, header.shared_ids, header.facts.thin is not False)
-    images, baselines, digests = {}, {}, {}
-    warnings: list[str] = []
-    for key, scores, baseline, summary, hashed in run.each(
-        function, source, "evaluate", truth.fetch
-    ):
-        images[key], digests[key] = scores, hashed
-        warnings.extend(summary.warnings)
-        if baseline is not None:
-            baselines[key] = baseline
-    evaluation = summarise(images)
-    if not evaluation.scores:
+    meeting = meeting_of(header, truth, settings.match)
+    plan = Plan(
+        settings,
+        _suppression(header, settings, suppression),
+        boundaries=_with_boundaries(header, truth, settings, wanted),
+        classes=meeting is not None,
+        bands=meeting is not None and meeting.match != "many-to-one",
+    )
+    done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
+    images = {each.key: each.scores for each in done}
+    result = summarise(images, meeting or Meeting("none", "id"))
+    if not result.scores:
         raise DataError(
-            f"{summary.source}: no score applies: the truth is all void, or boundaries are not "
+            f"{source.name}: no score applies: the truth is all void, or boundaries are not "
             "scored on it (on MSRC they need --boundary-scores yes)"
         )
-    coverage = {
-        "scored": sum(bool(scores) for scores in evaluation.images.values()),
-        "all_void": [key for key, scores in evaluation.images.items() if not scores],
-        "skipped": sorted(header.skipped),
-        "truth_without_prediction": len(set(truth.files) - set(images)),
-    }
-    return Scored(
-        evaluation,
+    if meeting and result.classes:
+        _add_boundary_iou(result, images, source, truth, run)
+    plain = {each.key: each.one_region for each in done if each.one_region}
+    return Scores(
+        result,
         images,
-        summarise(baselines).scores if baselines else {},
-        summary.class_names,
-        asdict(settings),
-        digests,
-        coverage,
+        summarise(plain, Meeting("one-to-one", "overlap")).scores if plain else {},
+        meeting.names if meeting else {},
+        _stated(plan, meeting if result.classes else None),
+        {each.key: each.digests for each in done},
+        {
+            "scored": sum(bool(scores) for scores in result.images.values()),
+            "all_void": [key for key, scores in result.images.items() if not scores],
+            "skipped": sorted(header.skipped),
+            "truth_without_prediction": len(set(truth.files) - set(images)),
+        },
         header.stages,
-        warnings,
     )
 
 
-def _score(
-    settings: ScoreSettings, shared_ids: bool, suppressed: bool, record: Record, truth: Truth
-) -> tuple[str, ImageScores, ImageScores | None, Truth, str]:
+def _suppression(header: Header, settings: ScoreSettings, told: Suppression | None) -> Suppression:
+    if header.kind != Kind.BOUNDARIES:
+        return Suppression.NONE
+    if settings.nms:
+        return told or Suppression.TOOLBOX
+    return Suppression.OWN if header.facts.thin is False else Suppression.NONE
+
+
+def _with_boundaries(
+    header: Header, truth: TruthSet, settings: ScoreSettings, wanted: Collection[str]
+) -> bool:
+    """Matching boundary pixels is by far the costliest part, and of little use for classes."""
+    if settings.boundary_scores == "yes" or not set(wanted).isdisjoint(MATCHED_BOUNDARY_SCORES):
+        return True
+    if settings.boundary_scores == "no" or truth.is_msrc:
+        return False
+    of_classes = header.kind.has_labels and truth.classes is not None
+    return not (of_classes and (is_named(truth.classes) or is_named(header.classes)))
+
+
+def _stated(plan: Plan, meeting: Meeting | None) -> dict[str, Any]:
+    return asdict(plan.settings) | {
+        "suppression": str(plan.suppression),
+        "match": meeting and meeting.match,
+        "classes_meet_by": meeting and meeting.by,
+    }
+
+
+def _score(plan: Plan, record: Record, truth: Truth) -> _Image:
     check_size(truth, record.geometry.size, record.key)
-    scores = score_image(record, truth, settings, shared_ids, suppressed)
-    baseline = None
+    try:
+        scores = score_image(record, truth, plan)
+    except DataError as error:
+        raise DataError(f"{record.key}: {error.message}") from error
+    one_region = None
     if scores.is_label_map:
-        one_region = replace(record, arrays={"labels": np.zeros_like(record.arrays["labels"])})
-        baseline = score_image(
-            one_region, truth, replace(settings, boundary_scores="no"), shared_ids
-        )
-    hashed = digest(*truth.segmentations, *(truth.boundaries or []))
-    return record.key, scores, baseline, replace(truth, segmentations=[], boundaries=None), hashed
+        blank = replace(record, arrays={"labels": np.zeros_like(record.arrays["labels"])})
+        one_region = score_image(blank, truth, replace(plan, boundaries=False, bands=False))
+    return _Image(record.key, scores, one_region, digests(truth))
+
+
+def _add_boundary_iou(
+    result: Evaluation,
+    images: Mapping[str, ImageScores],
+    source: Source,
+    truth: TruthSet,
+    run: Run,
+) -> None:
+    """Leaves each image's `bands` with class ids for labels."""
+    bands = {key: image.bands for key, image in images.items() if image.bands is not None}
+    for table in bands.values():
+        table[:, 0] = translated(table[:, 0], result.assignment)
+    if not bands:
+        # The borders between labels of one class are known to be none only after the match.
+        function = partial(_merged_bands, result.assignment)
+        keys = [key for key, image in images.items() if image.overlaps is not None]
+        tables = run.each(function, replace(source, keys=keys), "outlines", truth.fetch)
+        for table, key in zip(tables, keys):
+            bands[key] = images[key].bands = table
+    add_bands(result, bands)
+
+
+def _merged_bands(assignment: Mapping[int, int], record: Record, truth: Truth) -> np.ndarray:
+    labels, cells = compact(record.arrays["labels"])
+    ids, merged = compact(translated(labels, assignment)[cells])
+    return band_overlaps(record.geometry.expand(merged), ids, truth.segmentations[0])

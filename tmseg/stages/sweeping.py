@@ -11,11 +11,12 @@ import numpy as np
 from tmseg.errors import DataError
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.maps.masks import compact, mask_passes
-from tmseg.metrics.classes import class_scores
+from tmseg.metrics.classes import Confusion
 from tmseg.metrics.contingency import Contingency
 from tmseg.records import VOID, Record, Source, Truth
 from tmseg.settings import MaskSettings
 from tmseg.stages.cleaning import cell_labels
+from tmseg.stages.meeting import meeting_of
 from tmseg.stages.run import Run
 
 _MOST_CLASS_PAIRS = 5000
@@ -26,7 +27,8 @@ def sweep(
     labels: Source, truth: TruthSet, grid: Sequence[MaskSettings], run: Run
 ) -> list[dict[str, Any]]:
     """One row per setting and pass, from 0. All settings have the same number of passes."""
-    function = partial(_sweep_image, grid, labels.header.shared_ids, run.seed)
+    meeting = meeting_of(labels.header, truth)
+    function = partial(_sweep_image, grid, meeting is not None, run.seed)
     totals, images, with_classes = np.zeros((len(grid), grid[0].passes + 1, 2)), 0, True
     overlaps: dict[tuple[int, int], Any] = defaultdict(int)
     for result in run.each(function, labels, "sweep", truth.fetch):
@@ -44,10 +46,11 @@ def sweep(
             share = settings.proportion if settings.method == "connection" else ""
             row = {"method": settings.method, "size": settings.window, "proportion": share}
             row |= {"iterations": number, "pair_f1": pair_f1, "ari": ari}
-            if with_classes:
-                counts = stacked[:, position, number]
-                scores = class_scores([np.column_stack([pairs, counts])[counts > 0]])
-                row |= {name: getattr(scores, name) for name in ("accuracy", "miou", "class_f1")}
+            if meeting and with_classes:
+                table = Confusion(pairs[:, 0], pairs[:, 1], stacked[:, position, number])
+                scores = table.assigned(meeting(table)).areas().means()
+                row |= {name: scores[name] for name in ("accuracy", "miou", "class_f1")}
+                row["match"] = meeting.match
             rows.append(row)
     return rows
 

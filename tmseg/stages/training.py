@@ -16,7 +16,7 @@ from tmseg.features.dinov2 import Network
 from tmseg.header import Facts, Kind
 from tmseg.io.images import Images
 from tmseg.io.truth import TruthSet, check_size
-from tmseg.metrics.evaluation import true_boundaries
+from tmseg.metrics.image_scores import true_boundaries
 from tmseg.random_streams import generator
 from tmseg.records import Record, Source, Truth, digest
 from tmseg.settings import MaxentSettings

@@ -1,0 +1,90 @@
+"""Label maps and truth as Python callers give them: arrays, paths, lists and mappings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmseg.errors import DataError
+from tmseg.header import Kind
+from tmseg.io.images import PathName
+from tmseg.io.listing import key_of
+from tmseg.io.maps import MapOptions, given_maps, open_maps
+from tmseg.io.pairing import Pairing, pair_lone_file
+from tmseg.io.stored_map import MapFile, NamedArray
+from tmseg.io.truth import TruthOptions, TruthSet, truth_for
+from tmseg.parallel import Workers
+from tmseg.records import Source
+
+Map = np.ndarray | PathName
+Maps = Map | Sequence[Map] | Mapping[str, Map]
+
+
+def labels_of(
+    labels: Maps,
+    kinds: tuple[Kind, ...],
+    options: MapOptions,
+    only: Path | None,
+    recursive: bool,
+    workers: Workers,
+) -> Source:
+    if isinstance(labels, str | os.PathLike):
+        return open_maps(Path(labels), kinds, options, only, recursive, workers)
+    return given_maps("labels", _by_key(labels, "labels"), kinds, options, only, workers)
+
+
+def truth_of(
+    truth: Maps, source: Source, options: TruthOptions, workers: Workers, complete: bool = True
+) -> TruthSet:
+    """Files pair with files by name, and a list with a list of arrays by position."""
+    if isinstance(truth, str | os.PathLike):
+        return truth_for(source, Path(truth), options, workers, complete)
+    files, keys = _by_key(truth, "truth"), source.keys
+    if not isinstance(truth, Mapping):
+        paths = [file for file in files.values() if isinstance(file, Path)]
+        if len(files) == len(keys) == 1 or keys == [str(n) for n in range(len(keys))]:
+            if len(files) != len(keys):
+                raise DataError(f"truth must hold {len(keys)} maps, one for each, not {len(files)}")
+            files = dict(zip(keys, files.values()))
+        elif len(paths) == len(files):
+            pairing = Pairing(options.suffix, options.truth_suffix)
+            files = {next(iter(pair_lone_file(p, [*keys, ""], pairing))): p for p in paths}
+        else:
+            raise DataError(
+                f"truth is paired by key: give it as a mapping, such as {{'{keys[0]}': mask, ...}}"
+            )
+    return truth_for(source, {key: [f] for key, f in files.items()}, options, workers, complete)
+
+
+def _by_key(maps: Any, argument: str) -> dict[str, MapFile]:
+    """Files by their names, and arrays by their positions, unless a mapping gives the keys."""
+    if isinstance(maps, Mapping):
+        pairs = [(str(key), each) for key, each in maps.items()]
+    elif isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None])):
+        pairs = [
+            (key_of(Path(Path(each).name)) if isinstance(each, str | os.PathLike) else str(n), each)
+            for n, each in enumerate(maps)
+        ]
+    else:
+        return {"0": _map_file(maps, argument)}
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise DataError(f"{argument}: give at least one map, and each a key of its own")
+    return {key: _map_file(each, f"{argument}[{key}]") for key, each in pairs}
+
+
+def _is_row(value: Any) -> bool:
+    """A list of rows of numbers is one map."""
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], int | float)
+
+
+def _map_file(value: Any, name: str) -> MapFile:
+    if isinstance(value, str | os.PathLike):
+        if not Path(value).is_file():
+            raise DataError(f"{value}: no such file")
+        return Path(value)
+    try:
+        return NamedArray(name, np.asarray(value))
+    except ValueError as error:
+        raise DataError(f"{name}: a map must be an array with rows of one length") from error

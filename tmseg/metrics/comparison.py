@@ -1,0 +1,108 @@
+"""Several runs on the same images, each against the first."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmseg.errors import DataError, some
+from tmseg.metrics import boundary
+from tmseg.metrics.bootstrap import interval, resampled_scores
+from tmseg.metrics.gates import SCORE_NAMES, other_truth, per_image
+
+# The score by which images are said to have gained or lost: the first that both runs have.
+_HEADLINES = "miou", "boundary_ap", "covering", "boundary_ods"
+_IMAGES_LISTED = 5
+
+
+class Entry(NamedTuple):
+    """A score file, or a curve from a paper with the scores that follow from it."""
+
+    name: str
+    document: Mapping[str, Any]
+    published: bool = False
+
+    @classmethod
+    def of_curve(cls, name: str, curve: np.ndarray, stated: Mapping[str, float]) -> "Entry":
+        """`curve` has threshold, recall, precision and F; `stated` scores overrule its own."""
+        scores = {
+            "boundary_ods": boundary.best_point(curve).f,
+            "boundary_ap": boundary.average_precision(curve),
+            "boundary_r50": boundary.recall_at_half_precision(curve),
+        }
+        columns = dict(zip(("threshold", "recall", "precision", "f"), curve.T.tolist()))
+        return cls(name, {"scores": scores | dict(stated), "curve": columns}, published=True)
+
+
+def check_comparable(entries: Sequence[Entry]) -> None:
+    """Suppression and the match belong to a run, so they may differ."""
+    runs = [entry for entry in entries if not entry.published]
+    for name, document, _ in runs[1:]:
+        first_name, first, _ = runs[0]
+        both = f"{first_name} and {name} were scored"
+        ours, theirs = first["images"], document["images"]
+        if ours.keys() != theirs.keys():
+            only = [
+                f"only {owner} has {some(keys)}"
+                for owner, keys in (
+                    (first_name, [key for key in ours if key not in theirs]),
+                    (name, [key for key in theirs if key not in ours]),
+                )
+                if keys
+            ]
+            raise DataError(f"{both} on other images: {'; '.join(only)}")
+        if changed := other_truth(first, document):
+            raise DataError(f"{both} on other truth for {some(changed)}")
+        for setting in ("thresholds", "tolerance"):
+            before, after = (each["settings"].get(setting) for each in (first, document))
+            if before != after:
+                raise DataError(f"{both} with other settings: --{setting} {before} and {after}")
+
+
+def compare(entries: Sequence[Entry], seed: int) -> dict[str, Any]:
+    """What `compare --json` prints. An interval's ends are None where counts are lacking."""
+    check_comparable(entries)
+    runs = [entry for entry in entries if not entry.published]
+    keys = sorted(key for key, row in runs[0].document["images"].items() if row) if runs else []
+    samples = [_samples(run, keys, seed) if min(len(runs), len(keys)) > 1 else {} for run in runs]
+    differences, changes = {}, {}
+    for (name, document, _), sample in zip(runs[1:], samples[1:]):
+        first, found = runs[0].document, {}
+        for score in (n for n in SCORE_NAMES if n in document["scores"] and n in first["scores"]):
+            low = high = None
+            if score in sample and score in samples[0]:
+                low, high = interval(sample[score] - samples[0][score], len(keys))
+            difference = document["scores"][score] - first["scores"][score]
+            found[score] = {"difference": difference, "low": low, "high": high}
+        differences[name] = found
+        if headline := next((score for score in _HEADLINES if score in found), None):
+            changes[name] = _changes(headline, first, document)
+    return {
+        "runs": {
+            name: {"scores": document["scores"], "settings": document["settings"]}
+            for name, document, _ in runs
+        },
+        "published": {e.name: {"scores": e.document["scores"]} for e in entries if e.published},
+        "images": len(keys),
+        "differences": differences,
+        "changes": changes,
+    }
+
+
+def _samples(run: Entry, keys: list[str], seed: int) -> dict[str, np.ndarray]:
+    try:
+        with np.errstate(divide="raise", invalid="raise"):
+            return resampled_scores(run.document, keys, seed)
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise DataError(f"{run.name}: its counts are damaged; score the run again") from error
+
+
+def _changes(score: str, first: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    name, (before, after) = per_image(score, first, later)
+    change = {key: after[key] - before[key] for key in before if key in after}
+    order = sorted(change, key=change.__getitem__)
+    return {
+        "score": name,
+        "gained": {k: change[k] for k in order[::-1][:_IMAGES_LISTED] if change[k] > 0},
+        "lost": {k: change[k] for k in order[:_IMAGES_LISTED] if change[k] < 0},
+    }
