@@ -17,6 +17,7 @@ from studies import WORKERS, Scores, markdown, mean_table, score
 # isort: split
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.optimize import linear_sum_assignment
 from skimage.segmentation import felzenszwalb
 
@@ -27,7 +28,8 @@ from tmseg.metrics.region import region_scores
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
 from tmseg.records import Record, Source
-from tmseg.report.overlays import overlay_labels
+from tmseg.report.colours import Colours
+from tmseg.report.overlays import overlay_labels, to_rgb
 from tmseg.report.plots import figure_png
 
 CONFIG = tomllib.loads((Path(__file__).parent.parent / "configs/superpixel-gmm.toml").read_text())
@@ -194,10 +196,10 @@ def where_it_changes(study: Study) -> None:
         bins = np.digitize(purity, edges) - 1
         changed_in += np.bincount(bins, (renamed != full).ravel(), 4)
         area_of += np.bincount(bins, minlength=4)
-        image = study.records[position * FEWER].arrays["image"]
+        image = Image.fromarray(to_rgb(study.records[position * FEWER].arrays["image"]))
         pictures = {
-            "100%": overlay_labels(full, image),
-            "10%": overlay_labels(renamed, image),
+            "100%": overlay_labels(full, image, Colours()),
+            "10%": overlay_labels(renamed, image, Colours()),
             "changed (black)": renamed == full,
             "purity (black is mixed)": purity.reshape(full.shape),
         }

@@ -9,7 +9,8 @@ from skimage import data
 
 from tmseg.io.artifact import open_artifact
 from tmseg.io.images import open_images
-from tmseg.report import overlays
+from tmseg.report.panels import thumbnail
+from tmseg.report.sheet import contact_sheet
 
 # All are CC0 or in the public domain.
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
@@ -36,15 +37,15 @@ def main(folder: Path, runs: dict[str, list[str]]) -> None:
     for name in PHOTOGRAPHS:
         Image.fromarray(getattr(data, name)()).save(photos / f"{name}.png")
     images = list(open_images([photos]))
-    tiles = [(image.key, overlays.to_picture(image.arrays["image"])) for image in images]
+    tiles = [(image.key, thumbnail(image)) for image in images]
     for name, options in runs.items():
         labels = folder / f"{name.replace(' ', '-')}.npz"
         tmseg("segment", photos, *options, "-o", labels)
         tmseg("render", labels, "--images", photos, "-o", labels.with_suffix(".html"))
         result = open_artifact(labels)
-        tiles += [(name, overlays.overlay(result.load(image.key), image)) for image in images]
-    entries = [(caption, [overlays.thumbnail(picture)]) for caption, picture in tiles]
-    overlays.contact_sheet(entries, len(images)).save(folder / "demo.jpg", quality=88)
+        tiles += [(name, thumbnail(image, result.load(image.key))) for image in images]
+    entries = [(caption, [picture]) for caption, picture in tiles]
+    contact_sheet(entries, len(images)).save(folder / "demo.jpg", quality=88)
     print(f"\nThe pictures are in {folder / 'demo.jpg'}, and reports in {folder}/*.html.")
 
 

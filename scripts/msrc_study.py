@@ -18,8 +18,9 @@ from tmseg.io.artifact import open_artifact
 from tmseg.io.images import open_images
 from tmseg.io.truth import TruthOptions, find_truth
 from tmseg.records import Source
-from tmseg.report import overlays
+from tmseg.report.panels import thumbnail
 from tmseg.report.plots import SWEEP_SCORES, figure_png, sweep_plot
+from tmseg.report.sheet import contact_sheet
 from tmseg.report.tables import csv_text
 from tmseg.settings import LdaSettings, MaskSettings, SpatialLdaSettings
 from tmseg.stages import cleaning, sweeping, topics
@@ -130,12 +131,10 @@ def draw_samples(folder: Path, msrc: Path, out: Path) -> None:
         results |= {
             f"{model} + {n}": stored(cleaning.mask(fit, m, seeded(0))) for n, m in masks.items()
         }
-    tiles = [(key, overlays.to_picture(images.load(key).arrays["image"])) for key in keys]
-    tiles += [
-        (n, overlays.overlay(r.load(k), images.load(k))) for n, r in results.items() for k in keys
-    ]
-    entries = [(caption, [overlays.thumbnail(picture)]) for caption, picture in tiles]
-    overlays.contact_sheet(entries, len(keys)).save(out / "samples.png")
+    tiles = [(key, thumbnail(images.load(key))) for key in keys]
+    tiles += [(n, thumbnail(images.load(k), r.load(k))) for n, r in results.items() for k in keys]
+    entries = [(caption, [picture]) for caption, picture in tiles]
+    contact_sheet(entries, len(keys)).save(out / "samples.png")
 
 
 def main(msrc: Path, out: Path, *folders: Path) -> None:

@@ -20,6 +20,13 @@ MODELS = {
     "mixtures": METHODS["gmm"],
     "maxent": METHODS["contours"],
 }
+ANNOTATION_FORMATS = {
+    "coco": "io.annotations.coco",
+    "labelme": "io.annotations.labelme",
+    "yolo": "io.annotations.yolo",
+    "voc": "io.annotations.voc",
+    "cutouts": "io.annotations.cutouts",
+}
 
 
 def resolve(entry: str) -> Any:

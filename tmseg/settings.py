@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 from tmseg.errors import SettingError, suggestion
-from tmseg.registry import DESCRIPTORS
+from tmseg.registry import ANNOTATION_FORMATS, DESCRIPTORS
 
 MAX_SIDE = 512
 MAX_PIXELS = 200_000_000
@@ -275,6 +275,44 @@ class CutSettings(Settings):
         super().__post_init__()
         if self.threshold is not None and self.count is not None:
             raise SettingError("give --threshold or --count, not both")
+
+
+@dataclass(frozen=True)
+class ExportSettings(Settings):
+    """Writing labels for other tools."""
+
+    format: str = setting("coco", "The format to write.", of=" ".join(ANNOTATION_FORMATS))
+    tolerance: float = setting(1.0, "How far a polygon may stray, in pixels.", 0, 100)
+    min_area: int = setting(
+        4, "In polygons, regions of fewer pixels join their surroundings.", 1, MAX_PIXELS
+    )
+    keep: str = setting("", "The classes to cut out, separated by commas.  [default: all]")
+    plain: bool = setting(False, "Cut out masks of 0 and 255 instead of RGBA pictures.")
+
+
+@dataclass(frozen=True)
+class MeasureSettings(Settings):
+    """Measuring labels."""
+
+    per: str = setting(
+        "image", "A row for each class of an image, or for each region.", of="image region"
+    )
+    pixel_size: float | None = setting(
+        None, "Side of a pixel, in the unit that lengths are to have.", 1e-12, 1e12
+    )
+
+
+@dataclass(frozen=True)
+class RenderSettings(Settings):
+    """What a contact sheet or a report shows."""
+
+    limit: int = setting(200, "Images on a sheet or in a report, at most.", 1, 1000)
+    columns: int | None = setting(None, "Images across a sheet.  [default: a square sheet]", 1, 50)
+    order: str | None = setting(
+        None,
+        "Which images come first.  [default: in a report, the worst or the least sure]",
+        of="name worst confidence",
+    )
 
 
 @dataclass(frozen=True)

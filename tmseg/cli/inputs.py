@@ -1,11 +1,12 @@
 """Opening what a command's options name. Each file is remembered, so that no output replaces it."""
 
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tmseg.cli.given import Given
-from tmseg.errors import SettingError
+from tmseg.errors import DataError, SettingError
 from tmseg.header import Facts, Kind
 from tmseg.io import truth
 from tmseg.io.artifact import expect, open_artifact
@@ -80,7 +81,14 @@ def source(given: Given, *kinds: Kind) -> Source:
     """The command's INPUT: an artifact, or maps in files."""
     listing = given["only"], given["recursive"], given.run.workers
     reading = MapOptions.of(_with_names(given))
-    return _opened(given, open_maps(given["source"], kinds, reading, *listing))
+    path, images = given["source"], None
+    is_artifact = path.suffix.lower() == ".npz" or not (path.is_dir() or path.is_file())
+    if given.get("images") and not is_artifact and all(each.is_dir() for each in given["images"]):
+        # Annotation files need the images' keys. A fault in the images is reported later.
+        with suppress(DataError):
+            settings, recursive = _reading(given, None), given["recursive"]
+            images = open_images(given["images"], settings, recursive=recursive, wanted=())
+    return _opened(given, open_maps(path, kinds, reading, *listing, images))
 
 
 def regions_for(given: Given, source: Source) -> Source:

@@ -32,6 +32,8 @@ COMMANDS = {
     "evaluate": "Score labels, boundaries or a hierarchy against truth.",
     "compare": "Put score files side by side, with intervals and a plot.",
     "sweep": "Score a grid of mask settings.",
+    "measure": "Write areas, counts and shapes as CSV.",
+    "export": "Write labels for an annotation tool or a trainer.",
     "render": "Draw overlays, a contact sheet or an HTML report.",
     "info": "Say what an artifact holds and how it was made.",
 }

@@ -142,7 +142,7 @@ def truth(required: bool = True) -> Decorator:
     return group(
         click.option(
             "--truth", type=PATH, required=required,
-            help="Folder of truth, paired by key; or one file.",
+            help="Folder of masks or annotations, paired by key; a COCO file; or one mask.",
         ),
         click.option(
             "--truth-kind", type=click.Choice(["labels", "boundaries"]),

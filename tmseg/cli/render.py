@@ -6,24 +6,15 @@ from typing import Any
 import click
 
 from tmseg.cli import options
+from tmseg.settings import RenderSettings, ScoreSettings
 
 
 @click.command()
 @options.maps
 @options.photographs
 @options.truth(required=False)
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 1000),
-    default=200,
-    help="Images on a sheet or in a report, at most.",
-)
-@click.option(
-    "--columns",
-    type=click.IntRange(1, 50),
-    show_default="a square sheet",
-    help="Images across a sheet.",
-)
+@options.settings(RenderSettings)
+@options.settings(ScoreSettings, "match")
 @options.output(
     "FOLDER/ of overlays, a contact sheet FILE.png, or a report FILE.html.", required=True
 )
@@ -34,7 +25,7 @@ def command(**values: Any) -> None:
     """Draw any artifact over its images.
 
     A codebook or a maxent model is shown by what it makes of the images. With --truth, the
-    report has scores and puts the worst images first.
+    report has scores, errors and the confusion matrix, and puts the worst images first.
 
     \b
     Example:
@@ -52,6 +43,7 @@ def command(**values: Any) -> None:
     given, path, folder = Given(values), Path(values["output"]), folder_named(values["output"])
     if not folder and path.suffix.lower() not in (".png", ".html"):
         raise click.UsageError(f"-o {path}: the output must be FOLDER/, FILE.png or FILE.html")
+    settings = given.settings(RenderSettings)
     source = inputs.source(given, *MADE_BY)
     images = inputs.images_for(given, source) if given["images"] else None
     source = rendering.drawable(source, images, given.run)
@@ -67,15 +59,11 @@ def command(**values: Any) -> None:
                 held.add(key, {f"{key}.png": data})
             held.finish(header)
         return
-    limit = given["limit"]
+    shown = source, images, truth, given["match"], settings, given.run
     with whole_file(path, given.inputs) as file:
-        if path.suffix.lower() == ".png":
-            file.write(
-                rendering.sheet_png(source, images, truth, limit, given["columns"], given.run)
-            )
-        else:
-            file.write(rendering.report(source, images, truth, limit, given.run).encode())
-    if len(source.keys) > limit:
+        is_sheet = path.suffix.lower() == ".png"
+        file.write(rendering.sheet_png(*shown) if is_sheet else rendering.report(*shown).encode())
+    if len(source.keys) > settings.limit:
         logging.getLogger(__name__).info(
-            f"{path} shows {limit} of {len(source.keys)} images; see --limit"
+            "%s shows %d of %d images; see --limit", path, settings.limit, len(source.keys)
         )

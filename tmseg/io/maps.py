@@ -12,6 +12,7 @@ import numpy as np
 from tmseg.errors import DataError, MissingImagesError, SettingError, some
 from tmseg.header import ClassList, Header, Kind, bytes_digest, json_digest
 from tmseg.io import berkeley, schema
+from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.artifact import expect, open_artifact
 from tmseg.io.folder_index import INDEX, listed_files, read_index
 from tmseg.io.label_sets import described, legend_of
@@ -68,10 +69,20 @@ def open_maps(
     only: Path | None = None,
     recursive: bool = False,
     workers: Workers | None = None,
+    images: Source | None = None,
 ) -> Source:
-    """A source of one of the kinds. Files of `ucm2` or `segs` have the kind 'berkeley'."""
+    """A source of one of the kinds. Files of `ucm2` or `segs` have the kind 'berkeley'.
+
+    Annotation files take their keys from `images`, and their sizes if they hold none.
+    """
     if path.name == INDEX:
         path = path.parent
+    if shapes := open_annotations(path, options.names, images, recursive):
+        void = Rules(str(path), "--void", options.void).void_class(shapes.classes)
+        return restrict(expect(shapes.source(str(path), void), *kinds), only)
+    masks, listed = voc.masks_in(path)
+    if masks != path or listed:
+        path, recursive, options = masks, True, replace(options, names=listed or options.names)
     if not (path.is_dir() or path.suffix.lower() in _MAP_SUFFIXES):
         return _told_shared(restrict(expect(open_artifact(path), *kinds), only), options)
     if not set(_MAP_KINDS) & set(kinds):

@@ -12,6 +12,7 @@ import numpy as np
 from tmseg.errors import DataError, SettingError, some
 from tmseg.header import ClassList, Kind
 from tmseg.io import berkeley
+from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.class_lists import real_classes
 from tmseg.io.label_sets import counted, described, legend_of
 from tmseg.io.legend import Legend
@@ -123,6 +124,11 @@ def truth_for(
 ) -> TruthSet:
     """Truth for a source's images or predictions, whose kind tells what thin lines are."""
     header = source.header
+    if isinstance(truth, Path):
+        if annotated := _annotated(source, truth, options, complete):
+            return annotated
+        truth, listed = voc.masks_in(truth)
+        options = replace(options, names=listed or options.names)
     if options.expected is None and header.kind == Kind.BOUNDARIES:
         options = replace(options, expected=Kind.BOUNDARIES)
     elif options.expected is None and (options.names or header.classes is not None):
@@ -136,6 +142,25 @@ def truth_for(
                 str(truth), {key: by_name.pop(file.stem)} | by_name, [key], options, workers
             )
     return find_truth(truth, source.keys, options, complete, workers)
+
+
+def _annotated(
+    source: Source, path: Path, options: TruthOptions, complete: bool
+) -> TruthSet | None:
+    """Truth from an annotation tool's shapes, if that is what the path holds."""
+    if options.truth_suffix is not None:
+        return None
+    folder = path / (options.annotator or "")
+    shapes = open_annotations(folder, options.names, source, suffix=options.suffix)
+    if shapes is None:
+        return None
+    if len(source.keys) == 1 and shapes.keys == [path.stem]:  # One file, named for one image.
+        shapes = replace(shapes, entries={source.keys[0]: shapes.entries[path.stem]})
+    missing = [key for key in source.keys if key not in shapes.entries]
+    if missing and (complete or missing == source.keys):
+        raise DataError(f"{path}: no truth for {some(missing)}; it has {some(shapes.keys, 3)}")
+    files = {key: [file] for key, file in shapes.files.items()}
+    return TruthSet.of_class_maps(str(path), files, shapes.fetch, shapes.classes, options)
 
 
 def find_truth(

@@ -1,57 +1,100 @@
-"""Results drawn over their images, and many of them on one sheet."""
-
-from collections.abc import Sequence
+"""Results drawn over their images."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from tmseg.header import Kind
-from tmseg.io.png_writer import palette
 from tmseg.maps.cuts import contour_map
 from tmseg.maps.thinning import label_boundaries
 from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record
+from tmseg.report.colours import Colours
 
-THUMBNAIL = 320, 240
-_CAPTION = 18
-_GAP = 6
-
-
-def to_picture(image: np.ndarray) -> Image.Image:
-    return Image.fromarray(np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8))
+WRONG = 230, 0, 40
+_WHITE = 255, 255, 255
+_STRIPE = 3  # Pixels across each of void's stripes.
 
 
-def label_colours(labels: np.ndarray) -> np.ndarray:
-    """The colours of label PNGs, as RGB in [0, 1]."""
-    return palette()[np.where(labels == VOID, 255, labels % 255)] / np.float32(255)
+def to_rgb(image: np.ndarray) -> np.ndarray:
+    """Values in [0, 1] as uint8."""
+    return np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8)
 
 
-def overlay_labels(labels: np.ndarray, image: np.ndarray | None) -> Image.Image:
-    colours = label_colours(labels)
-    if image is not None:
-        colours = 0.5 * colours + 0.5 * image.mean(axis=-1, keepdims=True)
-        outlines = label_boundaries(labels)
-        # On a noisy map, outlines would hide everything else.
-        colours[outlines] += (1 - colours[outlines]) * (0.9 if outlines.mean() < 0.1 else 0)
-    return to_picture(colours)
+def full_size(image: Record) -> np.ndarray:
+    """An image that was read with `full`, as uint8 RGB."""
+    return image.arrays["full"] if "full" in image.arrays else to_rgb(image.arrays["image"])
 
 
-def overlay(record: Record, image: Record | None) -> Image.Image:
-    """Whatever the record holds, at the size of the image's working copy."""
+def overlay(
+    record: Record, shape: tuple[int, ...], photograph: Image.Image | None, colours: Colours
+) -> Image.Image:
+    """Whatever the record holds, at the size `shape`, which is also the photograph's."""
     arrays, geometry = record.arrays, record.geometry
-    photograph = None if image is None else image.arrays["image"]
-    shape = (image or record).geometry.work
     if record.kind.has_labels or record.kind == Kind.WORDS:
         ids = arrays["labels" if record.kind.has_labels else "words"]
-        return overlay_labels(geometry.expand(ids, shape), photograph)
+        return overlay_labels(geometry.expand(ids, shape), photograph, colours)
     if record.kind == Kind.DESCRIPTORS:
-        return to_picture(geometry.expand(_principal_colours(arrays["descriptors"]), shape))
+        components = to_rgb(_principal_colours(arrays["descriptors"]))
+        return Image.fromarray(geometry.expand(components, shape))
     if record.kind == Kind.HIERARCHY:
         strength = contour_map(Hierarchy.of(record))
     else:
-        strength = arrays["strength"] / FULL_STRENGTH
-    ink = np.minimum(1.5 * geometry.expand(strength, shape), 1)[..., None]
-    paper = 1 if photograph is None else 0.65 + 0.35 * photograph
-    return to_picture(paper * (1 - ink) * np.ones(3))
+        strength = arrays["strength"] / np.float32(FULL_STRENGTH)
+    return overlay_lines(geometry.expand(to_rgb(1.5 * strength)), shape, photograph)
+
+
+def overlay_labels(
+    labels: np.ndarray, photograph: Image.Image | None, colours: Colours
+) -> Image.Image:
+    picture = Image.fromarray(colours.of(labels))
+    if photograph is not None:
+        picture = Image.blend(picture, _grey(photograph), 0.4)
+        outlines = label_boundaries(labels)
+        # On a noisy map, outlines would hide everything else.
+        if outlines.mean() < 0.1:
+            picture.paste(_WHITE, mask=Image.fromarray(outlines * np.uint8(200)))
+    return _striped(picture, labels == VOID)
+
+
+def overlay_lines(
+    ink: np.ndarray, shape: tuple[int, ...], photograph: Image.Image | None
+) -> Image.Image:
+    """Black lines, from uint8 strengths at full size. Averaging keeps thin ones whole."""
+    mask = Image.fromarray(ink)
+    if (shrunk := ink.shape[1] / shape[1]) > 1:
+        mask = mask.resize((shape[1], shape[0]), Image.Resampling.BOX)
+        mask = mask.point(lambda value: min(255, round(value * shrunk)))
+    picture = _pale(photograph, shape, 0.35)
+    picture.paste((0, 0, 0), mask=mask.resize(picture.size, Image.Resampling.NEAREST))
+    return picture
+
+
+def overlay_errors(
+    classes: np.ndarray, truth: np.ndarray, photograph: Image.Image | None
+) -> Image.Image:
+    """Red where the two maps of class ids differ. Void truth is not judged."""
+    picture = _pale(photograph and _grey(photograph), truth.shape, 0.6)
+    wrong = (classes != truth) & (truth != VOID)
+    picture.paste(WRONG, mask=Image.fromarray(wrong * np.uint8(200)))
+    return _striped(picture, truth == VOID)
+
+
+def _grey(photograph: Image.Image) -> Image.Image:
+    return photograph.convert("L").convert("RGB")
+
+
+def _pale(photograph: Image.Image | None, shape: tuple[int, ...], share: float) -> Image.Image:
+    paper = Image.new("RGB", (shape[1], shape[0]), _WHITE)
+    return paper if photograph is None else Image.blend(paper, photograph, share)
+
+
+def _striped(picture: Image.Image, void: np.ndarray) -> Image.Image:
+    """Stripes tell void from a class of any colour."""
+    if void.any():
+        rows, columns = ((np.arange(n) % (2 * _STRIPE)).astype(np.uint8) for n in void.shape)
+        light = (rows[:, None] + columns) % (2 * _STRIPE) < _STRIPE
+        picture.paste((40, 40, 40), mask=Image.fromarray(void & ~light))
+        picture.paste((110, 110, 110), mask=Image.fromarray(void & light))
+    return picture
 
 
 def _principal_colours(descriptors: np.ndarray) -> np.ndarray:
@@ -61,28 +104,3 @@ def _principal_colours(descriptors: np.ndarray) -> np.ndarray:
     return (0.5 + components / (4 * components.std(axis=0) + 1e-9)).reshape(
         *descriptors.shape[:2], -1
     )
-
-
-def thumbnail(picture: Image.Image) -> Image.Image:
-    scale = min(THUMBNAIL[0] / picture.width, THUMBNAIL[1] / picture.height)
-    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-    return picture.resize(size, Image.Resampling.LANCZOS)
-
-
-def contact_sheet(
-    entries: Sequence[tuple[str, Sequence[Image.Image]]], columns: int | None = None
-) -> Image.Image:
-    """Captioned groups of thumbnails, side by side; by default the sheet is roughly square."""
-    group = max(len(pictures) for _, pictures in entries)
-    columns = min(columns or max(1, round((len(entries) / group) ** 0.5)), len(entries))
-    tile_width, tile_height = THUMBNAIL[0] + _GAP, THUMBNAIL[1] + _CAPTION + _GAP
-    size = columns * group * tile_width + _GAP, -(-len(entries) // columns) * tile_height + _GAP
-    sheet = Image.new("RGB", size, "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for number, (caption, pictures) in enumerate(entries):
-        left = _GAP + number % columns * group * tile_width
-        top = _GAP + number // columns * tile_height
-        draw.text((left, top), caption[: 40 * group], fill="black", font=font)
-        for position, picture in enumerate(pictures):
-            sheet.paste(picture, (left + position * tile_width, top + _CAPTION))
-    return sheet

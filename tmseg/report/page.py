@@ -2,127 +2,180 @@
 
 import base64
 import io
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from importlib.resources import files
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from PIL import Image
 
-from tmseg.io.png_writer import palette
+from tmseg.io.class_lists import Colour
 from tmseg.records import VOID
-from tmseg.report.overlays import to_picture
+from tmseg.report.legend import LegendRow
+from tmseg.report.overlays import WRONG
 from tmseg.report.tables import score_table
 
-_PATCH = 48
-_PATCHES_PER_TOPIC = 16
-_MOST_TOPICS = 255
-_STYLE = """
-body { font: 15px/1.4 system-ui, sans-serif; margin: 1.5rem auto; max-width: 88rem }
-body { padding: 0 1rem }
-nav a { margin-right: 1.5rem }
-pre { background: #f4f4f4; padding: .8rem; overflow-x: auto }
-article { border-top: 1px solid #ddd; padding: .5rem 0 }
-h3 { margin: .2rem 0; font-size: 1rem; overflow-wrap: anywhere }
-small { font-weight: normal; color: #555; margin-left: 1rem }
-figure { display: inline-block; margin: 0 .4rem .4rem 0; vertical-align: top }
-figcaption { color: #555; font-size: .85rem }
-img { max-width: 100% }
-.swatch { display: inline-block; width: 1em; height: 1em; margin-right: .5em }
-.patch { width: 72px; height: 72px; object-fit: cover; margin: 0 4px 0 0 }
-#topics, body:has(#topics:target) #images { display: none }
-#topics:target { display: block; scroll-margin-top: 100vh }
-"""
+_SMALL_EXAMPLES = 3
+_CLASSES_UNDER_AN_IMAGE = 8
+_MOST_CONFUSION_CLASSES = 60
+_IMAGE_SCORES = "accuracy", "miou", "ari", "covering", "boundary_ods"
+
+
+class Inline(NamedTuple):
+    """A picture as the page holds it."""
+
+    address: str
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, picture: Image.Image) -> "Inline":
+        picture.save(buffer := io.BytesIO(), "WEBP", quality=70, method=1)
+        text = base64.b64encode(buffer.getvalue()).decode()
+        return cls(f"data:image/webp;base64,{text}", *picture.size)
+
+    def tag(self, description: str) -> str:
+        size = f'width="{self.width}" height="{self.height}"'
+        return f'<img alt="{escape(description)}" {size} loading="lazy" src="{self.address}">'
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One image's pictures by caption, and its most typical patch of each topic."""
+    """One image's pictures by caption, its examples by label, and its pixels by label."""
 
     key: str
-    pictures: dict[str, Image.Image]
-    patches: dict[int, tuple[float, Image.Image]] = field(default_factory=dict)
-
-
-def typical_patches(labels: np.ndarray, image: np.ndarray) -> dict[int, tuple[float, Image.Image]]:
-    """For each label, the crop that lies deepest inside it, with that depth in pixels."""
-    patches = {}
-    for label in np.setdiff1d(labels, [VOID])[:_MOST_TOPICS].tolist():
-        inside = np.pad(labels == label, 1).view(np.uint8)
-        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1]
-        centre = np.unravel_index(depth.argmax(), depth.shape)
-        top, left = (max(min(c - _PATCH // 2, n - _PATCH), 0) for c, n in zip(centre, depth.shape))
-        crop = to_picture(image[top : top + _PATCH, left : left + _PATCH])
-        patches[label] = float(depth.max()), crop
-    return patches
+    pictures: dict[str, Inline]
+    examples: dict[int, Inline] = field(default_factory=dict)
+    areas: Mapping[int, int] = field(default_factory=dict)
+    confidence: float | None = None
 
 
 def report_page(
-    entries: Sequence[Entry], total: int, summary: str, document: Mapping[str, Any] | None
+    entries: Sequence[Entry],
+    heading: str,
+    legend: Sequence[LegendRow],
+    summary: str,
+    document: Mapping[str, Any] | None,
 ) -> str:
     """`summary` says how the result was made; `document` holds its scores, if there is truth."""
-    scores = document["images"] if document else {}
-    order = "worst first" if document else "by name"
-    topics = _topics(entries, document["classes"] if document else {})
-    links = '<nav><a href="#">Images</a><a href="#topics">Typical patches</a></nav>'
-    table = (
-        f"<h2>Scores</h2><pre>{escape(score_table(document, True, False))}</pre>"
-        if document
-        else ""
+    scores, rows = document["images"] if document else {}, {row.label: row for row in legend}
+    articles = (
+        _article(number, entry, scores.get(entry.key, {}), rows)
+        for number, entry in enumerate(entries)
     )
+    made = f"<details><summary>How it was made</summary><pre>{escape(summary)}</pre></details>"
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>tmseg report</title>
 <meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<style>{_STYLE}</style></head><body><h1>tmseg report</h1>{links if topics else ""}
-<section id="images">
-<details><summary>How it was made</summary><pre>{escape(summary)}</pre></details>
-{table}<h2>{len(entries)} of {total} images, {order}</h2>
-{"".join(_article(entry, scores.get(entry.key, {})) for entry in entries)}</section>
-<section id="topics"><h2>Typical patches of each topic</h2>{topics}</section></body></html>
+<style>{files(__package__).joinpath("page.css").read_text()}</style></head><body>
+{_legend(legend, entries) if legend else ""}
+<main><h1>tmseg report</h1>{made if summary else ""}{_scores(document) if document else ""}
+<h2 id="images">{escape(heading)}</h2>
+{"".join(articles)}</main></body></html>
 """
 
 
-def _source(picture: Image.Image) -> str:
-    buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=85, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+def _swatch(colour: Colour) -> str:
+    return f'<span class="swatch" style="background:#{bytes(colour).hex()}"></span>'
 
 
-def _article(entry: Entry, scores: Mapping[str, float]) -> str:
-    shown = ", ".join(
-        f"{n} {v:.3f}" for n, v in scores.items() if not n.endswith(("_ois", "_best"))
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.0005 else f"{share:.{int(share < 0.0995)}%}"
+
+
+def _legend(rows: Sequence[LegendRow], entries: Sequence[Entry]) -> str:
+    examples: dict[int | None, list[tuple[int, str, Inline]]] = {}
+    for number, entry in enumerate(entries):
+        for label, picture in entry.examples.items():
+            examples.setdefault(label, []).append((number, entry.key, picture))
+    hint = " Click a row for larger examples." * bool(examples)
+    items = [_legend_row(row, examples.get(row.label, [])) for row in rows]
+    items.append('<div class="row"><span><span class="swatch void"></span>no label</span></div>')
+    if "errors" in entries[0].pictures:
+        items.append(f'<div class="row"><span>{_swatch(WRONG)}under "errors": wrong</span></div>')
+    return (
+        f'<aside aria-label="Legend"><h2>Legend</h2><p class="hint">Shares are of the labelled '
+        f"area of all the images.{hint}</p>{''.join(items)}</aside>"
     )
+
+
+def _legend_row(row: LegendRow, examples: Sequence[tuple[int, str, Inline]]) -> str:
+    share = f"{_percent(row.share)}, in {row.images} image{'s' * (row.images != 1)}"
+    notes = "".join(
+        f"<small>{escape(n)}</small>" for n in (share * bool(row.images), row.note) if n
+    )
+    name = f'<span class="name">{_swatch(row.colour)}<b>{escape(row.name)}</b>{notes}</span>'
+    if not examples:
+        return f'<div class="row">{name}</div>'
+    small = "".join(each.tag(f"{row.name} in {key}") for _, key, each in examples[:_SMALL_EXAMPLES])
+    large = "".join(
+        f'<figure><a href="#image-{number}">{each.tag(f"{row.name} in {key}")}</a>'
+        f"<figcaption>{escape(key)}</figcaption></figure>"
+        for number, key, each in examples
+    )
+    return f"<details><summary>{name}{small}</summary>{large}</details>\n"
+
+
+def _article(
+    number: int, entry: Entry, scores: Mapping[str, float], rows: Mapping[int | None, LegendRow]
+) -> str:
+    shown = {name: scores[name] for name in _IMAGE_SCORES if name in scores}
+    shown |= {} if entry.confidence is None else {"confidence": entry.confidence}
+    note = ", ".join(f"{name} {value:.3f}" for name, value in shown.items())
     figures = "".join(
-        f'<figure><img alt="{name}" src="{_source(picture)}">'
-        f"<figcaption>{name}</figcaption></figure>"
+        f"<figure>{picture.tag(name)}<figcaption>{name}</figcaption></figure>"
         for name, picture in entry.pictures.items()
     )
-    return f"<article><h3>{escape(entry.key)}<small>{shown}</small></h3>{figures}</article>\n"
+    total = sum(count for label, count in entry.areas.items() if label != VOID)
+    largest = sorted(entry.areas.keys() & rows.keys(), key=lambda n: (-entry.areas[n or 0], n))
+    classes = "".join(
+        f'<span class="share">{_swatch(rows[label].colour)}{escape(rows[label].name)} '
+        f"{_percent(entry.areas[label or 0] / total)}</span>"
+        for label in largest[:_CLASSES_UNDER_AN_IMAGE]
+    )
+    return (
+        f'<article id="image-{number}"><h3>{escape(entry.key)}<small>{note}</small></h3>'
+        f'<div class="pictures">{figures}</div><p class="classes">{classes}</p></article>\n'
+    )
 
 
-def _topics(entries: Sequence[Entry], classes: Mapping[str, Mapping[str, Any]]) -> str:
-    found = defaultdict(list)
-    for entry in entries:
-        for label, (depth, crop) in entry.patches.items():
-            found[label].append((depth, entry.key, crop))
-    matched = {row["label"]: f"; matched to {escape(name)}" for name, row in classes.items()}
-    articles = []
-    for label in sorted(found)[:_MOST_TOPICS]:
-        best = sorted(found[label], key=lambda each: -each[0])[:_PATCHES_PER_TOPIC]
-        crops = "".join(
-            f'<img class="patch" alt="{escape(key)}" title="{escape(key)}" src="{_source(crop)}">'
-            for _, key, crop in best
+def _scores(document: Mapping[str, Any]) -> str:
+    table = f"<h2>Scores</h2><pre>{escape(score_table(document, True, False))}</pre>"
+    skip = '<nav><a href="#images">Skip to the images</a></nav>'
+    return skip + table + (_confusion(document["confusion"]) if "confusion" in document else "")
+
+
+def _confusion(confusion: Mapping[str, Any]) -> str:
+    pixels, classes = np.array(confusion["matrix"]), confusion["classes"]
+    totals = pixels.sum(axis=1) + confusion["no_class"]
+    kept = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CONFUSION_CLASSES])
+    names, pixels = [escape(classes[n]) for n in kept], pixels[np.ix_(kept, kept)]
+    rest = totals[kept] - pixels.sum(axis=1)
+    last = ["no class" if len(kept) == len(classes) else "other"] * bool(rest.any())
+    head = "".join(f"<th><span>{name}</span></th>" for name in names + last)
+    body = "".join(
+        f'<tr><th scope="row">{name}</th>'
+        + "".join(
+            _cell(count, totals[kept[row]], column == row)
+            for column, count in enumerate([*pixels[row], *[rest[row]] * len(last)])
         )
-        swatch = (
-            f'<span class="swatch" style="background:#{palette()[label % 255].tobytes().hex()}">'
-        )
-        note = f"in {len(found[label])} images{matched.get(label, '')}"
-        articles.append(
-            f"<article><h3>{swatch}</span>Topic {label}<small>{note}</small></h3>{crops}</article>"
-        )
-    return "".join(articles)
+        + "</tr>"
+        for row, name in enumerate(names)
+        if totals[kept[row]]
+    )
+    return (
+        '<h2>Confusion matrix</h2><p class="hint">Each row is a class of the truth. It gives the '
+        "percentage of that class's pixels that got each result.</p>"
+        f'<div class="scroll"><table><thead><tr><th></th>{head}</tr></thead>{body}</table></div>'
+    )
+
+
+def _cell(count: int, total: int, is_right: bool) -> str:
+    share = count / total
+    tint = bytes([*((30, 120, 220) if is_right else WRONG), round(170 * share**0.7)]).hex()
+    text = f"{100 * share:.0f}" if share >= 0.005 or is_right else ""
+    return f'<td style="background:#{tint}" title="{count:,} pixels">{text}</td>'

@@ -1,33 +1,48 @@
-"""`render`."""
+"""`render`: overlays at full size, a contact sheet, or the report."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
+from numbers import Real
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from tmseg.errors import SettingError
-from tmseg.geometry import Geometry
-from tmseg.header import Kind
+from tmseg.header import Kind, LabelClass
 from tmseg.io.images import Images
 from tmseg.io.png_mark import encode
 from tmseg.io.truth import TruthSet, check_size
 from tmseg.records import Record, Source, Truth
 from tmseg.report import overlays
-from tmseg.report.page import Entry, report_page, typical_patches
+from tmseg.report.colours import Colours
+from tmseg.report.legend import EXAMPLES, LegendRow, example, legend_rows
+from tmseg.report.page import Entry, Inline, report_page
+from tmseg.report.panels import Painter
+from tmseg.report.scores import Scores
+from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
-from tmseg.settings import PredictSettings, ScoreSettings
-from tmseg.stages.contours import maxent_predict
+from tmseg.settings import PredictSettings, RenderSettings, ScoreSettings
 from tmseg.stages.run import Fetch, Run, check_same_size
 from tmseg.stages.scoring import evaluate
-from tmseg.stages.words import quantize
+
+_ORDERS = {"name": "by name", "worst": "worst first", "confidence": "least sure first"}
 
 
 def drawable(source: Source, images: Images | None, run: Run) -> Source:
     """A codebook or a tagger has no images of its own, so it is applied to the given ones."""
     if source.keys:
         return source
+    if source.header.kind not in (Kind.CODEBOOK, Kind.MAXENT):
+        raise SettingError(f"{source.name} holds a model; render what tmseg segment makes with it")
     if images is None:
         raise SettingError(f"{source.name} holds a {source.header.kind} model; it needs --images")
+    from tmseg.stages.contours import maxent_predict
+    from tmseg.stages.words import quantize
+
     if source.header.kind == Kind.CODEBOOK:
         return quantize(images, source, run)
     return maxent_predict(images, source, PredictSettings(), run)
@@ -37,80 +52,183 @@ def _absent(key: str) -> Any:
     return type(None)
 
 
-def _photographs(source: Source, images: Source | None) -> Fetch:
-    return images.paired_with(source).fetch if images else _absent
+def _photographs(source: Source, images: Images | None, full: bool = False) -> Fetch:
+    if images is None:
+        return _absent
+    return images.read_with(replace(images.settings, full=full)).paired_with(source).fetch
 
 
-def overlay_pngs(source: Source, images: Source | None, run: Run) -> Iterator[tuple[str, bytes]]:
-    return run.each(_overlay_png, source, "render", _photographs(source, images))
+def overlay_pngs(
+    source: Source, images: Images | None, run: Run, in_folder: bool = True
+) -> Iterator[tuple[str, bytes]]:
+    draw = partial(_overlay_png, Colours(source.header.classes), in_folder)
+    return run.each(draw, source, "render", _photographs(source, images, full=True))
 
 
-def _overlay_png(record: Record, image: Record | None) -> tuple[str, bytes]:
+def _overlay_png(
+    colours: Colours, in_folder: bool, record: Record, image: Record | None
+) -> tuple[str, bytes]:
     if image:
         check_same_size(record, image, "image")
-    mark = {"kind": "picture", "key": record.key, "in_folder": True}
-    return record.key, encode(overlays.overlay(record, image), mark)
+    photograph = Image.fromarray(overlays.full_size(image)) if image else None
+    picture = overlays.overlay(record, record.geometry.size, photograph, colours)
+    return record.key, encode(
+        picture, {"kind": "picture", "key": record.key, "in_folder": in_folder}
+    )
 
 
-def _entries(
-    source: Source, images: Source | None, truth: TruthSet | None, with_patches: bool, run: Run
-) -> list[Entry]:
-    others = _photographs(source, images), truth.fetch if truth else _absent
-    return list(run.each(partial(_entry, with_patches), source, "render", *others))
+@dataclass
+class _Overview:
+    """What is learnt from all the images, before those that are shown are drawn."""
+
+    areas: dict[str, dict[int, int]] = field(default_factory=dict)
+    confidences: dict[str, float] = field(default_factory=dict)
+    scores: Scores | None = None
+
+    @classmethod
+    def of(cls, source: Source, truth: TruthSet | None, match: str | None, run: Run) -> "_Overview":
+        overview = cls()
+        if source.header.kind.has_labels:
+            for key, areas, confidence in run.each(_glance, source, "reading"):
+                overview.areas[key] = areas
+                if isinstance(confidence, Real):
+                    overview.confidences[key] = float(confidence)
+        if truth:
+            overview.scores = evaluate(source, truth, ScoreSettings(match=match), run)
+        return overview
+
+    def ordered(self, keys: list[str], order: str) -> list[str]:
+        if order == "worst":
+            if not self.scores:
+                raise SettingError("--order worst needs --truth")
+            scores, images = self.scores.scores, self.scores.images
+            by = next(n for n in ("miou", "ari", "covering", "boundary_ods") if n in scores)
+            return sorted(keys, key=lambda key: images[key].get(by, np.inf))
+        if order == "confidence" and not self.confidences:
+            raise SettingError("--order confidence needs labels from a model that tmseg learn made")
+        known = self.confidences if order == "confidence" else {}
+        return sorted(keys, key=lambda key: known.get(key, np.inf))
 
 
-def _entry(with_patches: bool, record: Record, image: Record | None, truth: Truth | None) -> Entry:
-    pictures, patches = {}, {}
+def _glance(record: Record) -> tuple[str, dict[int, int], Any]:
+    ids, counts = np.unique(record.geometry.expand(record.arrays["labels"]), return_counts=True)
+    return record.key, dict(zip(ids.tolist(), counts.tolist())), record.notes.get("confidence")
+
+
+def _key(
+    source: Source, truth: TruthSet | None, overview: _Overview
+) -> tuple[Painter, list[LegendRow]]:
+    """The colours and their legend. A true class takes the colour of the label that meets it."""
+    colours, rows = Colours(source.header.classes), legend_rows(source.header, overview.areas)
+    scores = overview.scores
+    if not (scores and scores.evaluation.classes):
+        return Painter(colours, Colours(truth.classes if truth else None)), rows
+    assignment, names = scores.evaluation.assignment, scores.class_names
+    labels = {assignment[row.label]: row.label for row in rows[::-1] if row.label in assignment}
+    if scores.settings["match"] != "none":
+        notes = {label: f"matched to {names.get(id_, id_)}" for label, id_ in assignment.items()}
+        rows = [row._replace(note=notes.get(row.label or 0, "matched to no class")) for row in rows]
+    spare, true = count(max((row.label or 0 for row in rows), default=-1) + 1), []
+    for id_ in scores.evaluation.classes:
+        label = labels.get(id_)
+        true.append(LabelClass(id_, "", colours[next(spare) if label is None else label]))
+        if label is None and rows:
+            name, colour = names.get(id_, f"class {id_}"), Colours(tuple(true[-1:]))[id_]
+            rows.append(LegendRow(None, name, colour, note="only in the truth"))
+    return Painter(colours, Colours(tuple(true)), assignment), rows
+
+
+def _panels(
+    painter: Painter, record: Record, image: Record | None, truth: Truth | None
+) -> dict[str, Image.Image]:
     if image:
         check_same_size(record, image, "image")
-        pictures["image"] = overlays.to_picture(image.arrays["image"])
-    if "unmasked" in record.arrays:
-        geometry = Geometry.from_json(record.notes["unmasked"])
-        before = Record(record.key, Kind.LABELS, geometry, {"labels": record.arrays["unmasked"]})
-        pictures["before cleaning"] = overlays.overlay(before, image)
-    pictures["result"] = overlays.overlay(record, image)
     if truth:
         check_size(truth, record.geometry.size, record.key)
-        if truth.segmentations:
-            arrays = {"labels": truth.segmentations[0]}
-        else:
-            arrays = {"strength": (truth.boundaries or [])[0] * 65535}
-        kind = Kind.LABELS if truth.segmentations else Kind.BOUNDARIES
-        drawn = Record(record.key, kind, Geometry.plain(truth.shape), arrays)
-        pictures["truth"] = overlays.overlay(drawn, image)
-    if with_patches and image and record.kind.has_labels:
-        labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
-        patches = typical_patches(labels, image.arrays["image"])
-    return Entry(record.key, {name: overlays.thumbnail(p) for name, p in pictures.items()}, patches)
+    return painter.panels(record, image, truth)
 
 
 def sheet_png(
     source: Source,
-    images: Source | None,
+    images: Images | None,
     truth: TruthSet | None,
-    limit: int,
-    columns: int | None,
+    match: str | None,
+    settings: RenderSettings,
     run: Run,
 ) -> bytes:
-    entries = _entries(replace(source, keys=source.keys[:limit]), images, truth, False, run)
+    """Thumbnails of all the results; or of just one with nothing to compare, its overlay."""
+    if len(source.keys) == 1 and not (truth or settings.columns):
+        return next(overlay_pngs(source, images, run, in_folder=False))[1]
+    scored = source.header.shared_ids or settings.order == "worst"
+    overview = _Overview.of(source, truth if scored else None, match, run)
+    keys = overview.ordered(source.keys, settings.order or "name")[: settings.limit]
+    painter, rows = _key(source, truth, overview)
+    others = _photographs(source, images), truth.fetch if truth else _absent
+    drawn = run.each(partial(_panels, painter), replace(source, keys=keys), "render", *others)
     groups = [
-        (entry.key, [p for name, p in entry.pictures.items() if name != "before cleaning"])
-        for entry in entries
+        (key, [pictures[name] for name in ("image", "result", "truth") if name in pictures])
+        for pictures, key in zip(drawn, keys)
     ]
-    return encode(overlays.contact_sheet(groups, columns), {"kind": "picture"})
+    return encode(contact_sheet(groups, settings.columns, rows), {"kind": "picture"})
 
 
 def report(
-    source: Source, images: Source | None, truth: TruthSet | None, limit: int, run: Run
+    source: Source,
+    images: Images | None,
+    truth: TruthSet | None,
+    match: str | None,
+    settings: RenderSettings,
+    run: Run,
 ) -> str:
-    keys, document = source.keys, None
-    if truth:
-        document = evaluate(source, truth, ScoreSettings(), run).document()
-        by = next(
-            name for name in ("ari", "covering", "boundary_ods") if name in document["scores"]
-        )
-        scores = document["images"]
-        keys = sorted(keys, key=lambda key: scores[key].get(by, 2))
-    shown = replace(source, keys=keys[:limit])
-    entries = _entries(shown, images, truth, source.header.shared_ids, run)
-    return report_page(entries, len(keys), "\n".join(stage_lines(source.header.stages)), document)
+    overview = _Overview.of(source, truth, match, run)
+    order = settings.order or (
+        "worst" if truth else "confidence" if overview.confidences else "name"
+    )
+    keys = overview.ordered(source.keys, order)[: settings.limit]
+    painter, rows = _key(source, truth, overview)
+    wanted = _examples_wanted(rows, {key: overview.areas.get(key, {}) for key in keys})
+    others = _photographs(source, images), truth.fetch if truth else _absent
+    drawn = run.each(
+        partial(_entry, painter),
+        replace(source, keys=keys),
+        "render",
+        *others,
+        lambda key: partial(list, wanted[key]),
+    )
+    entries = [
+        replace(each, areas=overview.areas.get(key, {}), confidence=overview.confidences.get(key))
+        for each, key in zip(drawn, keys)
+    ]
+    heading = f"{len(keys)} of {len(source.keys)} images, {_ORDERS[order]}"
+    document = overview.scores.document() if overview.scores else None
+    summary = "\n".join(stage_lines(source.header.stages))
+    return report_page(entries, heading, rows, summary, document)
+
+
+def _examples_wanted(
+    rows: list[LegendRow], areas: Mapping[str, Mapping[int, int]]
+) -> dict[str, list[int]]:
+    """The labels to show from each image: a spread of the half of the images that have most."""
+    wanted = defaultdict(list)
+    for label in (row.label for row in rows if row.label is not None):
+        shares = {key: own[label] / sum(own.values()) for key, own in areas.items() if label in own}
+        best = sorted(shares, key=lambda key: -shares[key])
+        for key in best[:: max(1, len(best) // (2 * EXAMPLES))][:EXAMPLES]:
+            wanted[key].append(label)
+    return wanted
+
+
+def _entry(
+    painter: Painter, record: Record, image: Record | None, truth: Truth | None, wanted: list[int]
+) -> Entry:
+    pictures = {n: Inline.of(p) for n, p in _panels(painter, record, image, truth).items()}
+    if not (image and wanted):
+        return Entry(record.key, pictures)
+    labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
+    photograph = Image.fromarray(overlays.to_rgb(image.arrays["image"]))
+    examples = {
+        label: Inline.of(example(labels, label, photograph, painter.colours[label]))
+        for label in wanted
+        if (labels == label).any()
+    }
+    return Entry(record.key, pictures, examples)

@@ -1,0 +1,58 @@
+"""A folder for each class, with each image's part of that class on a transparent ground."""
+
+import re
+from collections import Counter
+
+import numpy as np
+from PIL import Image
+
+from tmseg.errors import SettingError, suggestion
+from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, png_bytes
+from tmseg.io.class_lists import canonical
+from tmseg.settings import ExportSettings
+
+_LONGEST_NAME = 50  # Four bytes a letter still fit in a file name.
+
+
+class Writer(FolderWriter):
+    """RGBA pictures, or with `plain`, masks of 0 and 255."""
+
+    def __init__(self, contents: Contents, settings: ExportSettings) -> None:
+        super().__init__(contents, settings)
+        self.needs_images = self.needs_pixels = not settings.plain
+        names = {
+            each.id: re.sub(r"[^\w\- ]", "_", each.name)[:_LONGEST_NAME].strip()
+            for each in contents.classes
+        }
+        # Some file systems ignore case. No plain name has a bracket, so these are unique.
+        uses = Counter(name.casefold() for name in names.values())
+        self.folders = {
+            id_: names[id_] if uses[names[id_].casefold()] == 1 else f"{names[id_]} ({id_})"
+            for id_ in self._chosen() or names
+        }
+
+    def _chosen(self) -> list[int]:
+        classes, keep = self.contents.classes, self.settings.keep
+        named = {canonical(each.name): each.id for each in classes}
+        ids = {str(each.id): each.id for each in classes} | named
+        words = [keep] if keep in ids else [word.strip() for word in keep.split(",")]
+        for word in filter(None, words):
+            if canonical(word) not in ids:
+                raise SettingError(f"--keep: there is no class '{word}'; {suggestion(word, named)}")
+        return [ids[canonical(word)] for word in words if word]
+
+    def names(self, key: str, suffix: str | None) -> list[str]:
+        return [f"{folder}/{key}.png" for folder in self.folders.values()]
+
+    def image_files(self, image: Labelled) -> dict[str, bytes]:
+        files = {}
+        for label, name in zip(self.folders, self.names(image.key, image.suffix)):
+            inside = image.labels == label
+            pixels = inside * np.uint8(255)
+            if image.rgb is not None and self.needs_pixels:
+                if not (self.settings.keep or inside.any()):
+                    continue
+                # What is cut away is blanked, so that passing the file on does not reveal it.
+                pixels = np.dstack([image.rgb * inside[..., None], pixels])
+            files[name] = png_bytes(Image.fromarray(pixels))
+        return files

@@ -1,0 +1,88 @@
+"""PASCAL VOC's layout, which is CVAT's "segmentation mask" too: PNG masks and `labelmap.txt`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tmseg.errors import DataError
+from tmseg.header import ClassList, LabelClass
+from tmseg.io.annotations.writing import (
+    Contents,
+    FolderWriter,
+    Labelled,
+    listable,
+    png_bytes,
+    text_lines,
+)
+from tmseg.io.class_lists import read_class_list
+from tmseg.records import VOID
+from tmseg.settings import ExportSettings
+
+_MASKS = "SegmentationClass"
+_CLASS_LISTS = "labelmap.txt", "class_names.txt"
+_VOID_INDEX, _VOID_COLOUR = 255, (224, 224, 192)
+
+
+def masks_in(path: Path) -> tuple[Path, ClassList | None]:
+    """The folder of masks, and the data set's class list. Any other path comes back as it is."""
+    if (path / _MASKS).is_dir():
+        # Some versions of labelme keep arrays under the usual name.
+        root, path = path, path / (f"{_MASKS}PNG" if (path / f"{_MASKS}PNG").is_dir() else _MASKS)
+    elif path.is_dir() and path.resolve().name.startswith(_MASKS):
+        root = path.resolve().parent
+    else:
+        return path, None
+    lists = [root / name for name in _CLASS_LISTS if (root / name).is_file()]
+    return path, read_class_list(lists[0]) if lists else None
+
+
+class Writer(FolderWriter):
+    """Palette PNGs whose index is a line of `labelmap.txt`: the label itself, where that fits."""
+
+    def __init__(self, contents: Contents, settings: ExportSettings) -> None:
+        super().__init__(contents, settings)
+        classes = contents.classes
+        if len(classes) > _VOID_INDEX:
+            raise DataError(f"VOC holds 255 classes, not {len(classes)}; use --format coco")
+        self.ids = np.array([VOID, *(each.id for each in classes)])
+        indices = self.ids[1:] if self.ids.max() < _VOID_INDEX else np.arange(len(classes))
+        self.indices = np.r_[_VOID_INDEX, indices].astype(np.uint8)
+        self.rows = _rows(dict(zip(indices.tolist(), classes)))
+
+    def names(self, key: str, suffix: str | None) -> list[str]:
+        return [f"{_MASKS}/{key}.png", *([f"JPEGImages/{key}{suffix}"] if suffix else [])]
+
+    def image_files(self, image: Labelled) -> dict[str, bytes]:
+        picture = Image.fromarray(self.indices[self.ids.searchsorted(image.labels)])
+        colours = [each.colour for each in self.rows] + [_VOID_COLOUR] * (256 - len(self.rows))
+        picture.putpalette(np.array(colours, np.uint8).tobytes())
+        return dict(
+            zip(self.names(image.key, image.suffix), [png_bytes(picture), image.file or b""])
+        )
+
+    def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
+        # CVAT goes by colour, and refuses one that the list lacks.
+        void = [LabelClass(_VOID_INDEX, "void", _VOID_COLOUR)] * self.contents.has_void
+        lines = [
+            f"{name}:{','.join(map(str, colour or ()))}::" for _, name, colour in self.rows + void
+        ]
+        return {
+            _CLASS_LISTS[0]: text_lines(["# label:color_rgb:parts:actions", *lines]),
+            "ImageSets/Segmentation/default.txt": text_lines(keys),
+        }
+
+
+def _rows(classes: dict[int, LabelClass]) -> list[LabelClass]:
+    """A line for every index up to the last, each with a name and a colour of its own."""
+    rows: list[LabelClass] = []
+    for index in range(max(classes, default=0) + 1):
+        _, name, colour = classes.get(index, LabelClass(index, f"unused_{index}"))
+        name, colour = listable(name, ":"), colour or (1, 1, index)
+        while name in {row.name for row in rows}:
+            name += "_"
+        while colour in {_VOID_COLOUR, *(row.colour for row in rows)}:
+            colour = colour[0], colour[1], (colour[2] + 1) % 256
+        rows.append(LabelClass(index, name, colour))
+    return rows

@@ -1,0 +1,80 @@
+"""What each label is: its name, its share of the area, and examples of it in their context."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from tmseg.header import Header
+from tmseg.io.class_lists import Colour
+from tmseg.records import VOID
+from tmseg.report.colours import Colours
+
+MOST_ROWS = 255
+EXAMPLES = 6
+EXAMPLE_SIDE = 128
+# An example's side, in radii of the largest disc inside its region, and in the image's short side.
+_SIDE_IN_DEPTHS = 6
+_LEAST_SIDE, _MOST_SIDE = 0.25, 0.8
+
+
+class LegendRow(NamedTuple):
+    """`label` is None for a class of the truth that no label stands for."""
+
+    label: int | None
+    name: str
+    colour: Colour
+    share: float = 0
+    images: int = 0
+    note: str = ""
+
+
+def legend_rows(header: Header, areas: Mapping[str, Mapping[int, int]]) -> list[LegendRow]:
+    """From each image's pixels by label. There are none unless the images share their ids."""
+    if not (header.kind.has_labels and header.shared_ids):
+        return []
+    pixels: dict[int, list[int]] = {}
+    for own in areas.values():
+        for label, count in own.items():
+            pixels.setdefault(label, []).append(count)
+    total = sum(sum(counts) for label, counts in pixels.items() if label != VOID)
+    names, colours = {each.id: each.name for each in header.classes or ()}, Colours(header.classes)
+    unnamed = "topic" if header.classes is None else "class"
+    largest = sorted(pixels.keys() - {VOID}, key=lambda label: (-sum(pixels[label]), label))
+    return [
+        LegendRow(
+            label,
+            name if (name := names.get(label, str(label))) != str(label) else f"{unnamed} {label}",
+            colours[label],
+            sum(pixels[label]) / total,
+            len(pixels[label]),
+        )
+        for label in largest[:MOST_ROWS]
+    ]
+
+
+def example(labels: np.ndarray, label: int, photograph: Image.Image, colour: Colour) -> Image.Image:
+    """The square round the label's thickest part. Its surroundings are faded, and it is outlined.
+
+    The photograph may be of any size.
+    """
+    inside = (labels == label).view(np.uint8)
+    depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    short = min(labels.shape)
+    side = np.clip(_SIDE_IN_DEPTHS * depth.max(), _LEAST_SIDE * short, _MOST_SIDE * short)
+    centre = np.unravel_index(depth.argmax(), depth.shape)
+    top, left = np.clip(np.add(centre, 0.5 - side / 2), 0, np.subtract(labels.shape, side))
+    box = np.array([left, top, left + side, top + side]) / np.tile(labels.shape[::-1], 2)
+
+    def cut(picture: Image.Image) -> Image.Image:
+        place = tuple(box.clip(0, 1) * np.tile(picture.size, 2))
+        return picture.resize((EXAMPLE_SIDE, EXAMPLE_SIDE), Image.Resampling.BILINEAR, place)
+
+    picture = cut(photograph)
+    mask = (np.asarray(cut(Image.fromarray(inside * np.uint8(255)))) > 100).view(np.uint8)
+    picture.paste((255, 255, 255), mask=Image.fromarray((1 - mask) * np.uint8(110)))
+    outline = cv2.dilate(mask, np.ones((5, 5), np.uint8)) > mask
+    picture.paste(colour, mask=Image.fromarray(outline))
+    return picture
