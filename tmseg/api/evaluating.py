@@ -72,7 +72,7 @@ def evaluate(labels: Maps, truth: Maps, **options: Unpack[EvaluateOptions]) -> S
         **{f.name: flags[f.name] for f in fields(ScoreSettings) if f.name in flags}
     )
     require = flags.get("require", ())
-    tests = [require] if isinstance(require, str) else require
+    tests = map(str, require if isinstance(require, list | tuple | set) else [require])
     gates = gates_of(tests, flags.get("baseline"), flags.get("margin"))
     workers = Workers(flags.get("jobs"), flags.get("scheduler"))
     reading = MapOptions.of(flags)

@@ -71,6 +71,8 @@ def class_list(names: Names | None) -> ClassList | None:
         return None
     if isinstance(names, str | os.PathLike):
         return read_class_list(Path(names))
+    if not isinstance(names, Iterable):
+        raise SettingError(f"--names must be a file, or a list or mapping of names, not {names!r}")
     return _checked(_entries(names if isinstance(names, Mapping) else list(names)), "--names")
 
 

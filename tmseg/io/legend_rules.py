@@ -8,7 +8,7 @@ import numpy as np
 from tmseg.errors import DataError, some
 from tmseg.header import ClassList, LabelClass
 from tmseg.io import class_lists
-from tmseg.io.class_lists import colour_of, is_void
+from tmseg.io.class_lists import colour_of
 from tmseg.io.legend import STRAY, Legend, Reading, colour_shown, fractions_error, listing, shown
 from tmseg.io.readings import SMALL_IDS, Values, values_of
 from tmseg.io.survey import Survey
@@ -77,8 +77,9 @@ def decide(survey: Survey, rules: Rules) -> Legend:
     legend = (_listed if rules.names else _unlisted)(start, kept, values, rules)
     words = [shown(value, values.reading) for value in legend.void_values]
     if legend.table is not None:
-        legend = replace(legend, table=legend.table | dict.fromkeys(legend.void_values, VOID))
-        words += [c.name for c in rules.names or () if is_void(c.name) and c.id != VOID]
+        table = legend.table | dict.fromkeys(legend.void_values, VOID)
+        legend = replace(legend, table=table)
+        words += [shown(value, values.reading) for value in kept if table.get(value) == VOID]
     elif stored_void is not None:
         legend = replace(legend, void_ids=(stored_void,))
     if stored_void is None and (id_ := rules.void_class(legend.classes)) not in (None, VOID):

@@ -205,7 +205,8 @@ def _other_maps(
         return _source(name, files, own or Header(kind), scale, options)
     legend = legend_of(survey, Rules(name, "--void", options.void, None if own else options.names))
     header = own or Header(kind, shared_ids=shared, classes=legend.classes if shared else None)
-    if not own and (legend.void_words or legend.table or legend.smoothed_top):
+    renumbered = any(value != id_ for value, id_ in (legend.table or {}).items())
+    if not own and (legend.void_words or renumbered):
         log.info("labels: %s", described(len(keys), legend, shared))
     for warning in legend.warnings:
         log.warning("%s", warning)

@@ -195,6 +195,11 @@ def _of_array(name: str, array: np.ndarray) -> StoredMap:
 def _of_samples(name: str, samples: np.ndarray, opacity: np.ndarray | None = None) -> StoredMap:
     if samples.shape[2] not in (1, 3):
         raise DataError(f"{name}: a map must have one band or three, not {samples.shape[2]}")
+    if samples.dtype == bool and samples.shape[2] == 1 and opacity is None:
+        black_and_white = np.array([0, 255 * WHITE], np.int32)
+        return StoredMap(
+            name, Form.PALETTE, samples[..., 0].astype(np.int32), palette=black_and_white
+        )
     is_deep, hidden = samples.itemsize > 1, None if opacity is None else opacity == 0
     if samples.dtype.kind == "f":
         unknown = np.isnan(samples).any(axis=2)

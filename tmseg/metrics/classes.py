@@ -162,7 +162,7 @@ def match_classes(
 
     `match` is "one-to-one", "many-to-one", or "none" where the labels are class ids.
     """
-    ScoreSettings(match=match)
+    ScoreSettings(match=str(match))
     images = []
     labels, truths = iter(labels), iter(truths)
     for found in labels:

@@ -13,6 +13,7 @@ import numpy as np
 from tmseg.compiler import kernel
 from tmseg.errors import DataError
 
+# A pair takes 8 bytes. They are counted before any is stored, so a refusal is quick.
 MAX_PAIRS = 200_000_000
 
 
@@ -31,7 +32,10 @@ class Matcher:
             true_pixels, self._before, self._columns, *self.shape, self.radius
         )
         if starts[-1] > MAX_PAIRS:
-            raise DataError(f"over {MAX_PAIRS:,} pixel pairs to match; lower --tolerance")
+            raise DataError(
+                f"its boundaries are too dense to match (over {MAX_PAIRS:,} pixel pairs); "
+                "lower --tolerance, or leave them out with --boundary-scores no"
+            )
         crowded, scarce = _scarce_part(starts, partners, len(self.pixels))
         return _assign(starts, partners, costs, crowded, scarce) | scarce
 

@@ -77,7 +77,7 @@ def protocol_lines(settings: Mapping[str, Any]) -> list[str]:
 
 def coverage_line(coverage: Mapping[str, Any]) -> str:
     counts = {
-        "images scored": coverage["scored"],
+        f"image{'s' * (coverage['scored'] > 1)} scored": coverage["scored"],
         "all void": len(coverage["all_void"]),
         "skipped as unreadable": len(coverage["skipped"]),
         "truth images with no prediction": coverage["truth_without_prediction"],

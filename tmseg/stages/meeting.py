@@ -45,6 +45,8 @@ def meeting_of(header: Header, truth: TruthSet, match: str | None = None) -> Mee
         return Meeting(match, "name", _by_name(ours, theirs), names=names)
     pairs = _by_colour(ours, theirs, truth.options.void is None) if ours else None
     by = "id" if pairs is None else "colour"
+    if pairs is None and (_are_unnamed_colours(theirs) or _are_unnamed_colours(ours or ())):
+        log.warning("colours meet ids in sorted order; to say which is which, give --names")
     if is_named(theirs):
         return Meeting(match, by, pairs or {id_: id_ for id_ in names}, names=names)
     # Unnamed truth takes the names of the labels that it meets.
@@ -90,6 +92,12 @@ def _by_colour(ours: ClassList, theirs: ClassList, with_extra: bool) -> dict[int
 def _were_numbered(classes: ClassList) -> bool:
     colours = [each.colour for each in classes if each.colour]
     return len(colours) == len(classes) > 0 and all(a < b for a, b in pairwise(colours))
+
+
+def _are_unnamed_colours(classes: ClassList) -> bool:
+    """Greys, and black with one colour, have an order that everybody expects."""
+    in_colour = any(len(set(each.colour or ())) > 1 for each in classes)
+    return len(classes) > 2 and in_colour and _were_numbered(classes) and not is_named(classes)
 
 
 def _colours(classes: ClassList) -> dict[Colour, int]:
