@@ -1,5 +1,5 @@
-SHELL := bash
-.SHELLFLAGS := -eu -o pipefail -c
+# The options go here, since macOS's make 3.81 ignores .SHELLFLAGS.
+SHELL := bash -eu -o pipefail
 .DELETE_ON_ERROR:
 .SUFFIXES:
 

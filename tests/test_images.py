@@ -165,4 +165,6 @@ def test_large_images_lose_their_staircase():
     image = np.uint8(np.array([(30, 60, 200), (230, 200, 40)])[disc.astype(int)])
     for options in ({"method": "gmm"}, {"method": "contours", "features": "local", "count": 2}):
         labels = tmseg.segment(image, max_side=100, **options)
-        assert (tmseg.vote(disc, labels) != disc).sum() < 100
+        stairs = labels[3::6, 3::6].repeat(6, axis=0).repeat(6, axis=1)[:400]
+        smooth, coarse = ((tmseg.vote(disc, each) != disc).sum() for each in (labels, stairs))
+        assert smooth < coarse / 2

@@ -10,8 +10,9 @@ from sklearn.mixture import GaussianMixture
 
 import tmseg
 from helpers import ROOT, arrays, as_float, blobs, painted, run, same, save, scores
+from tmseg.mixtures import contrast
 from tmseg.mixtures.gaussian import RIDGE, MixtureFitter
-from tmseg.mixtures.pixel_features import source_features
+from tmseg.mixtures.pixel_features import pixel_features
 from tmseg.mixtures.segmentation import choose_mixture, sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
 
@@ -70,9 +71,16 @@ def test_superpixels_are_connected_and_fit_the_image_as_well_as_scikit_images():
     assert 0.8 < ours.max() / theirs.max() < 1.25 and error(ours) < 1.1 * error(theirs - 1)
 
 
+def test_contrast_in_bands_equals_contrast_of_the_whole(monkeypatch):
+    image = as_float(painted(0, (150, 60))[0])
+    whole = contrast.contrast(image)
+    monkeypatch.setattr(contrast, "BAND_PIXELS", 1)
+    np.testing.assert_allclose(contrast.contrast(image), whole, atol=1e-4)
+
+
 def test_the_eleven_features():
     pixels, labels = painted(0)
-    features = source_features(as_float(pixels), labels.astype(int)).reshape(-1, 11)
+    features = pixel_features("source", as_float(pixels), labels.astype(int), slice(None))
     assert np.allclose(
         features[:, :3], (pixels / pixels.sum(-1, keepdims=True)).reshape(-1, 3), atol=1e-4
     )

@@ -12,7 +12,7 @@ from bench.corpus import bsds_images
 from bench.measure import seconds, versus
 from tmseg import superpixel_gmm
 from tmseg.mixtures.gaussian import RIDGE
-from tmseg.mixtures.pixel_features import source_features
+from tmseg.mixtures.pixel_features import pixel_features
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import COMPACTNESS, find_superpixels
 from tmseg.random_streams import generator
@@ -24,7 +24,7 @@ def main(_: Path, bsds: Path) -> None:
     for image in images:
         superpixels = find_superpixels(image, SOURCE.superpixels)
         sampled = sample_pixels(superpixels, SOURCE.sample, generator(0, "mixture", ""))
-        samples.append(source_features(image, superpixels).reshape(-1, 11)[sampled].astype(float))
+        samples.append(pixel_features("source", image, superpixels, sampled).astype(float))
     own, peers = [], []
 
     def ours() -> None:

@@ -116,10 +116,23 @@ def _fill_closed_streams() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
+def _arguments() -> list[str]:
+    """Windows's shells leave wildcards to the program."""
+    if sys.platform != "win32":
+        return sys.argv[1:]
+    from glob import glob
+
+    return [
+        name
+        for word in sys.argv[1:]
+        for name in (sorted(glob(word)) if "*" in word or "?" in word else []) or [word]
+    ]
+
+
 def _run() -> None:
     """`cli.main` would turn a closed pipe into status 1."""
     try:
-        with cli.make_context("tmseg", sys.argv[1:]) as context:
+        with cli.make_context("tmseg", _arguments()) as context:
             cli.invoke(context)
     except click.exceptions.Exit:
         return

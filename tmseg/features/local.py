@@ -1,7 +1,7 @@
 """Brightness, colour and texture evidence for a boundary at each pixel, at several scales."""
 
 from collections.abc import Collection
-from functools import partial, reduce
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -10,14 +10,11 @@ from tmseg.clustering import kmeans, nearest
 from tmseg.compiler import vector_kernel
 from tmseg.features.filterbank import gaussian, to_lab
 from tmseg.features.halfdisc import ORIENTATIONS, halfdisc_gradients
-from tmseg.parallel import side_by_side
 
 GROUPS = ("brightness", "colour", "texture", "context")
 _SLOPES = (0, 1), (1, 0)
 _STEPS = (1, 2, 4, 8)
 _BINS = 12
-# In photographs, colour changes at least this much for each change in lightness.
-_USUAL_COLOUR_SHARE = 0.55
 _TEXTONS = 24
 _TEXTON_SAMPLE = 4000
 
@@ -81,7 +78,7 @@ def _surroundings(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
     return nearby | {f"context.{name}_overall": np.full_like(values, values.mean())}
 
 
-def _lab_cues(
+def lab_cues(
     lightness: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> dict[str, tuple[np.ndarray, int]]:
     """Each channel as positions among histogram bins, with the number of bins."""
@@ -92,28 +89,6 @@ def _lab_cues(
     }
 
 
-def contrast(image: np.ndarray) -> np.ndarray:
-    """(H, W) in [0, 1]: how much colour and roughness change at each pixel; untrained."""
-    lightness, a, b = cv2.split(to_lab(image))
-    laplacian = gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2)
-    roughness = np.log1p(gaussian(np.abs(laplacian), 2) / 0.3) * 2
-    cues = [*_lab_cues(lightness, a, b).values(), (np.clip(roughness, 0, 7), 8)]
-    scales: list[np.ndarray] = []
-    for step in (4, 2):
-        each = list(side_by_side(partial(_root_gradients, step), cues))
-        if not scales:
-            light, red_green, blue_yellow = (one.max(axis=0).mean() for one in each[:3])
-            colour = (red_green + blue_yellow) / 2 / max(light, 1e-6) / _USUAL_COLOUR_SHARE
-        # The mean is over the cues that the image has, so a grey one's contrast is not halved.
-        oriented = np.sum(each, axis=0) / np.float32(2 + 2 * min(colour, 1) ** 2)
-        scales.append(enlarge(oriented.max(axis=0), step, lightness.shape))
-    return np.mean(scales, axis=0)
-
-
-def _root_gradients(step: int, cue: tuple[np.ndarray, int]) -> np.ndarray:
-    return np.sqrt(halfdisc_gradients(*cue, step))
-
-
 def _disc_features(
     lightness: np.ndarray, a: np.ndarray, b: np.ndarray, groups: Collection[str]
 ) -> dict[str, np.ndarray]:
@@ -121,9 +96,7 @@ def _disc_features(
     shape, features = lightness.shape, {}
     oriented: dict[str, tuple[np.ndarray, int]] = {}
     cues = {
-        name: cue
-        for name, cue in _lab_cues(lightness, a, b).items()
-        if name.split(".")[0] in groups
+        name: cue for name, cue in lab_cues(lightness, a, b).items() if name.split(".")[0] in groups
     }
     if "texture" in groups:
         cues["texture.disc"] = textons(lightness), _TEXTONS

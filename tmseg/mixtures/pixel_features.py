@@ -1,5 +1,7 @@
 """Each pixel's features for the Gaussian mixtures."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
@@ -21,17 +23,21 @@ def _generalised(values: np.ndarray) -> np.ndarray:
 
 
 def _centroids(superpixels: np.ndarray) -> np.ndarray:
-    flat = superpixels.ravel()
-    sums = [np.bincount(flat, axis.ravel()) for axis in np.indices(superpixels.shape)[::-1]]
-    centres = np.column_stack(sums) / np.maximum(np.bincount(flat), 1)[:, None]
+    flat, sizes = superpixels.ravel(), np.maximum(np.bincount(superpixels.ravel()), 1)
+    down, across = np.indices(superpixels.shape, np.float64, sparse=True)
+    sums = [
+        np.bincount(flat, np.broadcast_to(a, superpixels.shape).ravel()) for a in (across, down)
+    ]
+    centres = np.column_stack(sums) / sizes[:, None]
     return _standardised(centres.astype(np.float32)[superpixels], 1e-3)
 
 
-def source_features(image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
-    """(H, W, 11): generalised RGB; standardised Luv, generalised Lab and centroid x, y."""
-    luv = _standardised(cv2.cvtColor(image, cv2.COLOR_RGB2Luv), 0.5)
-    lab = _standardised(_generalised(to_lab(image) + _LAB_OFFSET), 1e-3)
-    return np.dstack([_generalised(image), luv, lab, _centroids(superpixels)])
+def source_features(image: np.ndarray, superpixels: np.ndarray) -> Iterator[np.ndarray]:
+    """Generalised RGB; standardised Luv, generalised Lab and centroid x, y: 11 in all."""
+    yield _generalised(image)
+    yield _standardised(cv2.cvtColor(image, cv2.COLOR_RGB2Luv), 0.5)
+    yield _standardised(_generalised(to_lab(image) + _LAB_OFFSET), 1e-3)
+    yield _centroids(superpixels)
 
 
 def _energy(response: np.ndarray) -> np.ndarray:
@@ -41,15 +47,25 @@ def _energy(response: np.ndarray) -> np.ndarray:
     return np.log(gaussian(opened, 2) + np.float32(0.3))
 
 
-def texture_features(image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
-    """(H, W, 8): Lab, three texture energies and the centroid, on fixed scales."""
+def texture_features(image: np.ndarray, superpixels: np.ndarray) -> Iterator[np.ndarray]:
+    """Lab, three texture energies and the centroid, on fixed scales: 8 in all."""
     lab = to_lab(image)
-    lightness = np.ascontiguousarray(lab[..., 0])
-    responses = (
-        gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2),
-        gaussian(lightness, 1.2, dx=1),
-        gaussian(lightness, 1.2, dy=1),
-    )
-    energies = [_energy(response) for response in responses]
-    colour = (lab - np.array([50, 0, 0], np.float32)) / np.array([20, 8, 10], np.float32)
-    return np.dstack([colour, *energies, _centroids(superpixels)])
+    lightness = lab[..., 0].copy()
+    lab[..., 0] -= 50
+    yield np.divide(lab, np.array([20, 8, 10], np.float32), out=lab)
+    del lab
+    yield _energy(gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2))
+    yield _energy(gaussian(lightness, 1.2, dx=1))
+    yield _energy(gaussian(lightness, 1.2, dy=1))
+    yield _centroids(superpixels)
+
+
+def pixel_features(
+    name: str, image: np.ndarray, superpixels: np.ndarray, pixels: np.ndarray | slice
+) -> np.ndarray:
+    """(N, D) features of the pixels at these flat indices.
+
+    They are made a few planes at a time, so a large image's are never all in memory.
+    """
+    planes = (source_features if name == "source" else texture_features)(image, superpixels)
+    return np.hstack([each.reshape(superpixels.size, -1)[pixels] for each in planes])

@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.errors import DataError
-from tmseg.features.local import contrast
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
 from tmseg.maps.merging import merge_by_strength
 from tmseg.maps.vote import vote
+from tmseg.mixtures.contrast import contrast
 from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
-from tmseg.mixtures.pixel_features import source_features, texture_features
+from tmseg.mixtures.pixel_features import pixel_features
 from tmseg.mixtures.superpixels import find_superpixels
 from tmseg.random_streams import generator
-from tmseg.records import VOID, as_image
+from tmseg.records import as_image
 from tmseg.runtime import one_thread
 from tmseg.settings import MixtureSettings
+
+_BLOCK = 1 << 20
 
 
 class MixtureResult(NamedTuple):
@@ -71,18 +73,23 @@ def superpixel_gmm(
     superpixels = compact(superpixels)[1]
     if superpixels.shape != image.shape[:2]:
         raise DataError(f"superpixels of shape {superpixels.shape} do not fit {image.shape}")
-    describe = source_features if settings.features == "source" else texture_features
-    features = describe(image, superpixels)
-    points, rng = features.reshape(-1, features.shape[-1]), generator(seed, "mixture", key)
+    rng = generator(seed, "mixture", key)
     sampled = sample_pixels(superpixels, settings.sample, rng)
+    points = pixel_features(settings.features, image, superpixels, sampled)
     # Position alone must not make classes, so there are no more of them than colours.
     colours = np.unique(image.reshape(-1, 3)[sampled].view("V12"))
-    mixture, bic = choose_mixture(points[sampled], len(colours), settings, rng)
+    mixture, bic = choose_mixture(points, len(colours), settings, rng)
     if not settings.vote:
-        return MixtureResult(mixture.predict(points).reshape(superpixels.shape), mixture, bic)
-    votes = np.full(len(points), VOID, np.int32)
-    votes[sampled] = mixture.predict(points[sampled])
-    labels = vote(votes.reshape(superpixels.shape), superpixels)
+        points = pixel_features(settings.features, image, superpixels, slice(None))
+        labels = np.concatenate(
+            [mixture.predict(points[i : i + _BLOCK]) for i in range(0, len(points), _BLOCK)]
+        )
+        return MixtureResult(labels.reshape(superpixels.shape), mixture, bic)
+    # Every superpixel has a sample, so the samples alone give each one its class.
+    sampled_in = superpixels.ravel()[sampled]
+    winners = np.zeros(sampled_in.max() + 1, np.int32)
+    winners[sampled_in] = vote(mixture.predict(points)[None], sampled_in[None])[0]
+    labels = winners[superpixels]
     if settings.connected:
         labels = connected_regions(labels + 1, connectivity=1).astype(np.int32) - 1
         if settings.merge:
