@@ -346,6 +346,8 @@ def test_class_lists(tmp_path, file, text):
         ("a.txt", "\n", "names no class"),
         ("a.txt", "sky:1,2,3::\nroad:1,2::", "line 2"),
         ("a.txt", "sky:1,2,3::\nroad:1,2,3::", "have one colour"),
+        ("a.txt", "My classes\nsky:1,2,3::", "line 1"),
+        ("a.txt", "sky:1;2;3::", "line 1"),
         ("a.txt", "sky:1,2,300::", "above 255"),
         ("a.yaml", "train: x", "needs 'names:'"),
         ("a.yaml", "names: [a, [b]]", "needs a name"),

@@ -95,6 +95,7 @@ KEYS = ["a", "b", "my scan", "scan", "scan.2", "city/c", "1", "x, y"]
         ("data/val/city/c.png", ["city/c"]),
         ("c.png", ["city/c"]),
         ("scan.2\nx, y.png", ["scan.2", "x, y"]),
+        ("# val\nmask,image\nm/b_gt.png,i/b.jpg", ["b"]),
         ("b.jpg 1", ["b"]),
     ],
 )

@@ -128,9 +128,11 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
     if len(ids) == len(lines) and ids[:1] in ([0], [1]) and all(a < b for a, b in pairwise(ids)):
         return [LabelClass(int(found[1]), *_name_and_colour(found[2])) for found in numbered]
     entries = [_name_and_colour(line) for line in lines]
-    is_labelmap = any(name != line for (name, _), line in zip(entries, lines))
+    is_labelmap = any(
+        name != line or line.endswith("::") for (name, _), line in zip(entries, lines)
+    )
     for (name, _), (number, line) in zip(entries, filled):
-        if is_labelmap and name == line and ":" in line:
+        if is_labelmap and name == line:
             raise DataError(f"{path}: line {number}, '{line}', is not like 'road:128,64,128::'")
     gaps = [n for n, line in rows if not line and filled and filled[0][0] < n < filled[-1][0]]
     if gaps and not is_labelmap:
@@ -160,7 +162,7 @@ def _checked(entries: list[LabelClass], source: object) -> ClassList:
         if each.colour and owners.setdefault(each.colour, each.name) != each.name:
             raise DataError(f"{source}: '{owners[each.colour]}' and '{each.name}' have one colour")
     classes = tuple(
-        LabelClass(each.id, normal(each.name.strip()), each.colour)
+        LabelClass(each.id, normal(" ".join(each.name.split())), each.colour)
         for each in sorted(entries, key=lambda each: each.id)
     )
     if not real_classes(classes):

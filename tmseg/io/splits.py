@@ -12,7 +12,9 @@ _EXTENSIONS = IMAGE_SUFFIXES | {".mat", ".seg", ".npy", ".json"}
 _AFTER_EXTENSION = re.compile(
     rf"(.+?(?:{'|'.join(map(re.escape, sorted(_EXTENSIONS)))}))(?:[\s,;\"']+|$)", re.IGNORECASE
 )
-_HEADING = re.compile(r"(image|img|file|key|name|id|path)s?([ _]?(name|id|path|file))?", re.I)
+_HEADING = re.compile(
+    r"(image|img|mask|label|file|key|name|id|path)s?([ _]?(name|id|path|file))?", re.IGNORECASE
+)
 
 
 def select(keys: Collection[str], only: Path | None, source: object) -> list[str]:
@@ -23,12 +25,13 @@ def select(keys: Collection[str], only: Path | None, source: object) -> list[str
     lines = [normal(line.strip()) for line in read_text(only).splitlines()]
     lines = [line for line in lines if line.strip(",;\"' \t")]
     named = {line: finder.key_of(line) for line in lines}
+    first = next((line for line in lines if not line.startswith("#")), None)
     missing = [
         line
         for line, key in named.items()
         if key is None
         and not line.startswith("#")
-        and not (line == lines[0] and any(map(_HEADING.fullmatch, _names_in(line))))
+        and not (line == first and any(map(_HEADING.fullmatch, _names_in(line))))
     ]
     if missing:
         raise MissingImagesError(f"{only} names images that {source} lacks: {some(missing)}")
