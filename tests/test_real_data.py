@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.io import loadmat
 
 import tmseg
 from helpers import ROOT, pipe, run, scores
 from tmseg.io.berkeley import read_seg
+from tmseg.io.class_lists import class_list
 
 
 @pytest.mark.parametrize(
@@ -76,3 +78,20 @@ def test_no_score_falls_below_the_stored_baseline(data, method):
     labels = run("segment", bench / "images", "--method", method)
     gate = "--baseline", ROOT / f"tests/baselines/{method}.json", "--margin", 0.03
     run("evaluate", "--truth", bench / "groundTruth", *gate, stdin=labels)
+
+
+@pytest.mark.parametrize("name", ["street", "objects", "cells", "aerial", "micrographs"])
+def test_masks_score_one_against_their_rgb_and_id_copies(data, name):
+    folder = data / "own" / name
+    if not folder.exists():
+        pytest.skip(f"TMSEG_DATA has no own/{name}")
+    names = class_list(next(folder.glob("*.txt")))
+    paths = sorted((folder / "teach/masks").iterdir())[:5]
+    rgb = {path.stem: np.asarray(Image.open(path).convert("RGB")) for path in paths}
+    ids = {key: colours[..., 0] for key, colours in rgb.items()}
+    if names[0].colour:
+        for key, colours in rgb.items():
+            is_class = [(colours == each.colour).all(axis=2) for each in names]
+            ids[key] = np.select(is_class, [each.id for each in names], 255)
+    for copies in (rgb, ids):
+        assert tmseg.evaluate(copies, paths, names=names).scores["miou"] == 1

@@ -171,7 +171,8 @@ def test_suppression_of_tiny_maps(shape):
 
 
 @pytest.mark.parametrize(
-    ("precisions", "r50"), [((0.4, 0.6, 1), 0.8), ((0.6, 0.7, 1), 0.9), ((0.1, 0.2, 0.3), 0)]
+    ("precisions", "r50"),
+    [((0.4, 0.6, 1), 0.8), ((0.6, 0.7, 1), 0.9), ((0.1, 0.2, 0.3), 0), ((0.9, 1, 0.6), 0.9)],
 )
 def test_r50(precisions, r50):
     curve = np.column_stack([[1, 2, 3], [0.9, 0.7, 0.2], precisions, [0, 0, 0]])

@@ -115,10 +115,13 @@ def average_precision(curve: np.ndarray) -> float:
 
 
 def recall_at_half_precision(curve: np.ndarray) -> float:
-    """R50 as papers give it: a curve whose precision stays above 0.5 gets its end's recall."""
-    found = curve[curve[:, 1] >= 1e-3]
-    precisions, positions = np.unique(found[:, 2], return_index=True)
-    return float(np.interp(0.5, precisions, found[positions, 1], right=0)) if len(found) else 0.0
+    """R50. As in papers, a curve whose precision stays above 0.5 gets its end's recall."""
+    _, recall, precision, _ = curve[curve[:, 0].argsort()].T
+    if not (precision >= 0.5).any():
+        return 0.0
+    last = int((precision >= 0.5).argmax())
+    around = slice(max(last - 1, 0), last + 1)
+    return float(np.interp(0.5, precision[around], recall[around]))
 
 
 def own_best_counts(counts: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
