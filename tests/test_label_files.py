@@ -251,6 +251,18 @@ def test_anti_aliased_masks(tmp_path, sigma):
             read(tmp_path, smooth(pixels))
 
 
+@pytest.mark.parametrize("quality", [60, 95])
+def test_a_two_class_mask_that_was_once_a_jpeg(tmp_path, quality):
+    disc = np.hypot(*np.mgrid[-60:60, -80:80]) < 45
+    jpeg = imagecodecs.jpeg8_encode(np.uint8(disc) * 255, level=quality)
+    assert np.array_equal(read(tmp_path, imagecodecs.jpeg8_decode(jpeg))[1][0], disc)
+
+
+def test_black_and_white_in_four_bits(tmp_path):
+    low_bit_png(tmp_path / "a.png", stripes(0, 15), 4)
+    assert first_row(read(tmp_path, names="ground\ncrack")[1][0]) == [0, 1]
+
+
 def test_thin_masks_are_a_class_where_classes_are_scored(tmp_path):
     line = np.zeros((40, 60), np.uint8)
     line[20] = 255

@@ -86,6 +86,8 @@ def _index_is_class(entries: Tally, grey: Tally, listed: list[int]) -> bool:
     indices, colours = entries.values >> 24, entries.values & 0xFFFFFF
     if not indices.size:
         return True
+    if colours.tolist() == [0, 255 * WHITE] and indices[-1] > 1:  # Black and white, in 2 or 4 bits.
+        return False
     if listed:
         telling = (colours != 0) & (indices != 255)
         if not telling.any():

@@ -18,6 +18,8 @@ from tmseg.records import VOID
 
 # A few images of a large set are read with this many of the rest, not with all of them.
 MOST_OTHER_FILES = 500
+# How far JPEG moves black and white, in grey levels.
+_RINGING = 64
 
 
 class Tally(NamedTuple):
@@ -156,13 +158,23 @@ def is_photograph(stored: StoredMap) -> bool:
     return changes > values.size / 2 and len(np.unique(values[:: len(values) // 64 or 1])) > 32
 
 
+def _has_ringing(stored: StoredMap, grey: np.ndarray) -> bool:
+    """A mask that was once a JPEG has specks just below white. No ids look like that."""
+    nearly_white = (grey >= 250) & (grey < 255)
+    specks = grey[:, 1:][nearly_white[:, 1:] & (grey[:, 1:] != grey[:, :-1])]
+    are_specks = len(np.unique(specks)) >= 3 and len(specks) > nearly_white.sum() / 2
+    return bool(are_specks and (grey == 255).sum() > len(specks) and not is_photograph(stored))
+
+
 def _blends(stored: StoredMap) -> Tally:
-    """The values that anti-aliasing added: those that mostly lie between their neighbours."""
+    """The values that anti-aliasing added, which mostly lie between their neighbours."""
     grey = stored.grey()
     shown = stored.colours() if grey is None else grey
     tally = Tally.of_map(shown)
     if len(tally.values) < 5 or (stored.is_deep and tally.values[-1] not in (255, 65535)):
         return Tally()
+    if grey is not None and tally.values[-1] == 255 and _has_ringing(stored, grey):
+        return tally.where((tally.values < _RINGING) | (tally.values > 255 - _RINGING))
     between = np.zeros(shown.shape, bool)
     for pixels, marks in ((shown, between), (shown.T, between.T)):
         rises, falls = pixels[1:] > pixels[:-1], pixels[1:] < pixels[:-1]
