@@ -7,6 +7,8 @@ import numpy as np
 
 from tmseg.features.filterbank import gaussian, to_lab
 
+# An image whose a and b vary by less than this is grey.
+_GREY_CHROMA = 0.5
 _LAB_OFFSET = np.array([0, 128, 128], np.float32)
 
 
@@ -48,11 +50,15 @@ def _energy(response: np.ndarray) -> np.ndarray:
 
 
 def texture_features(image: np.ndarray, superpixels: np.ndarray) -> Iterator[np.ndarray]:
-    """Lab, three texture energies and the centroid, on fixed scales: 8 in all."""
+    """Lab, three texture energies and the centroid, on fixed scales: 8 in all, or 6 if grey."""
     lab = to_lab(image)
     lightness = lab[..., 0].copy()
-    lab[..., 0] -= 50
-    yield np.divide(lab, np.array([20, 8, 10], np.float32), out=lab)
+    if cv2.meanStdDev(lab)[1][1:].max() < _GREY_CHROMA:
+        # Without colour, the classes must start from lightness, or position would lead.
+        yield lightness / np.float32(3)
+    else:
+        lab[..., 0] -= 50
+        yield np.divide(lab, np.array([20, 8, 10], np.float32), out=lab)
     del lab
     yield _energy(gaussian(lightness, 0.8, dy=2) + gaussian(lightness, 0.8, dx=2))
     yield _energy(gaussian(lightness, 1.2, dx=1))
