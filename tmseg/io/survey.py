@@ -173,8 +173,6 @@ def _blends(stored: StoredMap) -> Tally:
     tally = Tally.of_map(shown)
     if len(tally.values) < 5 or (stored.is_deep and tally.values[-1] not in (255, 65535)):
         return Tally()
-    if grey is not None and tally.values[-1] == 255 and _has_ringing(stored, grey):
-        return tally.where((tally.values < _RINGING) | (tally.values > 255 - _RINGING))
     between = np.zeros(shown.shape, bool)
     for pixels, marks in ((shown, between), (shown.T, between.T)):
         rises, falls = pixels[1:] > pixels[:-1], pixels[1:] < pixels[:-1]
@@ -183,5 +181,8 @@ def _blends(stored: StoredMap) -> Tally:
         tally.values.searchsorted(shown[between & (shown != VOID)]), minlength=len(tally.values)
     )
     blends = tally.where(on_slopes > tally.counts / 2)
+    if grey is not None and tally.values[-1] == 255 and _has_ringing(stored, grey):
+        near_an_end = (tally.values < _RINGING) | (tally.values > 255 - _RINGING)
+        return tally.where(near_an_end | (on_slopes > tally.counts / 2))
     many = len(blends.values) >= max(3, len(tally.values) / 3) and np.ptp(blends.values) >= 32
     return blends if many and blends.counts.sum() < shown.size / 2 else Tally()

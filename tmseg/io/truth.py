@@ -11,7 +11,6 @@ import numpy as np
 
 from tmseg.errors import DataError, SettingError, some
 from tmseg.header import ClassList, Kind
-from tmseg.io import berkeley
 from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.class_lists import real_classes
 from tmseg.io.label_sets import counted, described, legend_of
@@ -20,11 +19,12 @@ from tmseg.io.legend_rules import Rules
 from tmseg.io.map_kind import Look, true_kind
 from tmseg.io.msrc import MSRC_CLASSES, is_msrc
 from tmseg.io.pairing import Pairing, no_truth, pair_files, pair_lone_file
-from tmseg.io.stored_map import MapFile, NamedArray, content_of, fetch_map, name_of, stored_map
+from tmseg.io.stored_map import MapFile, NamedArray, fetch_map, name_of
 from tmseg.io.strengths import StrengthScale
 from tmseg.io.survey import Survey, is_photograph, survey_files
+from tmseg.io.truth_files import fetch_truth
 from tmseg.parallel import Workers
-from tmseg.records import Source, Truth, digest
+from tmseg.records import Source, Truth
 
 log = logging.getLogger(__name__)
 
@@ -216,17 +216,17 @@ def _opened(
     if kind == Kind.BOUNDARIES:
         meaning = StrengthScale.of(survey)
         words = counted(len(needed), "boundary map") + ", dark on white" * meaning.dark
-        return TruthSet(paths, partial(_fetch, files, meaning, False), options, words, kind)
+        return TruthSet(paths, partial(fetch_truth, files, meaning, False), options, words, kind)
     if not survey.files:
         words = counted(len(needed), "Berkeley file")
-        return TruthSet(paths, partial(_fetch, files, Legend(), False), options, words)
+        return TruthSet(paths, partial(fetch_truth, files, Legend(), False), options, words)
     msrc = not options.names and is_msrc(needed, survey)
     rules = options.rules(name)
     meaning = legend_of(survey, replace(rules, names=MSRC_CLASSES) if msrc else rules)
     has_classes = len(needed) == len(keys) and bool(survey.mark.get("shared_ids", True))
     return TruthSet(
         paths,
-        partial(_fetch, files, meaning, has_classes),
+        partial(fetch_truth, files, meaning, has_classes),
         options,
         described(len(needed), meaning, has_classes),
         classes=meaning.classes if has_classes else None,
@@ -242,61 +242,6 @@ def _kind(survey: Survey, files: Mapping[str, Sequence[MapFile]], options: Truth
             first = name_of(annotators[0])
             raise DataError(f"{first}: annotators' files differ in kind; give --truth-kind")
     return true_kind(survey.looks.values(), options.expected)
-
-
-def _fetch(
-    files: Mapping[str, Sequence[MapFile]],
-    meaning: Legend | StrengthScale,
-    has_classes: bool,
-    key: str,
-) -> Callable[[], Truth]:
-    contents = [(name_of(file), content_of(file)) for file in files[key]]
-    return partial(_decode, contents, meaning, has_classes)
-
-
-def _decode(
-    contents: list[tuple[str, bytes | np.ndarray]],
-    meaning: Legend | StrengthScale,
-    has_classes: bool,
-) -> Truth:
-    parts = [_decode_file(name, content, meaning, has_classes) for name, content in contents]
-    first = parts[0]
-    if len({m.shape for p in parts for m in p.segmentations + (p.boundaries or [])}) > 1:
-        raise DataError(f"{first.source}: this image's annotations differ in size")
-    if len(parts) == 1:
-        return first
-    drawn = [part.boundaries for part in parts if part.boundaries is not None]
-    regions = [part.segmentations for part in parts if part.segmentations]
-    if len(parts) not in (len(drawn), len(regions)):
-        raise DataError(f"{first.source}: annotators' files differ in kind")
-    return Truth(
-        first.source,
-        first.shape,
-        [m for maps in regions for m in maps] if len(regions) == len(parts) else [],
-        [m for maps in drawn for m in maps] if len(drawn) == len(parts) else None,
-        stored=[m for part in parts for m in part.stored or part.segmentations],
-    )
-
-
-def _decode_file(
-    name: str, content: bytes | np.ndarray, meaning: Legend | StrengthScale, has_classes: bool
-) -> Truth:
-    if (stored := stored_map(name, content)) is None:
-        return berkeley.read_truth(bytes(content), name)
-    shape = stored.values.shape
-    if isinstance(meaning, StrengthScale):
-        return Truth(name, shape, [], [meaning.apply(stored) > 0])
-    return Truth(name, shape, [meaning.apply(stored)], None, has_classes, [stored.values])
-
-
-def digests(truth: Truth) -> tuple[str, str]:
-    """Of what the truth means, and of the values that its files hold for that.
-
-    The first survives saving the masks in another form; the second, another numbering.
-    """
-    meant, drawn = truth.segmentations, truth.boundaries or []
-    stored = [np.where(ids < 0, ids, values) for ids, values in zip(meant, truth.stored or meant)]
-    return digest(*meant, *drawn), digest(*stored, *drawn)
 
 
 def check_size(truth: Truth, size: tuple[int, int], key: str) -> None:

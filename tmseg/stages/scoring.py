@@ -10,7 +10,8 @@ import numpy as np
 from tmseg.errors import DataError
 from tmseg.header import Header, Kind
 from tmseg.io.class_lists import is_named
-from tmseg.io.truth import TruthSet, check_size, digests
+from tmseg.io.truth import TruthSet, check_size
+from tmseg.io.truth_files import digests
 from tmseg.maps.masks import compact
 from tmseg.metrics.classes import band_overlaps, translated
 from tmseg.metrics.evaluation import Evaluation, add_bands, summarise
