@@ -14,8 +14,9 @@ from scipy import ndimage
 
 from tmseg.maps.measures import connected_regions
 
-# A small ring is simplified less, by at most this share of its length, so it keeps its shape.
+# Small and thin regions are simplified less, so that they keep their shape.
 _MOST_TOLERANCE_PER_LENGTH = 1 / 50
+_MOST_TOLERANCE_PER_WIDTH = 1 / 6
 
 
 def polygons(
@@ -82,6 +83,8 @@ def _outline(
     # Each ring starts at its top, where its slit leaves it.
     rings = [np.roll(ring, -ring[:, 1].argmin(), 0) for ring in (contours[n][:, 0] for n in order)]
     slits = _slits(mask, rings)
+    width = 2 * np.count_nonzero(mask) / sum(map(len, rings))
+    tolerance = min(tolerance, width * _MOST_TOLERANCE_PER_WIDTH)
     paths: dict[int, list[np.ndarray]] = {}
     for number in reversed(range(len(rings))):
         ring = np.concatenate([rings[number], rings[number][:1]]) + np.array(corner, np.int32)

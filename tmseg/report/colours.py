@@ -3,7 +3,7 @@
 import numpy as np
 
 from tmseg.header import ClassList
-from tmseg.io.class_lists import Colour
+from tmseg.io.class_lists import Colour, canonical
 from tmseg.io.png_writer import palette
 from tmseg.records import VOID
 
@@ -13,7 +13,9 @@ class Colours:
 
     def __init__(self, classes: ClassList | None = None) -> None:
         self._palette = palette()
-        self._own = {each.id: each.colour for each in classes or () if each.colour}
+        # A black ground lets the other classes stand out.
+        self._own = {c.id: (0, 0, 0) for c in classes or () if canonical(c.name) == "background"}
+        self._own |= {each.id: each.colour for each in classes or () if each.colour}
 
     def __getitem__(self, label: int) -> Colour:
         red, green, blue = self._palette[255 if label == VOID else label % 255].tolist()

@@ -51,7 +51,7 @@ def overlay_labels(
         outlines = label_boundaries(labels)
         # On a noisy map, outlines would hide everything else.
         if outlines.mean() < 0.1:
-            picture.paste(_WHITE, mask=Image.fromarray(outlines * np.uint8(200)))
+            picture.paste(_WHITE, mask=Image.fromarray(outlines * np.uint8(130)))
     return _striped(picture, labels == VOID)
 
 

@@ -75,7 +75,8 @@ def report_page(
 {_legend(legend, entries) if legend else ""}
 <main><h1>tmseg report</h1>{made if summary else ""}{_scores(document) if document else ""}
 <h2 id="images">{escape(heading)}</h2>
-{"".join(articles)}</main></body></html>
+<div class="images" style="--pictures: {len(entries[0].pictures)}">{"".join(articles)}</div>
+</main></body></html>
 """
 
 
@@ -131,10 +132,10 @@ def _article(
         for name, picture in entry.pictures.items()
     )
     total = sum(count for label, count in entry.areas.items() if label != VOID)
-    largest = sorted(entry.areas.keys() & rows.keys(), key=lambda n: (-entry.areas[n or 0], n))
+    largest = sorted((n for n in entry.areas if n in rows), key=lambda n: -entry.areas[n])
     classes = "".join(
         f'<span class="share">{_swatch(rows[label].colour)}{escape(rows[label].name)} '
-        f"{_percent(entry.areas[label or 0] / total)}</span>"
+        f"<small>({_percent(entry.areas[label] / total)})</small></span>"
         for label in largest[:_CLASSES_UNDER_AN_IMAGE]
     )
     return (
@@ -146,7 +147,8 @@ def _article(
 def _scores(document: Mapping[str, Any]) -> str:
     table = f"<h2>Scores</h2><pre>{escape(score_table(document, True, False))}</pre>"
     skip = '<nav><a href="#images">Skip to the images</a></nav>'
-    return skip + table + (_confusion(document["confusion"]) if "confusion" in document else "")
+    matrix = _confusion(document["confusion"]) if "confusion" in document else ""
+    return f'{skip}<div class="tables"><section>{table}</section><section>{matrix}</section></div>'
 
 
 def _confusion(confusion: Mapping[str, Any]) -> str:

@@ -115,7 +115,7 @@ def _glance(record: Record) -> tuple[str, dict[int, int], Any]:
     return record.key, dict(zip(ids.tolist(), counts.tolist())), record.notes.get("confidence")
 
 
-def _key(
+def _colours_and_legend(
     source: Source, truth: TruthSet | None, overview: _Overview
 ) -> tuple[Painter, list[LegendRow]]:
     """The colours and their legend. A true class takes the colour of the label that meets it."""
@@ -162,7 +162,8 @@ def sheet_png(
     scored = source.header.shared_ids or settings.order == "worst"
     overview = _Overview.of(source, truth if scored else None, match, run)
     keys = overview.ordered(source.keys, settings.order or "name")[: settings.limit]
-    painter, rows = _key(source, truth, overview)
+    overview.areas = {key: overview.areas.get(key, {}) for key in keys}  # For a shorter legend.
+    painter, rows = _colours_and_legend(source, truth, overview)
     others = _photographs(source, images), truth.fetch if truth else _absent
     drawn = run.each(partial(_panels, painter), replace(source, keys=keys), "render", *others)
     groups = [
@@ -185,7 +186,7 @@ def report(
         "worst" if truth else "confidence" if overview.confidences else "name"
     )
     keys = overview.ordered(source.keys, order)[: settings.limit]
-    painter, rows = _key(source, truth, overview)
+    painter, rows = _colours_and_legend(source, truth, overview)
     wanted = _examples_wanted(rows, {key: overview.areas.get(key, {}) for key in keys})
     others = _photographs(source, images), truth.fetch if truth else _absent
     drawn = run.each(
