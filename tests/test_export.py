@@ -119,3 +119,16 @@ def test_what_export_refuses(job):
     save(job.folder / "images/a.png", np.zeros((5, 5), np.uint8))
     with pytest.raises(DataError, match="a is 96x72, but its image is 5x5"):
         job.export("labelme", output="new/")
+
+
+def test_labelme_files_can_go_beside_the_images_themselves(job):
+    for _ in range(2):
+        images = job.export("labelme", "--clean", output="images/")
+    assert tmseg.evaluate(images, job.folder / "masks").scores["miou"] == 1
+    assert "a.png" not in (images / "tmseg-index.json").read_text() and (images / "a.png").exists()
+
+
+def test_coco_in_a_folder_has_cvats_layout(job):
+    folder = job.export("coco", output="cvat/")
+    assert (folder / "annotations/instances_default.json").is_file()
+    assert tmseg.evaluate(folder, job.folder / "masks").scores["accuracy"] == 1

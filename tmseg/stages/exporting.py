@@ -1,8 +1,8 @@
 """`export`: labels in the formats of annotation tools and trainers."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,18 @@ import numpy as np
 
 from tmseg import registry
 from tmseg.errors import SettingError
-from tmseg.header import Kind, LabelClass, json_digest
+from tmseg.header import Header, Kind, LabelClass, json_digest
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled
 from tmseg.io.destination import folder_named
 from tmseg.io.folders import OutputFolder
-from tmseg.io.holdings import COMMON
+from tmseg.io.holdings import COMMON, Holdings
 from tmseg.io.images import Images
 from tmseg.io.output import Inputs, is_stream, whole_file
 from tmseg.records import VOID, Record, Source
 from tmseg.report.colours import Colours
 from tmseg.report.overlays import full_size
 from tmseg.settings import ExportSettings
-from tmseg.stages.run import Fetch, Run, check_same_size
+from tmseg.stages.run import Run, check_same_size
 
 log = logging.getLogger(__name__)
 
@@ -43,43 +43,78 @@ def export(
     writer = module.Writer(contents, settings)
     if writer.needs_images and images is None:
         raise SettingError(f"--format {settings.format} needs --images")
-    photographs = _Photographs(source, images, writer.needs_pixels)
-    if not isinstance(writer, FolderWriter):
-        if clean or resume:
-            raise SettingError(
-                f"{settings.format} is one file, so --clean and --resume do not apply"
-            )
-        folder = folder_named(output)
-        path = folder / "annotations.json" if folder else Path(output)
-        _write_file(writer, source, photographs, path, run, inputs)
-        return
-    if not folder_named(output) and (Path(output).suffix or is_stream(Path(output))):
-        raise SettingError(f"-o {output}: --format {settings.format} writes a FOLDER/")
-    header = source.header.after("export", asdict(settings), Kind.LABELS)
-    header = replace(header, classes=contents.classes)
-    target = OutputFolder(
-        folder_named(output) or Path(output),
-        f"{settings.format} annotations",
-        json_digest([header.recipe(), contents.classes]),
-        inputs,
-        clean,
-        resume,
-        names=lambda key: writer.names(key, photographs.suffix(key)),
-        common=list(writer.common_files([])),
-    )
-    with target.open(source) as held:
-        pending = replace(source, keys=held.pending)
-        task = partial(_written, writer.image_files)
-        for files, key in zip(run.each(task, pending, "export", photographs.fetch), pending.keys):
-            held.add(key, files)
-        if target.common:
+    if images is not None:
+        images = images.read_with(replace(images.settings, full=writer.needs_pixels))
+    job, path, folder = _Job(source, images, run), Path(output), folder_named(output)
+    if isinstance(writer, FolderWriter):
+        if not folder and (path.suffix or is_stream(path)):
+            raise SettingError(f"-o {output}: --format {settings.format} writes a FOLDER/")
+        header = source.header.after("export", asdict(settings), Kind.LABELS)
+        header = replace(header, classes=contents.classes)
+        kind, recipe = f"{settings.format} annotations", [header.recipe(), header.classes]
+        target = OutputFolder(folder or path, kind, json_digest(recipe), inputs, clean, resume)
+        _write_folder(writer, job, target, header)
+    elif clean or resume:
+        raise SettingError(f"{settings.format} is one file, so --clean and --resume do not apply")
+    else:
+        _write_file(writer, job, folder / writer.name_in_folder if folder else path, inputs)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The labels, and their images if the user named them."""
+
+    source: Source
+    images: Images | None
+    run: Run
+
+    def image_file(self, key: str) -> Path | None:
+        files = self.images.files if self.images else {}
+        # One image goes with one result, whatever their names.
+        return files.get(key) or next(iter(files.values()), None)
+
+    def each(self, write: Callable[[Labelled], Any], keys: list[str]) -> Iterator[Any]:
+        def suffix(key: str) -> Callable[[], str]:
+            file = self.image_file(key)
+            return partial(str, file.suffix if file else "")
+
+        others = [self.images.paired_with(self.source).fetch] if self.images else []
+        source = replace(self.source, keys=keys)
+        return self.run.each(partial(_written, write), source, "export", suffix, *others)
+
+
+def _written(
+    write: Callable[[Labelled], Any], record: Record, suffix: str, image: Record | None = None
+) -> Any:
+    if image:
+        check_same_size(record, image, "image")
+    labels = record.geometry.expand(record.arrays["labels"])
+    return write(Labelled(record.key, labels, suffix, full_size(image) if image else None))
+
+
+def _write_folder(writer: FolderWriter, job: _Job, target: OutputFolder, header: Header) -> None:
+    ours = {name for result in Holdings.of(target.path).results.values() for name in result.files}
+
+    def copies(key: str) -> dict[str, Path]:
+        """An image of the user's that already lies where its copy would go is left alone."""
+        image = job.image_file(key)
+        if image is None or writer.image_folder is None:
+            return {}
+        name = f"{writer.image_folder}{key}{image.suffix}"
+        is_there = name not in ours and (target.path / name).resolve() == image.resolve()
+        return {} if is_there else {name: image}
+
+    common = list(writer.common_files([]))
+    target = replace(target, names=lambda key: [*writer.names(key), *copies(key)], common=common)
+    with target.open(job.source) as held:
+        for files, key in zip(job.each(writer.image_files, held.pending), held.pending):
+            held.add(key, files | {name: file.read_bytes() for name, file in copies(key).items()})
+        if common:
             held.add(COMMON, writer.common_files(held.keys))
         held.finish(header)
 
 
-def _write_file(
-    writer: Any, source: Source, photographs: "_Photographs", path: Path, run: Run, inputs: Inputs
-) -> None:
+def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs) -> None:
     def check() -> None:
         if not is_stream(path) and path.is_file() and path.stat().st_size:
             writer.check_unedited(path)
@@ -88,10 +123,9 @@ def _write_file(
         raise SettingError(f"-o {path}: the output must be FILE.json")
     with whole_file(path, inputs) as file:
         check()
-        if photographs.images is None:
+        if job.images is None:
             log.info("the images are taken to be KEY.jpg; --images gives their real names")
-        task = partial(_written, writer.image_entries)
-        file.write(writer.document(run.each(task, source, "export", photographs.fetch)))
+        file.write(writer.document(job.each(writer.image_entries, job.source.keys)))
         check()  # It may have been edited during the run.
 
 
@@ -107,43 +141,3 @@ def _contents(source: Source, run: Run) -> Contents:
 
 def _ids(record: Record) -> list[int]:
     return np.unique(record.arrays["labels"]).tolist()
-
-
-class _Photographs:
-    """Fetches each key's image, both as its file and as a record, if there are images."""
-
-    def __init__(self, source: Source, images: Images | None, full: bool) -> None:
-        if images is not None:
-            images = images.read_with(replace(images.settings, full=full))
-        self.files = dict(images.files) if images else {}
-        self.images = images and images.paired_with(source)
-
-    def suffix(self, key: str) -> str | None:
-        # One image goes with one result, whatever their names.
-        file = self.files.get(key) or next(iter(self.files.values()), None)
-        return file.suffix if file else None
-
-    @property
-    def fetch(self) -> Fetch:
-        return self._fetch if self.images else lambda _: type(None)
-
-    def _fetch(self, key: str) -> Callable[[], Any]:
-        assert self.images
-        return partial(_photograph, self.images.decode, self.images.read(key), self.suffix(key))
-
-
-def _photograph(
-    decode: Callable[[Any], Record], stored: Any, suffix: str | None
-) -> tuple[Any, ...]:
-    return decode(stored), suffix, stored.content
-
-
-def _written(
-    write: Callable[[Labelled], Any], record: Record, photograph: tuple[Record, str, bytes] | None
-) -> Any:
-    labels = record.geometry.expand(record.arrays["labels"])
-    if photograph is None:
-        return write(Labelled(record.key, labels))
-    image, suffix, content = photograph
-    check_same_size(record, image, "image")
-    return write(Labelled(record.key, labels, suffix, content, full_size(image)))

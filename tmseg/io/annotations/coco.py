@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.errors import DataError, some
 from tmseg.header import LabelClass, json_digest
 from tmseg.io.annotations import reading, run_lengths
 from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
@@ -32,9 +32,10 @@ class _Shape(NamedTuple):
 
 
 def read(request: Request) -> AnnotationSet | None:
-    path = request.path
-    if path.suffix.lower() != ".json" or not path.is_file():
+    path = _file_in(request.path) if request.path.is_dir() else request.path
+    if path is None or path.suffix.lower() != ".json" or not path.is_file():
         return None
+    request = request._replace(path=path)
     document = reading.parse_json(reading.limited_text(path), path)
     if isinstance(document, dict) and "shapes" in document:
         return None
@@ -53,6 +54,14 @@ def read(request: Request) -> AnnotationSet | None:
                 raise ValueError(f"an earlier image is called '{name}' too")
             entries[name] = Entry(path, partial(partial, draw))
     return AnnotationSet.of(numbering.classes, entries, request)
+
+
+def _file_in(folder: Path) -> Path | None:
+    """The file in a folder that CVAT, Roboflow or tmseg exported, if the folder has no masks."""
+    found = [*folder.glob("annotations/instances*.json"), *folder.glob("_annotations.coco.json")]
+    if len(found) > 1:
+        raise DataError(f"{folder}: name one of its COCO files: {some(sorted(map(str, found)))}")
+    return found[0] if found and not any(folder.glob("*.png")) else None
 
 
 def _categories(categories: Any, request: Request) -> tuple[reading.Numbering, dict[int, int]]:
@@ -129,6 +138,7 @@ class Writer:
     """One exact run-length mask for each class of each image."""
 
     needs_images = needs_pixels = False
+    name_in_folder = "annotations/instances_default.json"
 
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         self.classes = contents.foreground

@@ -41,12 +41,12 @@ class Writer(FolderWriter):
                 raise SettingError(f"--keep: there is no class '{word}'; {suggestion(word, named)}")
         return [ids[canonical(word)] for word in words if word]
 
-    def names(self, key: str, suffix: str | None) -> list[str]:
+    def names(self, key: str) -> list[str]:
         return [f"{folder}/{key}.png" for folder in self.folders.values()]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         files = {}
-        for label, name in zip(self.folders, self.names(image.key, image.suffix)):
+        for label, name in zip(self.folders, self.names(image.key)):
             inside = image.labels == label
             pixels = inside * np.uint8(255)
             if image.rgb is not None and self.needs_pixels:

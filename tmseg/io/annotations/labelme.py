@@ -64,14 +64,14 @@ def read(request: Request) -> AnnotationSet | None:
 
 
 def _numbering(names: list[str], folder: Path, request: Request) -> reading.Numbering:
-    listed = request.names or reading.exported_classes(folder)
-    if not listed and (folder / _CLASS_LIST).is_file():
-        listed = read_class_list(folder / _CLASS_LIST)
+    has_list = not request.names and (folder / _CLASS_LIST).is_file()
+    own = read_class_list(folder / _CLASS_LIST) if has_list else ()
+    listed = request.names or reading.exported_classes(folder) or own
     # A class that is called by a number keeps it as its id.
     ids = [int(n) if n.isdecimal() and len(n) < len(str(MAX_ID)) else None for n in names]
     numbering = reading.Numbering(zip(names, ids), listed)
-    if numbering.unlisted:
-        log.warning("%s: classes that the list lacks: %s", request.path, some(numbering.unlisted))
+    if unlisted := sorted(set(numbering.unlisted) - {each.name for each in own}):
+        log.warning("%s: classes that the list lacks: %s", request.path, some(unlisted))
     return numbering
 
 
@@ -149,9 +149,10 @@ class Writer(FolderWriter):
     """Each image with its JSON beside it, and the list for labelme's `--labels`."""
 
     needs_images = True
+    image_folder = ""
 
-    def names(self, key: str, suffix: str | None) -> list[str]:
-        return [f"{key}.json", f"{key}{suffix}"]
+    def names(self, key: str) -> list[str]:
+        return [f"{key}.json"]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         from tmseg.maps.polygons import polygons
@@ -171,11 +172,10 @@ class Writer(FolderWriter):
             {"label": names[label], "points": points.astype(float).tolist(), **fixed}
             for label, points in outlines
         ]
-        own, picture = self.names(image.key, image.suffix)
         document: dict[str, Any] = {"version": "5.5.0", "flags": {}, "shapes": shapes}
-        document |= {"imagePath": picture.rpartition("/")[2], "imageData": None}
+        document |= {"imagePath": image.key.rpartition("/")[2] + image.suffix, "imageData": None}
         document |= {"imageHeight": height, "imageWidth": width}
-        return {own: json.dumps(document).encode(), picture: image.file or b""}
+        return {self.names(image.key)[0]: json.dumps(document).encode()}
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         # labelme's conversion scripts insist on these first two lines.

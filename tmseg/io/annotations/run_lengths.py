@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco
 
-from tmseg.io.annotations.reading import Size, vertices
+from tmseg.io.annotations.reading import Size, checked_size, vertices
 
 # pycocotools keeps 40 bytes or more for each pixel along a polygon.
 _MAX_OUTLINE = 10_000_000
@@ -15,7 +15,7 @@ _MAX_OUTLINE = 10_000_000
 def of_segmentation(segmentation: Any, size: Size) -> np.ndarray:
     """The runs of polygons, or of a mask in either spelling."""
     if isinstance(segmentation, dict):
-        if tuple(segmentation["size"]) != size:
+        if checked_size(*segmentation["size"]) != size:
             raise ValueError(f"its mask has the size {segmentation['size']}, not {list(size)}")
         counts = segmentation["counts"]
     else:

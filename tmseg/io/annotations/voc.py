@@ -41,6 +41,8 @@ def masks_in(path: Path) -> tuple[Path, ClassList | None]:
 class Writer(FolderWriter):
     """Palette PNGs whose index is a line of `labelmap.txt`: the label itself, where that fits."""
 
+    image_folder = "JPEGImages/"
+
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         super().__init__(contents, settings)
         classes = contents.classes
@@ -51,16 +53,14 @@ class Writer(FolderWriter):
         self.indices = np.r_[_VOID_INDEX, indices].astype(np.uint8)
         self.rows = _rows(dict(zip(indices.tolist(), classes)))
 
-    def names(self, key: str, suffix: str | None) -> list[str]:
-        return [f"{_MASKS}/{key}.png", *([f"JPEGImages/{key}{suffix}"] if suffix else [])]
+    def names(self, key: str) -> list[str]:
+        return [f"{_MASKS}/{key}.png"]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         picture = Image.fromarray(self.indices[self.ids.searchsorted(image.labels)])
         colours = [each.colour for each in self.rows] + [_VOID_COLOUR] * (256 - len(self.rows))
         picture.putpalette(np.array(colours, np.uint8).tobytes())
-        return dict(
-            zip(self.names(image.key, image.suffix), [png_bytes(picture), image.file or b""])
-        )
+        return {self.names(image.key)[0]: png_bytes(picture)}
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         # CVAT goes by colour, and refuses one that the list lacks.

@@ -24,8 +24,7 @@ class Labelled(NamedTuple):
 
     key: str
     labels: np.ndarray
-    suffix: str | None = None  # Of the image's file.
-    file: bytes | None = None
+    suffix: str = ""  # Of the image's file.
     rgb: np.ndarray | None = None  # uint8; at full size for a writer that `needs_pixels`.
 
 
@@ -50,12 +49,13 @@ class FolderWriter(ABC):
 
     needs_images = False
     needs_pixels = False
+    image_folder: str | None = None  # Where copies of the images go, with a closing slash.
 
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         self.contents, self.settings = contents, settings
 
     @abstractmethod
-    def names(self, key: str, suffix: str | None) -> list[str]:
+    def names(self, key: str) -> list[str]:
         """The files that `image_files` may give, so that they can be checked before the work."""
 
     @abstractmethod

@@ -187,9 +187,10 @@ class Writer(FolderWriter):
     """The layout that Ultralytics trains on, with every image in the split `train`."""
 
     needs_images = True
+    image_folder = "images/train/"
 
-    def names(self, key: str, suffix: str | None) -> list[str]:
-        return [f"labels/train/{key}.txt", f"images/train/{key}{suffix}"]
+    def names(self, key: str) -> list[str]:
+        return [f"labels/train/{key}.txt"]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         from tmseg.maps.polygons import polygons
@@ -202,8 +203,7 @@ class Writer(FolderWriter):
         ):
             shares = (points + 0.5) / image.labels.shape[::-1]
             lines.append(" ".join([str(ids[label]), *(f"{v:.6f}" for v in shares.ravel())]))
-        own, picture = self.names(image.key, image.suffix)
-        return {own: text_lines(lines), picture: image.file or b""}
+        return {self.names(image.key)[0]: text_lines(lines)}
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         import yaml
