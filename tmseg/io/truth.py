@@ -12,7 +12,7 @@ import numpy as np
 from tmseg.errors import DataError, SettingError, some
 from tmseg.header import ClassList, Kind
 from tmseg.io.annotations import open_annotations, voc
-from tmseg.io.class_lists import real_classes
+from tmseg.io.annotations.reading import AnnotationSet
 from tmseg.io.label_sets import counted, described, legend_of
 from tmseg.io.legend import Legend
 from tmseg.io.legend_rules import Rules
@@ -84,27 +84,18 @@ class TruthSet:
             log.warning("%s", warning)
 
     @classmethod
-    def of_class_maps(
-        cls,
-        name: str,
-        files: Mapping[str, list[Path]],
-        fetch: Callable[[str], Callable[[], np.ndarray]],
-        classes: ClassList,
-        options: TruthOptions,
-    ) -> "TruthSet":
-        """Truth from any reader whose maps already hold class ids and VOID."""
-        legend = Legend(real_classes(classes))
-        dropped = [each.id for each in classes if each not in legend.classes]
-        if (id_ := options.rules(name).void_class(classes)) is not None:
-            dropped.append(id_)
-            legend = replace(legend, void_words=(str(options.void),))
-        for id_ in dropped:
-            legend = legend.without(id_)
+    def of_shapes(cls, name: str, shapes: AnnotationSet, options: TruthOptions) -> "TruthSet":
+        """Truth from an annotation tool, whose maps already hold class ids and VOID."""
+        legend = Legend(shapes.classes, void_words=shapes.void_names)
+        if (id_ := options.rules(name).void_class(shapes.classes)) is not None:
+            legend = replace(
+                legend.without(id_), void_words=(*legend.void_words, str(options.void))
+            )
         return cls(
-            files,
-            lambda key: partial(_class_map_truth, f"{name} ({key})", fetch(key), legend),
+            {key: [file] for key, file in shapes.files.items()},
+            lambda key: partial(_class_map_truth, f"{name} ({key})", shapes.fetch(key), legend),
             options,
-            described(len(files), legend),
+            described(len(shapes.keys), legend),
             classes=legend.classes,
             void_ids=legend.void_ids,
         )
@@ -159,8 +150,7 @@ def _annotated(
     missing = [key for key in source.keys if key not in shapes.entries]
     if missing and (complete or missing == source.keys):
         raise DataError(f"{path}: no truth for {some(missing)}; it has {some(shapes.keys, 3)}")
-    files = {key: [file] for key, file in shapes.files.items()}
-    return TruthSet.of_class_maps(str(path), files, shapes.fetch, shapes.classes, options)
+    return TruthSet.of_shapes(str(path), shapes, options)
 
 
 def find_truth(

@@ -53,7 +53,7 @@ def read(request: Request) -> AnnotationSet | None:
             if (name := reading.image_path(image["file_name"])) in entries:
                 raise ValueError(f"an earlier image is called '{name}' too")
             entries[name] = Entry(path, partial(partial, draw))
-    return AnnotationSet.of(numbering.classes, entries, request)
+    return AnnotationSet.of(numbering, entries, request)
 
 
 def _file_in(folder: Path) -> Path | None:

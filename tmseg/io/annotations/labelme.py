@@ -60,7 +60,7 @@ def read(request: Request) -> AnnotationSet | None:
         key_of(file.relative_to(folder)): Entry(file, partial(_fetch, file, numbering))
         for file in found
     }
-    return AnnotationSet.of(numbering.classes, entries, request)
+    return AnnotationSet.of(numbering, entries, request)
 
 
 def _numbering(names: list[str], folder: Path, request: Request) -> reading.Numbering:

@@ -55,16 +55,18 @@ class AnnotationSet:
 
     classes: ClassList
     entries: dict[str, Entry]
+    void_names: tuple[str, ...] = ()  # The names in the files that mean no label.
 
     @classmethod
     def of(
-        cls, classes: ClassList, entries: Mapping[str, Entry], request: Request
+        cls, numbering: "Numbering", entries: Mapping[str, Entry], request: Request
     ) -> "AnnotationSet":
         """From entries by the image's path. Folders that all of them lie in are not in the keys."""
         if not entries:
             raise DataError(f"{request.path}: it lists no image")
         keys = keys_by_path(entries, request)
-        return cls(classes, {keys[p]: entries[p] for p in sorted(keys, key=keys.__getitem__)})
+        by_key = {keys[path]: entries[path] for path in sorted(keys, key=keys.__getitem__)}
+        return cls(numbering.classes, by_key, numbering.void_names)
 
     @property
     def keys(self) -> list[str]:
@@ -145,6 +147,7 @@ class Numbering:
         wishes: dict[str, int | None] = {}
         for name, id_ in found:
             wishes.setdefault(_plain(name), id_)
+        self.void_names = tuple(filter(is_void, wishes))
         wishes = {name: id_ for name, id_ in wishes.items() if not is_void(name)}
         known = {_plain(each.name): each for each in real_classes(listed or ())}
         if known.keys().isdisjoint(wishes.keys() - {BACKGROUND} or known):

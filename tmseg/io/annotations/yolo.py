@@ -51,7 +51,7 @@ def read(request: Request) -> AnnotationSet | None:
     numbering = reading.Numbering(found, request.names or exported)
     labels = {id_: numbering[name] for name, id_ in found}
     entries = _entries(files, root, partial(_draw, labels, numbering[BACKGROUND]), request)
-    return AnnotationSet.of(numbering.classes, entries, request)
+    return AnnotationSet.of(numbering, entries, request)
 
 
 def _start(file: Path) -> str:
