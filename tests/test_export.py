@@ -101,6 +101,8 @@ def test_a_corrected_file_is_never_replaced(job, format, name):
     path.write_text(corrected := first.replace('"sky"', '"no"', 1))
     with pytest.raises(DataError, match="was edited"):
         job.export(format)
+    with pytest.raises(DataError, match="holds annotations"):
+        call("evaluate", job.folder / "masks", "--truth", job.folder / "masks", "-o", path)
     if name:
         path.with_name("b.json").unlink()
         assert (job.export(format, "--resume") / "b.json").is_file()

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never in place of an input."""
 
 import os
+import re
 import shutil
 import signal
 import stat
@@ -15,6 +16,8 @@ from typing import IO
 from tmseg.errors import DataError
 from tmseg.io.listing import IMAGE_SUFFIXES
 from tmseg.io.png_mark import is_untouched, mark_of_file
+
+_ANNOTATION_KEYS = re.compile(rb'"(category_id|imagePath)"\s*:')  # COCO's and labelme's.
 
 
 class Inputs:
@@ -47,6 +50,9 @@ def check_replaceable(path: Path, inputs: Inputs, kind: str = "picture") -> None
         raise DataError(f"{path}: this is a folder, but a file is to be written there")
     if path.is_file() and is_read_only(path):
         raise DataError(f"{path} is read-only; choose another output")
+    is_json = path.suffix.lower() == ".json" and path.is_file()
+    if is_json and kind != "annotations" and _ANNOTATION_KEYS.search(path.read_bytes()):
+        raise DataError(f"{path} holds annotations; choose another output")
     if not (path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and path.stat().st_size):
         return
     mark = mark_of_file(path)

@@ -88,9 +88,8 @@ class TruthSet:
         """Truth from an annotation tool, whose maps already hold class ids and VOID."""
         legend = Legend(shapes.classes, void_words=shapes.void_names)
         if (id_ := options.rules(name).void_class(shapes.classes)) is not None:
-            legend = replace(
-                legend.without(id_), void_words=(*legend.void_words, str(options.void))
-            )
+            words = *legend.void_words, str(options.void)
+            legend = replace(legend.without(id_), void_words=words)
         return cls(
             {key: [file] for key, file in shapes.files.items()},
             lambda key: partial(_class_map_truth, f"{name} ({key})", shapes.fetch(key), legend),

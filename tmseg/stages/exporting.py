@@ -121,7 +121,7 @@ def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs) -> None:
 
     if not is_stream(path) and path.suffix.lower() != ".json":
         raise SettingError(f"-o {path}: the output must be FILE.json")
-    with whole_file(path, inputs) as file:
+    with whole_file(path, inputs, "annotations") as file:
         check()
         if job.images is None:
             log.info("the images are taken to be KEY.jpg; --images gives their real names")
