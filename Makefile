@@ -71,7 +71,7 @@ model-local model-dinov2: model-%:
 BENCH_VENV ?= .venv-bench
 $(BENCH_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy lda
+	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy higra
 	$(BENCH_VENV)/bin/python -m pip install -q --no-deps pyEdgeEval
 	touch $@
 

@@ -9,6 +9,7 @@ import tomllib
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ SEVEN = replace(SOURCE, classes="7")
 SHARES = 0.01, 0.05, *(tenths / 10 for tenths in range(1, 11))
 # Comparisons among the source's variants use every fifth image; the headline rows use them all.
 FEWER = 5
+# Felzenszwalb's scale, sigma and least size.
+PEER_GRID = list(product((300, 600, 1000), (0.5, 0.8, 1.2), (300, 1000, 3000)))
 REGION_SCORES = "covering", "pri", "vi"
 
 
@@ -90,20 +93,23 @@ class Study:
         print(f"\n## {title}\n\n{mean_table(runs, [*REGION_SCORES, 'classes', 'seconds'])}")
 
 
-def headline(study: Study) -> None:
+def peer_scores(study: Study, setting: tuple[int, float, int], step: int) -> Scores:
+    images = [record.arrays["image"] for record in study.records[::step]]
+    labels = WORKERS.map(lambda i: felzenszwalb(i, *setting).astype("i4"), images, len(images), "")
+    return study.scored(list(labels), step)
+
+
+def headline(study: Study, training: Study) -> None:
+    """The peer is tuned on the training images, as the default was."""
     variants = {
         "default": MixtureSettings(),
         "source": SOURCE,
         "source, no vote": replace(SOURCE, vote=False),
         "source, every pixel": replace(SOURCE, sample=1),
     }
-    images = [record.arrays["image"] for record in study.records]
-    peer = WORKERS.map(
-        lambda i: felzenszwalb(i, 600, 0.8, 1000).astype(np.int32), images, len(images), ""
-    )
-    study.table(
-        "All images", study.runs(variants, 1) | {"felzenszwalb": [study.scored(list(peer), 1)]}
-    )
+    best = max(PEER_GRID, key=lambda setting: peer_scores(training, setting, 4)["covering"])
+    peer = {f"felzenszwalb {best}": [peer_scores(study, best, 1)]}
+    study.table("All images", study.runs(variants, 1) | peer)
 
 
 def experiments(study: Study) -> None:
@@ -225,5 +231,7 @@ if __name__ == "__main__":
     print(f"# Sparse samples in superpixels\n\nMeans of {len(study.seeds)} seeds.")
     print("Seconds are per image and core, without SLIC.")
     print(f"After the first table, every fifth image is used. Plots are in {study.out}.")
-    for part in (headline, experiments, sampled_share, sample_size, where_it_changes):
+    images, truth = (Path(folder).with_name("train") for folder in sys.argv[1:3])
+    headline(study, Study(images, truth, study.out, study.seeds))
+    for part in (experiments, sampled_share, sample_size, where_it_changes):
         part(study)

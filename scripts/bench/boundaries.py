@@ -13,14 +13,15 @@ from bench.corpus import bsds_images
 from bench.measure import seconds, versus
 from tmseg.io.truth import TruthOptions, find_truth
 
-SCORED_IMAGES = 2
+# The peer takes about a second for each image and threshold.
+SCORED_IMAGES, THRESHOLDS = 20, 3
 
 
 def main(_: Path, bsds: Path) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         from pyEdgeEval.common.binary_label import evaluate_boundaries_threshold_multiple_gts
 
-    images, tagger = bsds_images(bsds, 8), tmseg.load_tagger()
+    images, tagger = bsds_images(bsds, SCORED_IMAGES), tmseg.load_tagger()
     ours = seconds(lambda: [tagger.predict(image) for image in images], repeats=2) / len(images)
     peer = seconds(lambda: [felzenszwalb(image, 600, 0.8, 1000) for image in images], repeats=2)
     versus("maxent-predict, an image", ours, "felzenszwalb", peer / len(images))
@@ -32,7 +33,7 @@ def main(_: Path, bsds: Path) -> None:
     truth = find_truth(bsds / "data/groundTruth/val", keys, TruthOptions())
     maps = [tmseg.suppress(tagger.predict(image)) for image in images[:SCORED_IMAGES]]
     cases = [(strength, truth.fetch(key)().boundaries or []) for strength, key in zip(maps, keys)]
-    levels, theirs = tmseg.even_thresholds(99), []
+    levels, theirs = np.arange(1, THRESHOLDS + 1) / 10, []
     counts: list[np.ndarray] = []
 
     def score() -> None:
@@ -49,4 +50,6 @@ def main(_: Path, bsds: Path) -> None:
     ods = " and ".join(
         f"{tmseg.summarise_boundaries(c, levels).ods.f:.4f}" for c in (counts, theirs)
     )
-    versus("evaluate, an image, 99 thresholds", ours, "pyEdgeEval", peer, note=f"ODS {ods}")
+    versus(
+        f"evaluate, an image, {THRESHOLDS} thresholds", ours, "pyEdgeEval", peer, note=f"ODS {ods}"
+    )

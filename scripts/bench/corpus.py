@@ -4,12 +4,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from studies import seeded, stored
+from studies import seeded
 
 from bench.measure import PAPER_IMAGES
 from tmseg.io.images import Images, open_images
 from tmseg.records import Source
 from tmseg.settings import CodebookSettings, DescriptorSettings
+from tmseg.stages.run import Run
 from tmseg.stages.words import codebook, describe, quantize
 
 
@@ -17,15 +18,15 @@ def paper_images(msrc: Path) -> Images:
     return open_images([msrc / "Images"], only=PAPER_IMAGES)
 
 
-def make_words(msrc: Path) -> Source:
+def make_words(msrc: Path, run: Run) -> Source:
     images = paper_images(msrc)
-    book = codebook(
-        describe(images, DescriptorSettings(), seeded(0)), CodebookSettings(), seeded(0)
-    )
-    return stored(quantize(images, book, seeded(0)))
+    book = codebook(describe(images, DescriptorSettings(), run), CodebookSettings(), run)
+    return run.stored(quantize(images, book, run))
 
 
-paper_words = cache(make_words)
+@cache
+def paper_words(msrc: Path) -> Source:
+    return make_words(msrc, seeded(0))
 
 
 def arrays(source: Source, name: str, most: int | None = None) -> list[np.ndarray]:

@@ -1,40 +1,59 @@
-"""`segment --features dinov2` beside one bare forward pass, each in a process of its own."""
+"""Default `segment` beside transformers' bare forward pass, and beside release 0.1.0."""
 
+import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
-from bench.measure import TMSEG, process, versus
+from bench.measure import CONFIGS, PAPER_IMAGES, TMSEG, process, versus
+
+FIRST_RELEASE = "1d988df"
 
 
-def forward(folder: Path, threads: int) -> None:
+def forward(folder: Path, threads: int) -> float:
+    """Seconds in the network alone, in floats, with a token for every 10 pixels."""
     import numpy as np
     import torch
     import transformers
     from PIL import Image
 
-    from tmseg.features.dinov2 import DEFAULT_REVISION, DEFAULT_WEIGHTS
+    from tmseg.features.dinov2 import DEFAULT_WEIGHTS
 
     torch.set_num_threads(threads)
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(DEFAULT_WEIGHTS, revision=DEFAULT_REVISION)
-    for path in sorted(folder.glob("*.bmp")):
-        picture = Image.open(path).convert("RGB")
+    model, seconds = transformers.AutoModel.from_pretrained(DEFAULT_WEIGHTS), 0.0
+    for name in PAPER_IMAGES.read_text().split():
+        picture = Image.open(folder / Path(name).with_suffix(".bmp")).convert("RGB")
         width, height = (-(-side // 10) * 14 for side in picture.size)
         pixels = torch.from_numpy(np.asarray(picture.resize((width, height)), np.float32) / 255)
+        start = time.perf_counter()
         with torch.inference_mode():
             model(pixel_values=pixels.permute(2, 0, 1)[None])
+        seconds += time.perf_counter() - start
+    return seconds
 
 
 def main(msrc: Path, _: Path) -> None:
     from studies import WORKERS
 
     images = msrc / "Images"
-    ours = process(TMSEG, "segment", images, "--features", "dinov2", "--topics", 21)
-    free = "env", "-u", "OMP_NUM_THREADS", "-u", "MKL_NUM_THREADS"
-    bare = process(*free, sys.executable, "-m", __name__, images, WORKERS.threads)
-    work = f"segment --features dinov2, {len(list(images.glob('*.bmp')))} images"
-    versus(work, ours.seconds, "a bare forward pass", bare.seconds, note=f"{ours.megabytes:.0f} MB")
+    photo, free = (
+        min(images.glob("*.bmp")),
+        ("env", "-u", "OMP_NUM_THREADS", "-u", "MKL_NUM_THREADS"),
+    )
+    one = process(TMSEG, "segment", photo, repeats=3)
+    with tempfile.TemporaryDirectory() as old:
+        release = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=CONFIGS.parent)
+        subprocess.run(["tar", "-x", "-C", old], input=release, check=True)
+        command = "env", f"PYTHONPATH={old}", sys.executable, "-P", "-m", "tmseg", "segment"
+        before = process(*command, photo, "--features", "dinov2", repeats=3)
+    versus("segment, one photograph", one.seconds, "0.1.0 with DINOv2", before.seconds)
+    ours = process(TMSEG, "segment", images, "--only", PAPER_IMAGES, "--topics", 21)
+    peer = [*free, sys.executable, "-m", __name__, str(images), str(WORKERS.threads)]
+    bare, note = float(subprocess.check_output(peer)), f"{ours.megabytes:.0f} MB"
+    versus("segment, 140 images", ours.seconds, "a bare forward pass", bare, note=note)
 
 
 if __name__ == "__main__":
-    forward(Path(sys.argv[1]), int(sys.argv[2]))
+    print(forward(Path(sys.argv[1]), int(sys.argv[2])))

@@ -1,15 +1,12 @@
-"""LDA beside tomotopy, lda and gensim."""
+"""LDA beside tomotopy, the fastest peer, on the same cores."""
 
-import logging
 import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import lda
 import numpy as np
 import tomotopy
-from gensim.models import LdaModel
 from studies import WORKERS
 
 from bench.corpus import arrays, paper_words
@@ -52,12 +49,6 @@ def compare_lda(grids: list[np.ndarray], topics: int) -> None:
     traces = [firsts[best], *(tomotopy_trace(grids, topics, best, seed) for seed in SEEDS[1:])]
     work, peer = f"fit-lda, T = {topics}, a token and sweep", f"tomotopy, {best} workers"
     versus(work, sweep, peer, min(t[-1, 0] for t in traces) / PEER_SWEEPS * nanoseconds, "ns")
-    counts = np.array([np.bincount(grid.ravel(), minlength=200) for grid in grids])
-    short, long = (seconds(lda.LDA(topics, n, 0.1, 0.01, refresh=99).fit, counts) for n in (1, 21))
-    versus(work, sweep, "lda", (long - short) / 20 * nanoseconds, "ns")
-    bags = [[(word, count) for word, count in enumerate(row) if count] for row in counts]
-    passes = seconds(partial(LdaModel, bags, topics, passes=5, eval_every=None)) / 5
-    versus(work, sweep, "gensim, a pass", passes * nanoseconds, "ns")
     start, end = np.mean([trace[[0, -1], 1] for trace in traces], axis=0)
     level, times = start + CLIMB * (end - start), []
     for seed in SEEDS:
@@ -73,7 +64,6 @@ def compare_lda(grids: list[np.ndarray], topics: int) -> None:
 
 
 def main(msrc: Path, _: Path) -> None:
-    logging.disable()
     warnings.filterwarnings("ignore", message="The training result may differ")
     grids = arrays(paper_words(msrc), "words")
     for topics in (5, 21):

@@ -13,8 +13,11 @@ from tmseg import LdaSettings, connection_mask, fit_topics, frequency_mask
 
 
 def majority_passes(grid: np.ndarray, size: int, passes: int) -> None:
+    """It stops once nothing changes, as ours does."""
     for _ in range(passes):
-        grid = majority(grid, np.ones((size, size), np.uint8))
+        grid, before = majority(grid, np.ones((size, size), np.uint8)), grid
+        if np.array_equal(grid, before):
+            return
 
 
 def main(msrc: Path, _: Path) -> None:
@@ -31,5 +34,7 @@ def main(msrc: Path, _: Path) -> None:
             partial(majority_passes, size=size, passes=1),
         )
         versus(f"F-mask, S = {size}, 140 maps", timed(ours), "rank.majority", timed(theirs), "ms")
-    fifty = timed(partial(majority_passes, size=11, passes=50), 1)
-    versus("C-mask, S = 11, I = 50", timed(connection_mask) / 1000, "50 passes of it", fifty / 1000)
+    ours = partial(frequency_mask, size=11, iterations=50)
+    settled = timed(partial(majority_passes, size=11, passes=50), 1)
+    versus("F-mask, S = 11, until settled", timed(ours), "rank.majority, likewise", settled, "ms")
+    versus("C-mask, S = 11, until settled", timed(connection_mask), "the same", settled, "ms")

@@ -23,7 +23,7 @@ def commands(images: list[object], truth: Path, work: Path) -> dict[str, list[ob
         "regions": [work / "maxent-predict.npz"],
     }
     written = {n: [TMSEG, n, *given, "-o", work / f"{n}.npz"] for n, given in stages.items()}
-    return written | {"evaluate": [TMSEG, "evaluate", work / "regions.npz", "--truth", truth]}
+    return written | {"evaluate": [TMSEG, "evaluate", work / "refine.npz", "--truth", truth]}
 
 
 def main(msrc: Path, _: Path) -> None:

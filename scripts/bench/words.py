@@ -1,4 +1,4 @@
-"""`codebook` and `quantize` beside scipy.ndimage and scikit-learn, on the same size of sample."""
+"""`codebook` and `quantize` beside scipy.ndimage and scikit-learn, on one thread and equal samples."""
 
 import time
 from pathlib import Path
@@ -8,13 +8,12 @@ from PIL import Image
 from scipy import ndimage
 from skimage.color import rgb2lab
 from sklearn.cluster import KMeans
-from studies import WORKERS
-from threadpoolctl import threadpool_limits
 
 from bench.corpus import arrays, make_words, paper_images, paper_words
 from bench.measure import seconds, versus
-from tmseg import filterbank_descriptors
+from tmseg import Workers, filterbank_descriptors
 from tmseg.settings import CodebookSettings
+from tmseg.stages.run import Run
 
 
 def plain_descriptors(path: Path) -> np.ndarray:
@@ -31,14 +30,12 @@ def plain_descriptors(path: Path) -> np.ndarray:
 
 def main(msrc: Path, _: Path) -> None:
     images, book = paper_images(msrc), paper_words(msrc).shared
-    ours = seconds(make_words, msrc, repeats=2)
+    ours = seconds(make_words, msrc, Run(workers=Workers(1)), repeats=2)
     start = time.perf_counter()
     points = np.concatenate([plain_descriptors(images.files[key]) for key in images.keys])
     points = (points - points.mean(axis=0)) / points.std(axis=0)
     sample = np.random.default_rng(0).permutation(points)[: CodebookSettings.sample_size]
-    with threadpool_limits(WORKERS.threads):
-        peer = KMeans(200, random_state=0).fit(sample)
-        inertia = -peer.score(points)
+    inertia = -KMeans(200, random_state=0).fit(sample).score(points)
     theirs = time.perf_counter() - start
     own = np.concatenate(
         [filterbank_descriptors(i).reshape(-1, 17) for i in arrays(images, "image")]

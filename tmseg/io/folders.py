@@ -7,20 +7,20 @@ folder until the run has succeeded. The index is written last.
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tmseg.errors import DataError, some
 from tmseg.header import Header, bytes_digest
 from tmseg.io.folder_index import INDEX, JOURNAL, PROGRESS, UNFINISHED
+from tmseg.io.folder_lock import LOCK, locked
 from tmseg.io.holdings import COMMON, Holdings, Result
 from tmseg.io.listing import check_key
 from tmseg.io.output import Inputs, blaming, uninterrupted
 from tmseg.records import Source
 
 log = logging.getLogger(__name__)
-_LOCK = "lock"
 
 
 def _png_name(key: str) -> Sequence[str]:
@@ -46,39 +46,8 @@ class OutputFolder:
     @contextmanager
     def open(self, source: Source) -> Iterator["FolderRun"]:
         """Wait for any other run, and refuse now whatever would lose or mix results."""
-        with blaming(self.path, unless_named=True), _locked(self.path):
+        with blaming(self.path, unless_named=True), locked(self.path):
             yield FolderRun(self, source)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    progress = folder / PROGRESS
-    created = [path for path in (progress, *progress.parents) if not path.exists()]
-    lock = FileLock(progress / _LOCK, blocking=False)
-    with blaming(folder):
-        waiting = False
-        while not lock.is_locked:
-            try:
-                progress.mkdir(parents=True, exist_ok=True)
-                lock.acquire(timeout=0.5, blocking=True)
-            except Timeout:
-                if not waiting:
-                    log.info("%s: waiting for another run that is writing there", folder)
-                waiting = True
-            except FileNotFoundError:  # The other run has just tidied up.
-                if folder.is_symlink() and not folder.exists():
-                    raise
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            (progress / _LOCK).unlink()
-        lock.release()
-        for path in (progress, *created):
-            with suppress(OSError):
-                path.rmdir()
 
 
 class FolderRun:
@@ -262,7 +231,7 @@ class FolderRun:
             (progress / "next").replace(self._path / INDEX)
             (self._path / INDEX).touch()  # Make must see it as newer than the results.
             for path in (*progress.iterdir(), self._path / UNFINISHED):
-                if path.name != _LOCK:
+                if path.name != LOCK:
                     path.unlink(missing_ok=True)
         self._report(len(set(keys) - made), len(removed), mixed and header.shared_ids)
 

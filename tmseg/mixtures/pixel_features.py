@@ -26,7 +26,7 @@ def _generalised(values: np.ndarray) -> np.ndarray:
 
 def _centroids(superpixels: np.ndarray) -> np.ndarray:
     flat, sizes = superpixels.ravel(), np.maximum(np.bincount(superpixels.ravel()), 1)
-    down, across = np.indices(superpixels.shape, np.float64, sparse=True)
+    down, across = np.ogrid[: superpixels.shape[0], : superpixels.shape[1]]
     sums = [
         np.bincount(flat, np.broadcast_to(a, superpixels.shape).ravel()) for a in (across, down)
     ]

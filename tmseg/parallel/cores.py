@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import partial
 from typing import TypeVar
 
 from tmseg.parallel.ordering import in_order
@@ -45,4 +44,4 @@ def side_by_side(function: Callable[[Item], Result], parts: Iterable[Item]) -> I
         yield from map(function, parts)
         return
     with ThreadPoolExecutor(cores) as pool:
-        yield from in_order(partial(pool.submit, function), parts, cores)
+        yield from in_order(lambda part: pool.submit(function, part), parts, cores)

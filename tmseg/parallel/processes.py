@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from functools import partial
 from typing import Any
 
 from tmseg.errors import TmsegError
@@ -35,7 +34,7 @@ def on_processes(function: Callable[[Any], Any], items: Iterable[Any], count: in
     count = min(count, 61) if sys.platform == "win32" else count
     with ProcessPoolExecutor(count, context, _start, (function,)) as pool:
         try:
-            yield from in_order(partial(pool.submit, _call), items, 4 * count)
+            yield from in_order(lambda item: pool.submit(_call, item), items, 4 * count)
         except BrokenProcessPool as error:
             raise TmsegError(
                 "a worker process was killed, perhaps for want of memory; lower --jobs"

@@ -92,7 +92,7 @@ class Workers:
     def _on_threads(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Result]:
-        return in_order(partial(self._pool.submit, function), items, 3 * self.threads)
+        return in_order(lambda item: self._pool.submit(function, item), items, 3 * self.threads)
 
     def _threads_then_processes(
         self, function: Callable[[Item], Result], items: Iterator[Item], total: int
