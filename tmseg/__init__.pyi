@@ -1,4 +1,5 @@
 from .api.evaluating import evaluate as evaluate
+from .api.learning import learn as learn
 from .api.segmenting import fit as fit
 from .api.segmenting import load as load
 from .api.segmenting import segment as segment

@@ -23,6 +23,7 @@ class Kind(StrEnum):
     LABELS = "labels"
     MIXTURES = "mixtures"
     MAXENT = "maxent"
+    CLASSES = "classes"
     BOUNDARIES = "boundaries"
     HIERARCHY = "hierarchy"
     PICTURES = "pictures"

@@ -19,6 +19,7 @@ MODELS = {
     "topics": METHODS["topics"],
     "mixtures": METHODS["gmm"],
     "maxent": METHODS["contours"],
+    "classes": "segmenters.classes:ClassSegmenter",
 }
 ANNOTATION_FORMATS = {
     "coco": "io.annotations.coco",

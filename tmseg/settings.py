@@ -16,6 +16,7 @@ DEFAULT_WORDS = 200
 MAX_WORDS = 10_000
 MAX_TOPICS = 255
 MAX_CLASSES = 64
+MAX_LEARNT_CLASSES = 255
 # Where `segment` departs from the stages' own defaults, which are the paper's.
 SEGMENT_SAMPLER: dict[str, Any] = {
     "init": "adjacency",
@@ -242,6 +243,21 @@ class MixtureSettings(Settings):
         if len(ends) > 2 or not all(e.isdecimal() and 1 <= int(e) <= MAX_CLASSES for e in ends):
             return range(0)
         return range(int(ends[0]), int(ends[-1]) + 1)
+
+
+@dataclass(frozen=True)
+class LearnSettings(Settings):
+    """What `learn` does not choose by itself."""
+
+    features: str = setting(
+        "dinov2", "What describes the image; texture needs no download.", of="dinov2 texture"
+    )
+    tokens: int | None = setting(
+        None,
+        "Tokens in an image: more are slower and finer.  [default: cross-validated]",
+        16,
+        30_000,
+    )
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,8 @@ def segment(
     stream: by default a file's name, or "0".
     """
     with one_thread():
-        job = Job.of(_plan(options, SegmentOptions))
-        labels = job.fit(_images(images, key, job)).labels
+        job = Job.of(plan_of(options, SegmentOptions))
+        labels = job.fit(images_of(images, key, job)).labels
         by_key = dict(encoded(full_labels, labels, job.plan.run("segment"), "segment"))
     return next(iter(by_key.values())) if _is_single(images) else by_key
 
@@ -87,21 +87,21 @@ def segment(
 def fit(images: Picture | Pictures, **options: Unpack[SegmentOptions]) -> Segmenter:
     """The model that `segment` would label these images with, to `predict` with or to `save`."""
     with one_thread():
-        job = Job.of(_plan(options, SegmentOptions))
-        return job.fit(_images(images, None, job)).model
+        job = Job.of(plan_of(options, SegmentOptions))
+        return job.fit(images_of(images, None, job)).model
 
 
 def load(path: PathName, **options: Unpack[ModelOptions]) -> Segmenter:
     """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it."""
     if not isinstance(path, str | os.PathLike):
         raise SettingError(f"path must name a model's file, not {path!r}")
-    plan = _plan(options, ModelOptions)
+    plan = plan_of(options, ModelOptions)
     model = Job.of(Plan({**plan.flags, "model": path}, plan.tables, plan.workers)).model
     assert model
     return model
 
 
-def _plan(options: Mapping[str, Any], known: type) -> Plan:
+def plan_of(options: Mapping[str, Any], known: type) -> Plan:
     for name in options.keys() - known.__annotations__.keys():
         raise SettingError(f"no argument '{name}'; {suggestion(name, known.__annotations__)}")
     flags = {name: value for name, value in options.items() if value is not None}
@@ -123,7 +123,7 @@ def _is_single(images: Any) -> bool:
     return not isinstance(images, Sequence | Mapping)
 
 
-def _images(images: Any, key: str | None, job: Job) -> Images:
+def images_of(images: Any, key: str | None, job: Job) -> Images:
     if _is_single(images):
         return one_image(images, key, job.reading)
     if key is not None:

@@ -17,6 +17,7 @@ from tmseg.runtime import prepare_process
 # The summaries live here so that listing the commands imports none of them.
 COMMANDS = {
     "segment": "Segment images by a whole pipeline in one call.",
+    "learn": "Learn your own classes from a few masks or strokes.",
     "describe": "Store patch descriptors for codebook and quantize to share.",
     "codebook": "Cluster patch descriptors into visual words.",
     "quantize": "Turn images into grids of visual words.",

@@ -11,6 +11,8 @@ from tmseg.geometry import Geometry
 from tmseg.header import ClassList, Facts, Header, Kind
 from tmseg.records import VOID, Record
 from tmseg.settings import (
+    MAX_LEARNT_CLASSES,
+    MAX_PIXELS,
     MAX_TOPICS,
     MAX_WORDS,
     DescriptorSettings,
@@ -29,11 +31,12 @@ MADE_BY = {
     Kind.LABELS: "segment, fit-lda, fit-slda, superpixel-gmm or regions --count",
     Kind.MIXTURES: "segment --method gmm --save-model",
     Kind.MAXENT: "maxent-train",
+    Kind.CLASSES: "learn",
     Kind.BOUNDARIES: "maxent-predict",
     Kind.HIERARCHY: "regions",
 }
 # Models that were made from truth.
-TAUGHT_KINDS = (Kind.MAXENT,)
+TAUGHT_KINDS = (Kind.MAXENT, Kind.CLASSES)
 # All that a record may hold. DINOv2's descriptors can carry boundaries from the same pass.
 RECORD_ARRAYS = {
     Kind.DESCRIPTORS: {"descriptors", "strength", "transparent"},
@@ -152,6 +155,8 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         _array(shared, "trace", np.float64, (None, 2))
         _require_facts(facts, "topic_model")
         topic_settings(facts.topic_model or {})
+    if header.kind == Kind.CLASSES:
+        _check_learnt(header, shared)
     if header.kind == Kind.MAXENT:
         names = shared["names"]
         require(names.dtype.kind == "U" and names.ndim == 1, "the feature names are not text")
@@ -167,6 +172,20 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         if "readout" in shared:
             _require_facts(facts, "weights")
             _array(shared, "readout", np.float16, (None, 7, 7))
+
+
+def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
+    _require_facts(header.facts, "features", "max_side")
+    count = len(_array(shared, "ids", np.int32, (None,), low=0, high=2**24 - 1))
+    require(2 <= count <= MAX_LEARNT_CLASSES and header.classes, "the classes are not listed")
+    tokens, _ = _array(shared, "scale", np.float64, (2,), low=1, high=MAX_PIXELS)
+    require(tokens <= 2**16, "the grid is too fine")
+    require(_array(shared, "zoom", np.float64, (), high=1) > 0, "the zoom is not positive")
+    _array(shared, "iou", np.float64, (count,))
+    _array(shared, "token_weights", np.float32, (None, count))
+    if "pixel_weights" in shared:
+        ramps = _array(shared, "pixel_ramps", np.float32, (None, None))
+        _array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
 
 
 def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Record) -> None:

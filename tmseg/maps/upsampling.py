@@ -59,7 +59,7 @@ def _finish(
     work = image.shape[:2]
     picture = cv2.convertScaleAbs(image, alpha=255) if full is None else full
     size = min(picture.shape[0], _FINEST * work[0]), min(picture.shape[1], _FINEST * work[1])
-    lab = _lab(cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA))
+    lab = blurred_lab(cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA))
     sides = [patch * size[axis] / work[axis] for axis in (0, 1)]
     axes = Axis.of(size[0], ids.shape[0], sides[0]), Axis.of(size[1], ids.shape[1], sides[1])
     cells = np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(shares, np.float32)
@@ -68,10 +68,10 @@ def _finish(
     if size == picture.shape[:2]:
         return labels
     down, across = map(Axis.even, picture.shape, size)
-    return spread(*_certain(labels), lab, _lab(picture), (down, across), _HARD_SIGMA).first
+    return spread(*_certain(labels), lab, blurred_lab(picture), (down, across), _HARD_SIGMA).first
 
 
-def _lab(picture: np.ndarray) -> np.ndarray:
+def blurred_lab(picture: np.ndarray) -> np.ndarray:
     """8-bit Lab, slightly blurred against noise."""
     lab = cv2.cvtColor(picture, cv2.COLOR_RGB2Lab)
     return cv2.GaussianBlur(lab, (3, 3), _BLUR, dst=lab)

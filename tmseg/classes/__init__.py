@@ -1,0 +1,1 @@
+"""Learning the user's own classes from masks or strokes, on arrays."""

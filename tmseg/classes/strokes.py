@@ -1,0 +1,78 @@
+"""Completing an image's strokes into a whole mask, on the grid of its tokens.
+
+A stroke on a coat says little about the face above it, and a model of the strokes alone leaves the
+face undecided. The unlabelled tokens settle it: like tokens belong together.
+"""
+
+import cv2
+import numpy as np
+
+from tmseg.classes.lessons import Lesson
+from tmseg.classes.tokens import LAYERS
+
+# The table of likenesses grows with the square of the tokens.
+MOST_TOKENS = 6000
+_TEMPERATURE = 0.1
+_ROUNDS = 6
+# A token may move only to a class whose score is within this of its best.
+_REACH = 0.5
+# A patch that no stroke touches stays if the strokes' own model gives it this score somewhere.
+_CONVINCING = 0.7
+
+
+def likeness(lesson: Lesson) -> np.ndarray:
+    """(cells, cells), with rows that sum to 1: how much each token listens to each other one."""
+    tokens = lesson.tokens.astype(np.float32)
+    table = tokens @ tokens.T
+    table -= LAYERS
+    table /= LAYERS * _TEMPERATURE
+    np.exp(table, out=table)
+    np.fill_diagonal(table, 1e-12)
+    table /= table.sum(axis=1, keepdims=True)
+    return table
+
+
+def complete(
+    scores: np.ndarray, shares: np.ndarray, table: np.ndarray, grid: tuple[int, int]
+) -> np.ndarray:
+    """Each token's (cells, classes) targets, from a first model's `scores` and the strokes."""
+    painted = shares.any(axis=1)
+    given = shares[painted] / shares[painted].sum(axis=1, keepdims=True)
+    scores = scores.copy()
+    scores[painted] = given
+    labels = _clustered(table @ (scores + table @ scores) / 2)
+    for _ in range(_ROUNDS):
+        votes = np.eye(shares.shape[1], dtype=np.float32)[labels]
+        votes[painted] = given
+        _hand_over_strays(votes, scores, shares, grid)
+        beliefs = table @ votes
+        labels = beliefs.argmax(axis=1)
+    beliefs = beliefs**3
+    beliefs[painted] = given
+    return beliefs / beliefs.sum(axis=1, keepdims=True)
+
+
+def _clustered(scores: np.ndarray) -> np.ndarray:
+    """k-means from the best classes, which moves each border into the gap between two groups."""
+    labels = scores.argmax(axis=1)
+    far = scores < scores.max(axis=1, keepdims=True) - _REACH
+    for _ in range(8):
+        distances = np.full(scores.shape, np.inf, np.float32)
+        for each in np.unique(labels):
+            distances[:, each] = np.square(scores - scores[labels == each].mean(axis=0)).sum(axis=1)
+        labels = np.where(far, np.inf, distances).argmin(axis=1)
+    return labels
+
+
+def _hand_over_strays(
+    votes: np.ndarray, scores: np.ndarray, shares: np.ndarray, grid: tuple[int, int]
+) -> None:
+    """Doubtful patches that no stroke touches go to the class that surrounds the image."""
+    labels = votes.argmax(axis=1)
+    laid = labels.reshape(grid)
+    surrounding = np.bincount(np.concatenate([laid[0], laid[-1], laid[:, 0], laid[:, -1]])).argmax()
+    for each in np.setdiff1d(labels, surrounding):
+        patches = cv2.connectedComponents((laid == each).astype(np.uint8))[1].ravel()
+        vouched = patches[(shares[:, each] > 0) | (scores[:, each] > _CONVINCING)]
+        stray = (patches > 0) & ~np.isin(patches, vouched) & ~shares.any(axis=1)
+        votes[stray, each], votes[stray, surrounding] = 0.2, 0.8
