@@ -81,6 +81,8 @@ class Facts:
     # The config tables that a saved model is applied with, and a digest of its fit's options.
     tables: dict[str, dict[str, Any]] | None = None
     recipe: str | None = None
+    # Pairs of a model's own label and the id that `relabel` gave it.
+    relabel: tuple[tuple[int, int], ...] | None = None
     # Whether boundaries are one pixel wide, and whether they only picture a hierarchy.
     thin: bool | None = None
     of_hierarchy: bool | None = None

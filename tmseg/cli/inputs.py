@@ -43,6 +43,11 @@ def images(given: Given, model: Facts | None = None) -> Images:
     return _opened(given, open_images(given["images"], _reading(given, model), **listing))
 
 
+def all_images(given: Given) -> Images:
+    """The `--images` that a model is to be applied to."""
+    return _opened(given, open_images(given["images"], recursive=given["recursive"]))
+
+
 def images_for(given: Given, source: Source) -> Images:
     """The `--images` that a source was made from."""
     facts = source.header.facts

@@ -18,6 +18,7 @@ from tmseg.runtime import prepare_process
 COMMANDS = {
     "segment": "Segment images by a whole pipeline in one call.",
     "learn": "Learn your own classes from a few masks or strokes.",
+    "relabel": "Name, merge and drop labels, in label maps or a model.",
     "describe": "Store patch descriptors for codebook and quantize to share.",
     "codebook": "Cluster patch descriptors into visual words.",
     "quantize": "Turn images into grids of visual words.",

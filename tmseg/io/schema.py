@@ -77,6 +77,8 @@ def parse_facts(stored: Any) -> Facts:
     hints = Facts.__annotations__
     facts = Facts(**{name: _typed(value, hints[name], name) for name, value in stored.items()})
     ImageSettings(facts.max_side or 0, facts.bands)
+    for old, new in facts.relabel or ():
+        require(0 <= old < 2**24 and VOID <= new < 2**24, "a relabelled id is out of range")
     if shown := facts.value_range:
         require(np.isfinite(shown).all() and shown.low < shown.high, "the value range is empty")
     return facts

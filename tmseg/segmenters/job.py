@@ -14,6 +14,7 @@ from tmseg.records import Source
 from tmseg.registry import METHODS, MODELS, resolve
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import COMMON_OPTIONS, FIXED_BY_A_MODEL, Plan
+from tmseg.segmenters.relabelled import RelabelledSegmenter
 from tmseg.settings import ImageSettings
 from tmseg.stages.shipped import model_path
 
@@ -26,7 +27,7 @@ def open_model(path: PathName) -> Source:
 def load_model(saved: Source, plan: Plan) -> Segmenter:
     kind: type[Segmenter] = resolve(MODELS[saved.header.kind])
     _check_options(plan, kind, f"a {saved.header.kind} model")
-    return kind.from_artifact(saved, plan)
+    return RelabelledSegmenter.from_artifact(saved, plan)
 
 
 def _check_options(plan: Plan, kind: type[Segmenter], what: str) -> None:

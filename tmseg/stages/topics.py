@@ -13,6 +13,7 @@ from tmseg.io.destination import KEPT_MODEL, Destination
 from tmseg.io.schema import topic_settings
 from tmseg.records import Record, Source, digest, unchanged
 from tmseg.settings import InferSettings, SpatialLdaSettings, TopicSettings
+from tmseg.stages.relabelling import Relabelling, relabel
 from tmseg.stages.run import Run
 from tmseg.topics.adjacency import word_affinity
 from tmseg.topics.fitting import fit_topics
@@ -111,4 +112,8 @@ def infer(words: Source, topics: Source, settings: InferSettings, run: Run) -> S
             f"make them with quantize --codebook {topics.name}"
         )
     step = Inferring.of(topics, settings, run.seed)
-    return words.derive(step.header(words.header), step)
+    labels, change = (
+        words.derive(step.header(words.header), step),
+        Relabelling.kept_in(topics.header),
+    )
+    return relabel(labels, change) if change else labels

@@ -1,0 +1,188 @@
+"""`relabel`: naming, merging and dropping labels."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tmseg.errors import DataError, SettingError, some
+from tmseg.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.io.class_lists import MAX_ID, canonical, id_named, ids_by_name, is_void, real_classes
+from tmseg.io.listing import normal
+from tmseg.io.truth import TruthSet, check_size
+from tmseg.records import VOID, Record, Source, Truth
+from tmseg.stages.run import Run
+
+log = logging.getLogger(__name__)
+MODEL_KINDS = Kind.TOPICS, Kind.CLASSES
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """Each label's new id, and the classes that result. A label that is not listed becomes void."""
+
+    table: dict[int, int]
+    classes: ClassList
+
+    @classmethod
+    def kept_in(cls, model: Header) -> "Relabelling | None":
+        if model.facts.relabel is None:
+            return None
+        return cls(dict(model.facts.relabel), model.classes or ())
+
+    def header(self, labels: Header) -> Header:
+        pairs = ",".join(
+            f"{old}={'void' if new == VOID else new}" for old, new in self.table.items()
+        )
+        settings = {"map": pairs, "names": [each.name for each in self.classes]}
+        header = labels.after("relabel", settings, labels.kind, shared_ids=True)
+        return replace(header, classes=self.classes)
+
+    def __call__(self, record: Record) -> Record:
+        """Probabilities are dropped, since they are those of the old labels."""
+        lookup = np.full(max(self.table, default=0) + 2, VOID, np.int32)
+        lookup[list(self.table)] = list(self.table.values())
+        arrays = {
+            name: lookup[np.minimum(record.arrays[name], len(lookup) - 1)]
+            for name in ("labels", "unmasked")
+            if name in record.arrays
+        }
+        return replace(record, arrays=arrays)
+
+
+def relabel(source: Source, change: Relabelling) -> Source:
+    """Labels get the new ids. A model keeps the change, and makes it whenever it is applied."""
+    header = change.header(source.header)
+    if header.kind not in MODEL_KINDS:
+        return source.derive(header, change)
+    table = change.table
+    if earlier := Relabelling.kept_in(source.header):
+        table = {own: table.get(id_, VOID) for own, id_ in earlier.table.items()}
+    header = replace(header, facts=header.facts | Facts(relabel=tuple(table.items())))
+    return replace(source.derive(header, change), shared=source.shared)
+
+
+def known_classes(source: Source, run: Run) -> ClassList:
+    """What the source's labels are now. Those without a name are called by their ids."""
+    header = source.header
+    if header.classes:
+        return header.classes
+    if header.kind == Kind.TOPICS:
+        ids: Collection[int] = range(len(source.shared["topic_word"]))
+    elif header.classes is None and not header.shared_ids and len(source.keys) > 1:
+        raise DataError(
+            f"{source.name}: its ids mean something else in each image, so one map cannot serve "
+            "them all; relabel one image at a time, with --only"
+        )
+    else:
+        ids = set().union(*run.each(_ids, source, "reading")) - {VOID}
+    return tuple(LabelClass(id_, str(id_)) for id_ in sorted(ids))
+
+
+def _ids(record: Record) -> list[int]:
+    return np.unique(record.arrays["labels"]).tolist()
+
+
+def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool) -> Relabelling:
+    """From text like `0=sky,3=sky,2=void`. `complete` says that `known` has every possible id.
+
+    A class takes its id from `names`, or else keeps the lowest id of those that it joins.
+    """
+    now = {each.id: each for each in known}
+    wanted = _entries(text, known)
+    if absent := [str(id_) for id_ in wanted if id_ not in now]:
+        if complete or len(absent) == len(wanted):
+            raise SettingError(
+                f"--map: there is no label {some(absent)}, only {some(map(str, now), 12)}"
+            )
+        log.warning("--map: no image has label %s", some(absent))
+    staying = {id_: each for id_, each in now.items() if id_ not in wanted}
+    groups = defaultdict(list)
+    for id_, name in sorted(wanted.items()):
+        # A number stands for that label, under whatever name it is getting.
+        followed = wanted.get(int(name), name) if name.isdecimal() else name
+        groups[name if followed.isdecimal() else followed].append(id_)
+    table, classes = dict.fromkeys(wanted, VOID), dict[int, LabelClass]()
+    listed = {canonical(each.name): each for each in real_classes(names or ())}
+    for name, ids in groups.items():
+        if is_void(name):
+            continue
+        if name.isdecimal():
+            target = staying.get(int(name), LabelClass(int(name), str(int(name))))
+            target = {each.id: each for each in listed.values()}.get(target.id, target)
+        elif listed:
+            id_named(name, names or (), "--map")
+            target = listed[canonical(name)]
+        elif (same := ids_by_name(tuple(staying.values())).get(canonical(name))) is not None:
+            target = staying[same]
+        else:
+            target = LabelClass(ids[0], name, now[ids[0]].colour if ids[0] in now else None)
+        classes[target.id] = target
+        table |= dict.fromkeys(ids, target.id)
+    classes |= {each.id: each for each in listed.values()}
+    joined = {int(name) for name in groups if name.isdecimal()}
+    for id_, each in staying.items():
+        new = listed.get(canonical(each.name), each)
+        if classes.get(id_, new).name != new.name and new is each and id_ not in joined:
+            moved = id_ + max(classes.keys() & {c.id for c in listed.values()}, default=0) + 1
+            while moved in classes or moved in staying:
+                moved += 1
+            log.warning(
+                "label %s moves to id %d, since %d is %s", each.name, moved, id_, classes[id_].name
+            )
+            new = LabelClass(moved, str(moved) if each.name == str(id_) else each.name, each.colour)
+        classes.setdefault(new.id, new)
+        table[id_] = new.id
+    return _checked(table, tuple(classes[id_] for id_ in sorted(classes)))
+
+
+def _entries(text: str, known: ClassList) -> dict[int, str]:
+    entries: dict[int, str] = {}
+    for entry in filter(str.strip, text.split(",")):
+        old, _, new = (normal(part.strip()) for part in entry.partition("="))
+        if not (old and new) or is_void(old):
+            raise SettingError(f"--map: '{entry}' is not like 0=sky, 3=0 or 2=void")
+        if any(part.isdecimal() and (len(part) > 8 or int(part) > MAX_ID) for part in (old, new)):
+            raise SettingError(f"--map: an id in '{entry}' is over {MAX_ID:,}")
+        id_ = int(old) if old.isdecimal() else id_named(old, known, "--map")
+        if entries.setdefault(id_, new) != new:
+            raise SettingError(f"--map: label {old} is given twice")
+    if not entries:
+        raise SettingError("--map is empty; write it like 0=sky,3=sky,2=void")
+    return entries
+
+
+def by_majority(labels: Source, known: ClassList, truth: TruthSet, run: Run) -> Relabelling:
+    """Each label becomes the class that most of its masked pixels have."""
+    if truth.kind != Kind.LABELS or not truth.classes:
+        raise DataError("--truth must be masks of classes, with ids that mean the same in all")
+    masked = replace(labels, keys=[key for key in labels.keys if key in truth.files])
+    overlaps = sum(run.each(_overlaps, masked, "relabel", truth.fetch), Counter[tuple[int, int]]())
+    table, names = dict[int, int](), {each.id: each.name for each in truth.classes}
+    for (label, id_), _ in sorted(overlaps.items(), key=lambda item: (-item[1], item[0])):
+        table.setdefault(label, id_)
+    for each in (each for each in known if each.id in table):
+        total = sum(count for (label, _), count in overlaps.items() if label == each.id)
+        share = overlaps[each.id, table[each.id]] / total
+        log.info(
+            "%s -> %s (%.0f%% of its masked pixels)", each.name, names[table[each.id]], 100 * share
+        )
+    if unseen := [each.name for each in known if each.id not in table]:
+        log.warning("no mask covers label %s, which becomes void", some(unseen))
+    return _checked({each.id: VOID for each in known} | table, truth.classes)
+
+
+def _overlaps(record: Record, truth: Truth) -> Counter[tuple[int, int]]:
+    check_size(truth, record.geometry.size, record.key)
+    labels, mask = record.geometry.expand(record.arrays["labels"]), truth.segmentations[0]
+    both = (labels != VOID) & (mask != VOID)
+    codes, counts = np.unique(labels[both].astype(np.int64) << 32 | mask[both], return_counts=True)
+    return Counter({divmod(code, 2**32): n for code, n in zip(codes.tolist(), counts.tolist())})
+
+
+def _checked(table: dict[int, int], classes: ClassList) -> Relabelling:
+    if set(table.values()) <= {VOID}:
+        raise DataError("every label would become void")
+    return Relabelling(dict(sorted(table.items())), classes)
