@@ -35,9 +35,9 @@ def test_pixel_features_ignore_exposure_turns_and_blocks():
     whole = slice(0, 130), slice(0, 140)
     features = PixelFeatures(image).of(whole)
     assert len(features) == pixel_features.COUNT
-    assert PixelFeatures(image * 0.8).of(whole) == pytest.approx(features, rel=0.02, abs=0.01)
+    assert np.allclose(PixelFeatures(image * 0.8).of(whole), features, rtol=0.02, atol=0.01)
     turned = PixelFeatures(np.rot90(image).copy()).of(whole[::-1])
-    assert turned == pytest.approx(np.rot90(features, axes=(1, 2)), abs=2e-3)
+    assert np.allclose(turned, np.rot90(features, axes=(1, 2)), atol=2e-3)
     part = PixelFeatures(image).of((slice(60, 70), slice(60, 80)))
     assert part == pytest.approx(features[:, 60:70, 60:80], abs=1e-4)
 
@@ -90,7 +90,10 @@ def test_marks_are_ious_and_a_gain_in_one_fold_alone_is_no_lead():
     noisy = right + random.normal(0, 0.7, right.shape)
     plain = exam.mark(noisy)
     assert plain.ious == pytest.approx(jaccard_score(classes, noisy.argmax(axis=1), average=None))
-    lucky, steady = exam.mark(noisy + 9 * right * (folds == 0)[:, None]), exam.mark(noisy + right / 9)
+    lucky, steady = (
+        exam.mark(noisy + 9 * right * (folds == 0)[:, None]),
+        exam.mark(noisy + right / 9),
+    )
     assert lucky.mean > steady.mean
     assert lucky.lead(plain, 2) < 0 < steady.lead(plain, 2)
 
@@ -127,4 +130,10 @@ def test_strokes_grow_over_like_tokens_but_not_into_a_doubtful_twin():
     guess = np.float32([0, 0.9, 0.47, 0.55, 0.85])[kinds]
     table = strokes.likeness(Lesson((12, 24), tokens, shares, np.zeros(len(kinds))))
     targets = strokes.complete(np.stack([1 - guess, guess], 1), shares, table, (12, 24))
-    assert [round(targets[kinds == kind].argmax(axis=1).mean()) for kind in range(5)] == [0, 1, 1, 0, 1]
+    assert [round(targets[kinds == kind].argmax(axis=1).mean()) for kind in range(5)] == [
+        0,
+        1,
+        1,
+        0,
+        1,
+    ]

@@ -77,7 +77,9 @@ def test_an_unlike_image_is_the_least_sure(taught, tmp_path):
     save(tmp_path / "new" / "like.png", painted(7)[0])
     save(tmp_path / "new" / "unlike.png", np.random.default_rng(0).integers(0, 256, (72, 96), "u1"))
     call("segment", tmp_path / "new", "--model", taught / "model.npz", "-o", tmp_path / "l.npz")
-    like, unlike = (record.notes["confidence"] for record in tmseg.open_artifact(tmp_path / "l.npz"))
+    like, unlike = (
+        record.notes["confidence"] for record in tmseg.open_artifact(tmp_path / "l.npz")
+    )
     assert 0 < unlike < like <= 1
 
 
@@ -134,7 +136,9 @@ def test_images_past_those_that_are_kept_still_teach(monkeypatch):
     monkeypatch.setattr(teaching, "_KEPT_IMAGES", 2)
     monkeypatch.setattr(teaching, "_TRIAL_IMAGES", 1)
     images, masks = scenes(4)
-    masks = [np.where(mask == id_, id_, 255).astype(np.uint8) for id_, mask in zip((0, 1, 2, 0), masks)]
+    masks = [
+        np.where(mask == id_, id_, 255).astype(np.uint8) for id_, mask in zip((0, 1, 2, 0), masks)
+    ]
     assert accuracy(tmseg.learn(images, masks, names=NAMES, **QUICK)) > 0.9
 
 
@@ -192,7 +196,10 @@ def test_relabel_by_a_map(corpus, tmp_path, text, names, ids, classes):
 
 def test_topics_named_by_one_mask_keep_their_names_in_new_batches(corpus, tmp_path):
     (tmp_path / "names.txt").write_text("\n".join(NAMES))
-    truth, named = ("--truth", corpus.truth / "a.png", "--names", tmp_path / "names.txt"), tmp_path / "named.npz"
+    truth, named = (
+        ("--truth", corpus.truth / "a.png", "--names", tmp_path / "names.txt"),
+        tmp_path / "named.npz",
+    )
     assert "-> grass" in call("relabel", corpus.topics, *truth, "-o", named)
     assert accuracy(tmseg.load(named, refine="none")) > 0.85
     call("infer", corpus.words, "--model", named, "-o", tmp_path / "inferred.npz")

@@ -64,7 +64,7 @@ class Course:
             self.kept.append(lesson)
 
     def best(self, priors: list[Prior] = PRIORS) -> Outcome:
-        exam = Examination.of(self.kept, np.array([m.targets[-1] > 0 for m in self.moments]))
+        exam = Examination.of(self.kept, np.array([m.targets[-1] for m in self.moments]))
         outcome = self._completed(exam) if self._can_complete else None
         if outcome is None:
             outcome = self._plain(exam, priors if exam.decisive else priors[:1])
@@ -109,7 +109,7 @@ class Course:
     def _completed(self, exam: Examination) -> Outcome:
         """Completion is part of the fit, so it is done again without each fold."""
         total = reduce(add, self.moments)
-        folds = exam.folds if exam.testable.any() else []
+        folds = exam.folds if exam.decisive else []
         guesses = [(total - self.moments[fold]).solve(_FIRST_GUESS)[0] for fold in folds]
         guesses += total.solve(_FIRST_GUESS)
         sums = [Moments.zero(len(total.products) - 1, total.targets.shape[1]) for _ in guesses]

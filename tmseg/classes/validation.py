@@ -11,6 +11,8 @@ from tmseg.classes.ridge import scores_of
 
 # With fewer labelled pixels than this, a class's IoU would be mostly chance.
 _ENOUGH_PIXELS = 30
+# With more of a class than this in one fold, too little is left to teach it when that is held out.
+_MOST_IN_ONE_FOLD = 0.92
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,8 @@ class Mark:
 
     @property
     def mean(self) -> float:
-        """The mean IoU of the classes that can be told, or 0 unless there are several."""
-        return float(self.ious[self.testable].mean()) if self.testable.sum() > 1 else 0.0
+        """The mean IoU of the classes that can be told, or 0 if none can."""
+        return float(self.ious[self.testable].mean()) if self.testable.any() else 0.0
 
     def lead(self, other: "Mark", errors: float) -> float:
         """The gain in mean IoU, less this many of its standard errors (jackknife over folds)."""
@@ -54,10 +56,13 @@ class Examination:
 
     @classmethod
     def of(cls, lessons: Sequence[Lesson], taught: np.ndarray) -> "Examination":
-        """`taught` is (folds, classes): whether each fold has any of each class."""
+        """`taught` is (folds, classes): how much of each class each fold has."""
         probes = Probes(*map(np.concatenate, zip(*(each.probes or () for each in lessons))))
         pixels = np.bincount(probes.classes, probes.weights, taught.shape[1])
-        return cls(lessons, probes, (taught.sum(axis=0) > 1) & (pixels >= _ENOUGH_PIXELS))
+        spread = taught.max(axis=0) < _MOST_IN_ONE_FOLD * taught.sum(axis=0)
+        testable = spread & (pixels >= _ENOUGH_PIXELS)
+        # One class alone cannot be mistaken for another, which would flatter it.
+        return cls(lessons, probes, testable & (testable.sum() > 1))
 
     @property
     def folds(self) -> list[int]:
@@ -66,7 +71,7 @@ class Examination:
     @property
     def decisive(self) -> bool:
         """Whether it can tell a better model from a worse."""
-        return bool(self.testable.sum() > 1)
+        return bool(self.testable.any())
 
     def scores(self, weights: Mapping[int, np.ndarray]) -> np.ndarray:
         """Each probe's scores under the weights that were fitted without its fold."""
