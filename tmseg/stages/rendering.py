@@ -36,7 +36,7 @@ def drawable(source: Source, images: Images | None, run: Run) -> Source:
     """A codebook or a tagger has no images of its own, so it is applied to the given ones."""
     if source.keys:
         return source
-    if source.header.kind not in (Kind.CODEBOOK, Kind.MAXENT, Kind.CLASSES):
+    if source.header.kind not in (Kind.CODEBOOK, Kind.MAXENT):
         raise SettingError(f"{source.name} holds a model; render what tmseg segment makes with it")
     if images is None:
         raise SettingError(f"{source.name} holds a {source.header.kind} model; it needs --images")
