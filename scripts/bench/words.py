@@ -1,4 +1,4 @@
-"""`codebook` and `quantize` beside scipy.ndimage and scikit-learn, on one thread and equal samples."""
+"""`codebook` and `quantize` beside scipy.ndimage and scikit-learn, both on one thread."""
 
 import time
 from pathlib import Path
