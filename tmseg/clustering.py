@@ -22,12 +22,15 @@ def kmeans(
     rng: np.random.Generator,
     workers: Workers | None = None,
     steps: int = 100,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(count, D) float32 centres, by greedy k-means++ and then Lloyd's algorithm."""
+    """(count, D) float32 centres, by Lloyd's algorithm from `start`, or from greedy k-means++."""
     workers = workers or Workers(1)
     points = np.ascontiguousarray(points, np.float32)
-    subset = rng.permutation(len(points))[: max(2000, _SEEDING_POINTS_PER_CENTRE * count)]
-    centres = _seed(points[subset], count, rng)
+    if start is None:
+        subset = rng.permutation(len(points))[: max(2000, _SEEDING_POINTS_PER_CENTRE * count)]
+        start = _seed(points[subset], count, rng)
+    centres = start.astype(np.float32)
     blocks = [points[i : i + 4 * _BLOCK] for i in range(0, len(points), 4 * _BLOCK)]
     previous = np.inf
 

@@ -20,6 +20,7 @@ class Kind(StrEnum):
     CODEBOOK = "codebook"
     WORDS = "words"
     TOPICS = "topics"
+    TOKEN_TOPICS = "token-topics"
     LABELS = "labels"
     MIXTURES = "mixtures"
     MAXENT = "maxent"

@@ -10,13 +10,14 @@ DESCRIPTORS = {
 }
 # The first is the default.
 METHODS = {
-    "topics": "segmenters.topics:TopicSegmenter",
+    "topics": "segmenters.topics_method:TopicMethod",
     "gmm": "segmenters.mixtures:MixtureSegmenter",
     "contours": "segmenters.contours:ContourSegmenter",
 }
 # The segmenter that applies each kind of saved model.
 MODELS = {
-    "topics": METHODS["topics"],
+    "topics": "segmenters.topics:TopicSegmenter",
+    "token-topics": "segmenters.topics_tokens:TokenTopicSegmenter",
     "mixtures": METHODS["gmm"],
     "maxent": METHODS["contours"],
     "classes": "segmenters.classes:ClassSegmenter",

@@ -24,6 +24,10 @@ SEGMENT_SAMPLER: dict[str, Any] = {
     "samples": 10,
     "particles": 1,
 }
+# `segment`'s features, and where its topics of their tokens depart from the stages' defaults.
+SEGMENT_FEATURES = "dinov2"
+TOKEN_SAMPLER: dict[str, Any] = {"iterations": 0}
+TOKEN_SAMPLE_SIZE = 24_000
 
 
 def flag_of(name: str) -> str:
@@ -360,8 +364,9 @@ class PipelineSettings(Settings):
 
     sampler: str = setting("slda", "The topic model, for --method topics.", of="lda slda")
     mask: bool = setting(False, "Mask the topic labels; a [mask] table in --config turns it on.")
-    refine: str = setting(
-        "regions",
-        "Vote topic labels inside contour regions, or move them onto the images' edges.",
+    refine: str | None = setting(
+        None,
+        "Vote topic labels inside contour regions, or move them onto the images' edges.  "
+        "[default: images; regions without dinov2, or with --threshold or --count]",
         of="regions images none",
     )

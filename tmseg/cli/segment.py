@@ -6,6 +6,7 @@ from tmseg.cli import config, options
 from tmseg.registry import DESCRIPTORS, METHODS
 from tmseg.settings import (
     SEGMENT_SAMPLER,
+    TOKEN_SAMPLER,
     CodebookSettings,
     CutSettings,
     DescriptorSettings,
@@ -30,7 +31,13 @@ from tmseg.settings import (
     show_default="dinov2; texture for gmm",
     help="topics: dinov2, texture, filterbank; gmm: texture, source; contours: dinov2, local.",
 )
-@options.settings(SpatialLdaSettings, "topics", "iterations", **SEGMENT_SAMPLER)
+@options.settings(SpatialLdaSettings, "topics")
+@click.option(
+    "--iterations",
+    type=int,
+    show_default=f"{TOKEN_SAMPLER['iterations']}; {SEGMENT_SAMPLER['iterations']} without dinov2",
+    help="Sweeps of the topic model.",
+)
 @options.settings(PipelineSettings)
 @options.settings(CodebookSettings, "words")
 @options.settings(DescriptorSettings, "patch")

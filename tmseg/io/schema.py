@@ -15,6 +15,7 @@ from tmseg.settings import (
     MAX_PIXELS,
     MAX_TOPICS,
     MAX_WORDS,
+    SEGMENT_FEATURES,
     DescriptorSettings,
     ImageSettings,
     LdaSettings,
@@ -28,6 +29,7 @@ MADE_BY = {
     Kind.CODEBOOK: "codebook",
     Kind.WORDS: "quantize",
     Kind.TOPICS: "fit-lda or fit-slda",
+    Kind.TOKEN_TOPICS: "segment --save-model",
     Kind.LABELS: "segment, fit-lda, fit-slda, superpixel-gmm or regions --count",
     Kind.MIXTURES: "segment --method gmm --save-model",
     Kind.MAXENT: "maxent-train",
@@ -159,6 +161,8 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         topic_settings(facts.topic_model or {})
     if header.kind == Kind.CLASSES:
         _check_learnt(header, shared)
+    if header.kind == Kind.TOKEN_TOPICS:
+        _check_token_topics(facts, shared)
     if header.kind == Kind.MAXENT:
         names = shared["names"]
         require(names.dtype.kind == "U" and names.ndim == 1, "the feature names are not text")
@@ -188,6 +192,18 @@ def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
     if "pixel_weights" in shared:
         ramps = _array(shared, "pixel_ramps", np.float32, (None, None))
         _array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
+
+
+def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
+    _require_facts(facts, "max_side", "dimensions", "weights", "topic_model")
+    require(facts.features == SEGMENT_FEATURES, "the features are unknown")
+    DescriptorSettings(SEGMENT_FEATURES, facts.patch)
+    topics = topic_settings(facts.topic_model or {}).topics
+    width = _array(shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01).shape[1]
+    bounds = {"low": -1e6, "high": 1e6}
+    size = _array(shared, "projection", np.float32, (2 * width + 6, None), **bounds).shape[1]
+    _array(shared, "offset", np.float32, (size,), **bounds)
+    _array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
 
 
 def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Record) -> None:

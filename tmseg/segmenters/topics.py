@@ -1,4 +1,4 @@
-"""`segment --method topics`: words, a topic model, and an ending that cleans its labels."""
+"""Topics of visual words: a codebook, a topic model, and an ending that cleans its labels."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,24 +10,20 @@ from tmseg.features.token_descriptor import token_descriptors
 from tmseg.header import Header, Kind, json_digest
 from tmseg.io.images import Images
 from tmseg.records import Record, Source
-from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
+from tmseg.segmenters.base import Fitted, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_ending import Ending
+from tmseg.segmenters.topics_method import TopicMethod, descriptor_settings, sampler_stage
 from tmseg.settings import (
     SEGMENT_SAMPLER,
     CodebookSettings,
     DescriptorSettings,
     ImageSettings,
     InferSettings,
-    LdaSettings,
-    PipelineSettings,
-    SpatialLdaSettings,
     TopicSettings,
 )
 from tmseg.stages import topics, words
 from tmseg.stages.reading import with_common_range
-
-DEFAULT_FEATURES = "texture"
 
 
 @dataclass(frozen=True)
@@ -41,14 +37,11 @@ class _FitSettings:
 
     @classmethod
     def of(cls, plan: Plan) -> "_FitSettings":
-        sampler = plan.settings(PipelineSettings, "", "sampler").sampler
-        stage, kind = f"fit-{sampler}", SpatialLdaSettings if sampler == "slda" else LdaSettings
+        stage, kind = sampler_stage(plan)
         plan.check_table("codebook", DescriptorSettings, CodebookSettings)
         plan.check_table(stage, kind)
         return cls(
-            plan.settings(
-                DescriptorSettings, "codebook", "features", "patch", features=DEFAULT_FEATURES
-            ),
+            descriptor_settings(plan),
             plan.settings(CodebookSettings, "codebook", "words"),
             plan.settings(kind, stage, "topics", "iterations", **SEGMENT_SAMPLER),
             stage,
@@ -59,19 +52,13 @@ class _FitSettings:
 
 
 @dataclass(frozen=True)
-class TopicSegmenter(Segmenter):
+class TopicSegmenter(TopicMethod):
     made: Header
     arrays: dict[str, np.ndarray]
     describing: words.Describing
     quantizing: words.Quantizing
     inferring: topics.Inferring
     ending: Ending
-
-    options = frozenset(
-        {"features", "words", "patch", "topics", "iterations", "sampler"}
-        | {"mask", "refine", "threshold", "count", "weights", "device"}
-    )
-    first_stage = "codebook"
 
     @classmethod
     def fit_recipe(cls, images: Images, plan: Plan) -> str:

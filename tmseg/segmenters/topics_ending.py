@@ -8,7 +8,7 @@ from tmseg.header import Header, Kind
 from tmseg.records import Record, Source
 from tmseg.segmenters.plan import Plan
 from tmseg.settings import MaskSettings, PipelineSettings, PredictSettings, RefineSettings
-from tmseg.stages.cleaning import Masking, Snapping, vote_in_regions, voted_header
+from tmseg.stages.cleaning import Masking, Snapping, Upsampling, vote_in_regions, voted_header
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.words import Describing
 
@@ -26,7 +26,8 @@ class Ending:
     shares_tokens: bool = False  # Whether the descriptors carry the tagger's boundaries.
 
     @classmethod
-    def of(cls, plan: Plan, describing: Describing) -> "Ending":
+    def of(cls, plan: Plan, describing: Describing, of_tokens: bool = False) -> "Ending":
+        """Topics `of_tokens` follow the image's edges, unless the plan asks for regions."""
         plan.check_table("mask", MaskSettings)
         plan.check_table("refine", RefineSettings)
         plan.check_table("maxent-predict", PredictSettings)
@@ -34,9 +35,15 @@ class Ending:
         steps = plan.settings(PipelineSettings, "", "mask", "refine", mask=has_table)
         masking = Masking(plan.settings(MaskSettings, "mask"), plan.run("mask").seed)
         ending = cls(masking if steps.mask else None)
-        if steps.refine == "images":
-            return replace(ending, snapping=Snapping(plan.settings(RefineSettings, "refine")))
-        if steps.refine == "none":
+        refine = steps.refine or ("images" if of_tokens else "regions")
+        if of_tokens and _asks_for_regions(plan):
+            refine = "regions"
+        if refine == "images":
+            snapping = Snapping(plan.settings(RefineSettings, "refine"))
+            return replace(
+                ending, snapping=Upsampling(snapping.settings) if of_tokens else snapping
+            )
+        if refine == "none":
             return ending
         tagger = _tagger(plan, describing)
         settings = plan.settings(PredictSettings, "maxent-predict")
@@ -67,12 +74,23 @@ class Ending:
         labels = self.masking(labels) if self.masking else labels
         if not (self.predicting and self.cutting):
             return self.snapping(labels, image) if self.snapping else labels
-        if self.shares_tokens and described:
+        if described and "strength" in described.arrays:
             strength = {"strength": described.arrays["strength"]}
             boundaries = Record(image.key, Kind.BOUNDARIES, image.geometry, strength)
         else:
             boundaries = self.predicting(image)
         return vote_in_regions(labels, self.cutting(boundaries))
+
+
+def _asks_for_regions(plan: Plan) -> bool:
+    """Whether it says where to cut regions, and no `refine` of the same rank says otherwise."""
+    ranks = plan.flags, plan.options | dict(plan.tables.get("regions", {}))
+    for given in ranks:
+        if "refine" in given:
+            return False
+        if given.keys() & {"threshold", "count"}:
+            return True
+    return False
 
 
 def _tagger(plan: Plan, describing: Describing) -> Source:

@@ -113,6 +113,33 @@ class Snapping:
         return at_full_size(_cleaned(record, image.geometry, snapped, {}), image)
 
 
+class Upsampling(Snapping):
+    """Brings a grid's probabilities, or a mask's labels, to full size along the image's edges."""
+
+    def header(self, labels: Header, images: Header) -> Header:
+        return labels.after("upsample", {}, Kind.LABELS)
+
+    def __call__(self, record: Record, image: Record) -> Record:
+        import cv2
+
+        from tmseg.maps.upsampling import label_pixels
+
+        labels, shares = record.arrays["labels"], record.arrays.get("probabilities")
+        if shares is None:
+            shares = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+        (rows, columns), pixels = labels.shape, image.arrays["image"]
+        patch = max(1, round(max(pixels.shape[:2]) / max(rows, columns)))
+        full = (
+            image.arrays["full"]
+            if "full" in image.arrays
+            else cv2.convertScaleAbs(pixels, alpha=255)
+        )
+        pixels = cv2.resize(pixels, (columns * patch, rows * patch))
+        found = label_pixels(shares.astype(np.float32), patch, pixels, full)
+        kept = {name: array for name, array in record.arrays.items() if name != "probabilities"}
+        return replace(record, arrays=kept).with_pixel_labels(found)
+
+
 def refine_by_images(labels: Source, images: Images, settings: RefineSettings) -> Source:
     step = Snapping(settings)
     return labels.derive(step.header(labels.header, images.header), step, images.in_full())

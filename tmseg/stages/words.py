@@ -8,12 +8,12 @@ from tmseg.errors import DataError
 from tmseg.features.protocol import Descriptor, descriptor_class
 from tmseg.header import Facts, Header, Kind
 from tmseg.io.images import Images
-from tmseg.random_streams import generator
 from tmseg.records import Record, Source, digest, unchanged
 from tmseg.settings import CodebookSettings, DescriptorSettings
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
 from tmseg.topics.codebook import Codebook, fit_codebook
+from tmseg.topics.sampling import sample_patches
 
 # What descriptors and the codebook that quantizes them must agree on.
 _MUST_AGREE = ("features", "patch", "dimensions", "weights")
@@ -61,7 +61,11 @@ def describe(images: Images, settings: DescriptorSettings, run: Run) -> Source:
 def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
     """Cluster a sample of the descriptors."""
     facts, kind = described.header.facts, descriptor_class(described.header.facts.features)
-    points = _sample(described, max(settings.sample_size, settings.words or 0), run)
+    patches = (
+        (record.key, record.arrays["descriptors"].reshape(-1, facts.dimensions or 0))
+        for record in run.each(unchanged, described, "codebook")
+    )
+    points = sample_patches(patches, max(settings.sample_size, settings.words or 0), run.seed)
     try:
         fitted = fit_codebook(
             points,
@@ -78,28 +82,6 @@ def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
         "codebook", resolved, Kind.CODEBOOK, Facts(codebook=digest(*arrays.values()))
     )
     return replace(described, header=header, keys=[], shared=arrays)
-
-
-def _sample(described: Source, size: int, run: Run) -> np.ndarray:
-    """A uniform sample in bounded memory: each patch draws a priority, and the lowest are kept."""
-    width = described.header.facts.dimensions or 0
-    priorities, points = np.empty(0), np.empty((0, width), np.float16)
-    waiting: list[tuple[np.ndarray, np.ndarray]] = []
-    cutoff = 1.0
-    for record in run.each(unchanged, described, "codebook"):
-        patches = record.arrays["descriptors"].reshape(-1, width)
-        drawn = generator(run.seed, "sample", record.key).random(len(patches))
-        waiting.append((drawn[drawn < cutoff], patches[drawn < cutoff]))
-        if sum(len(part) for part, _ in waiting) > size:
-            priorities, points = _lowest([(priorities, points), *waiting], size)
-            waiting, cutoff = [], priorities[-1]
-    return _lowest([(priorities, points), *waiting], size)[1]
-
-
-def _lowest(parts: list[tuple[np.ndarray, np.ndarray]], size: int) -> tuple[np.ndarray, np.ndarray]:
-    priorities, points = (np.concatenate(column) for column in zip(*parts))
-    kept = priorities.argsort(kind="stable")[:size]
-    return priorities[kept], points[kept]
 
 
 @dataclass(frozen=True)

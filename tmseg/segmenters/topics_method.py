@@ -1,0 +1,57 @@
+"""`segment --method topics`: which of its two models a plan asks for."""
+
+from dataclasses import dataclass, fields
+
+from tmseg.header import Kind
+from tmseg.io.images import Images
+from tmseg.registry import MODELS, resolve
+from tmseg.segmenters.base import Fitted, Segmenter
+from tmseg.segmenters.plan import Plan
+from tmseg.settings import (
+    SEGMENT_FEATURES,
+    DescriptorSettings,
+    LdaSettings,
+    PipelineSettings,
+    SpatialLdaSettings,
+    TopicSettings,
+)
+
+# The keys of a sampler's table that mean something only to a model of words.
+_WORD_KEYS = {each.name for kind in (LdaSettings, SpatialLdaSettings) for each in fields(kind)}
+_WORD_KEYS -= {"topics", "iterations", "alpha", "sigma"}
+
+
+@dataclass(frozen=True)
+class TopicMethod(Segmenter):
+    """Topics of DINOv2's tokens, or of words if the features or the config call for those."""
+
+    options = frozenset(
+        {"features", "words", "patch", "topics", "iterations", "sampler"}
+        | {"mask", "refine", "threshold", "count", "weights", "device"}
+    )
+    first_stage = "codebook"
+
+    @classmethod
+    def fit(cls, images: Images, plan: Plan) -> Fitted:
+        return _chosen(plan).fit(images, plan)
+
+    @classmethod
+    def fit_recipe(cls, images: Images, plan: Plan) -> str | None:
+        return _chosen(plan).fit_recipe(images, plan)
+
+
+def descriptor_settings(plan: Plan) -> DescriptorSettings:
+    names = "features", "patch"
+    return plan.settings(DescriptorSettings, "codebook", *names, features=SEGMENT_FEATURES)
+
+
+def sampler_stage(plan: Plan) -> tuple[str, type[TopicSettings]]:
+    """The config table of the topic model, and the class of its settings."""
+    sampler = plan.settings(PipelineSettings, "", "sampler").sampler
+    return f"fit-{sampler}", SpatialLdaSettings if sampler == "slda" else LdaSettings
+
+
+def _chosen(plan: Plan) -> type[Segmenter]:
+    of_words = _WORD_KEYS & plan.tables.get(sampler_stage(plan)[0], {}).keys()
+    of_tokens = descriptor_settings(plan).features == SEGMENT_FEATURES and not of_words
+    return resolve(MODELS[Kind.TOKEN_TOPICS if of_tokens else Kind.TOPICS])

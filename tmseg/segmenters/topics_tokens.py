@@ -1,0 +1,224 @@
+"""The default of `segment`: topics of DINOv2's tokens, with borders on the image's own edges."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tmseg.errors import DataError
+from tmseg.features.content import position_directions
+from tmseg.header import Facts, Header, Kind, json_digest
+from tmseg.io.images import Images
+from tmseg.io.schema import topic_settings
+from tmseg.random_streams import stream_seed
+from tmseg.records import Record, Source, digest
+from tmseg.segmenters.base import Fitted, planned_reading
+from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.topics_content import ContentStep, sample_content
+from tmseg.segmenters.topics_ending import Ending
+from tmseg.segmenters.topics_method import TopicMethod, descriptor_settings, sampler_stage
+from tmseg.settings import (
+    TOKEN_SAMPLE_SIZE,
+    TOKEN_SAMPLER,
+    CodebookSettings,
+    DescriptorSettings,
+    ImageSettings,
+    InferSettings,
+    TopicSettings,
+)
+from tmseg.stages.enlarging import at_full_size
+from tmseg.stages.reading import with_common_range
+from tmseg.stages.words import Describing
+from tmseg.topics.token_model import TokenTopics, fit_token_topics
+from tmseg.topics.token_space import TokenSpace
+
+# A fit sees this many images at most, which bounds its temporary file. The rest are only labelled.
+FITTED_IMAGES = 500
+
+
+@dataclass(frozen=True)
+class _FitSettings:
+    """Everything is checked before the network runs."""
+
+    descriptors: DescriptorSettings
+    clustering: CodebookSettings
+    sampler: TopicSettings
+    seed: int
+
+    @classmethod
+    def of(cls, plan: Plan) -> "_FitSettings":
+        stage, kind = sampler_stage(plan)
+        plan.check_table("codebook", DescriptorSettings, CodebookSettings)
+        plan.check_table(stage, kind)
+        return cls(
+            descriptor_settings(plan),
+            plan.settings(CodebookSettings, "codebook", "words", sample_size=TOKEN_SAMPLE_SIZE),
+            plan.settings(kind, stage, "topics", "iterations", **TOKEN_SAMPLER),
+            plan.get("seed", stage, plan.run("codebook").seed),
+        )
+
+    def steps(self, plan: Plan) -> tuple[Describing, Ending]:
+        describing = Describing.of(self.descriptors, plan.run("codebook"))
+        return describing, Ending.of(plan, describing, of_tokens=True)
+
+    def digest(self, describing: Describing) -> str:
+        return json_digest([asdict(self), describing.descriptor.facts().weights])
+
+
+@dataclass(frozen=True)
+class TokenTopicSegmenter(TopicMethod):
+    made: Header
+    describing: ContentStep
+    topics: TokenTopics
+    sampler: TopicSettings
+    ending: Ending
+
+    @classmethod
+    def fit_recipe(cls, images: Images, plan: Plan) -> str:
+        settings = _FitSettings.of(plan)
+        describing, ending = settings.steps(plan)
+        iterations = _iterations(plan, settings.sampler)
+        return _recipe(settings.digest(describing), images.settings, ending, iterations)
+
+    @classmethod
+    def fit(cls, images: Images, plan: Plan) -> Fitted:
+        settings, run = _FitSettings.of(plan), plan.run("codebook")
+        describing, ending = settings.steps(plan)
+        step = _content_step(describing, settings.descriptors.patch, ending)
+        images = with_common_range(images, run)
+        some = replace(images, keys=_fitted_keys(images.keys))
+        described = run.stored(some.derive(step.header(images.header), step), "describe")
+        wanted, clustering = settings.sampler.topics, settings.clustering
+        size = max(clustering.sample_size, clustering.words or 0)
+        sample = sample_content(described, size, settings.seed)
+        try:
+            count = None if wanted == "auto" else int(wanted)
+            topics = fit_token_topics(*sample, count, clustering, settings.seed, run.workers)
+        except DataError as error:
+            raise DataError(f"{images.name}: {error.message}") from error
+        made = _fit_header(described.header, settings, topics, settings.digest(describing))
+        saved = Source("the model", made, shared=_arrays(step, topics))
+        model = cls.from_artifact(saved, plan)
+        return Fitted(model, model._apply_reusing(images, described))
+
+    @classmethod
+    def from_artifact(cls, saved: Source, plan: Plan) -> "TokenTopicSegmenter":
+        facts, arrays = saved.header.facts, saved.shared
+        plan = plan.over(facts.tables)
+        describing = Describing.for_codebook(facts, plan.run("codebook"))
+        ending = Ending.of(plan, describing, of_tokens=True)
+        step = _content_step(describing, facts.patch, ending, arrays["positions"])
+        if step.positions.shape[1] != step.network.width():
+            raise DataError(f"{saved.name}: damaged artifact: it does not fit its network")
+        sampler = topic_settings(facts.topic_model or {})
+        return cls(
+            planned_reading(plan, "codebook", facts, full=bool(ending.snapping or ending.cutting)),
+            saved.header,
+            step,
+            TokenTopics(TokenSpace(arrays["projection"], arrays["offset"]), arrays["emissions"]),
+            replace(sampler, iterations=_iterations(plan, sampler)),
+            ending,
+        )
+
+    def artifact(self) -> Source:
+        own = Facts(tables=self.ending.tables(), topic_model=asdict(self.sampler))
+        facts = replace(self.made.facts, max_side=self.reading.max_side, bands=self.reading.bands)
+        header = replace(self.made, facts=facts | own, skipped={})
+        return Source("the model", header, shared=_arrays(self.describing, self.topics))
+
+    @property
+    def recipe(self) -> str:
+        fit = self.made.facts.recipe or self.made.recipe()
+        return _recipe(fit, self.reading, self.ending, self.sampler.iterations)
+
+    def header(self, images: Header) -> Header:
+        made = self.made.facts
+        settings = images.facts.to_json() | {"iterations": self.sampler.iterations}
+        facts = Facts(features=made.features, weights=made.weights, model=made.model)
+        labels = replace(images, stages=self.made.stages).after(
+            "infer", settings, Kind.LABELS, facts, shared_ids=True
+        )
+        return self.ending.header(labels, images)
+
+    def label(self, image: Record, described: Record | None = None) -> Record:
+        described = described or self.describing(image)
+        geometry = described.geometry
+        patch = max(image.geometry.work) / max(geometry.grid)
+        shares = self.topics.probabilities(described.arrays["descriptors"], self.sampler, patch)
+        if image.notes.get("flat"):
+            # One colour is one thing, whatever trace of position is left in its tokens.
+            shares[:] = shares.mean(axis=(0, 1))
+        labels = shares.argmax(axis=-1).astype(np.int32)
+        arrays = {"labels": labels, "probabilities": shares.astype(np.float16)}
+        record = Record(image.key, Kind.LABELS, geometry, arrays)
+        record = self.ending(record, image, described)
+        return at_full_size(record, image) if self.ending.cutting else record
+
+    def _apply_reusing(self, images: Images, described: Source) -> Source:
+        """As `apply`, but the network does not see the images of the fit again."""
+        images, stored = images.read_with(self.reading), set(described.keys)
+
+        def read(key: str) -> tuple[Any, Record | None]:
+            return images.read(key), described.load(key) if key in stored else None
+
+        decode = partial(_labelled, self, images.decode)
+        return replace(self.apply(images), read=read, decode=decode)
+
+
+def _labelled(
+    model: TokenTopicSegmenter, decode: Callable[[Any], Record], inputs: tuple[Any, Record | None]
+) -> Record:
+    image = decode(inputs[0])
+    return model.label(image, inputs[1]).made_from(image)
+
+
+def _content_step(
+    describing: Describing, patch: int | None, ending: Ending, positions: np.ndarray | None = None
+) -> ContentStep:
+    network = describing.descriptor.network
+    assert network
+    positions = position_directions(network) if positions is None else positions
+    return ContentStep(
+        network, positions, patch, ending.predicting if ending.shares_tokens else None
+    )
+
+
+def _fitted_keys(keys: list[str]) -> list[str]:
+    """Chosen by a hash of their names, so that adding a few images changes the choice little."""
+    chosen = set(sorted(keys, key=partial(stream_seed, 0, "fitted"))[:FITTED_IMAGES])
+    return [key for key in keys if key in chosen]
+
+
+def _iterations(plan: Plan, sampler: TopicSettings) -> int:
+    plan.check_table("infer", InferSettings)
+    wanted = plan.settings(InferSettings, "infer").iterations
+    return sampler.iterations if wanted is None else wanted
+
+
+def _arrays(step: ContentStep, topics: TokenTopics) -> dict[str, np.ndarray]:
+    return {"positions": step.positions, **vars(topics.space), "emissions": topics.weights}
+
+
+def _fit_header(
+    described: Header, settings: _FitSettings, topics: TokenTopics, recipe: str
+) -> Header:
+    sampler = replace(settings.sampler, topics=topics.weights.shape[1])
+    described = replace(described, facts=replace(described.facts, patch=settings.descriptors.patch))
+    resolved = described.facts.to_json() | asdict(settings.clustering)
+    resolved |= {"topics": sampler.topics, "auto_topics": settings.sampler.topics == "auto"}
+    resolved |= {"alpha": sampler.alpha, "sigma": getattr(sampler, "sigma", None)}
+    facts = Facts(
+        topic_model=asdict(sampler),
+        model=digest(topics.space.projection, topics.weights),
+        recipe=recipe,
+    )
+    return replace(described, stages=[]).after(
+        "fit-tokens", resolved | {"seed": settings.seed}, Kind.TOKEN_TOPICS, facts, True
+    )
+
+
+def _recipe(fit: str, reading: ImageSettings, ending: Ending, iterations: int) -> str:
+    parts: list[Any] = [fit, reading.max_side, reading.bands, ending.tables(), iterations]
+    return json_digest(parts)

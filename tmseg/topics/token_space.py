@@ -1,0 +1,69 @@
+"""The space in which a set's tokens are compared, chosen without truth.
+
+The network's last layer spreads everyday photographs widely. Cells, micrographs or satellite
+tiles all look much alike to it, and there the earlier layers and colour tell classes apart. So
+the less the last layer varies over a set, the more those weigh.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmseg.features.content import COLOURS, main_axes, unit
+
+DIMENSIONS = 128
+# The last layer's variance at which a set's narrowness is 0, and at which it is 1.
+_BROAD, _NARROW = 0.65, 0.28
+_EARLY_WEIGHT, _COLOUR_WEIGHT = 1.5, 3.0
+_SHRINKING = 3.0
+_KEPT_MEAN = 0.5
+_POINTS_FOR_AXES = 10_000
+
+
+@dataclass(frozen=True)
+class TokenSpace:
+    """An affine map of `content` descriptors, whose results are brought to unit length."""
+
+    projection: np.ndarray  # (D, d) float32
+    offset: np.ndarray  # (d,) float32
+
+    def __call__(self, described: np.ndarray) -> np.ndarray:
+        return unit(described.astype(np.float32) @ self.projection + self.offset)
+
+
+def narrowness(sample: np.ndarray) -> float:
+    """From 0 for varied photographs to 1 for images that the last layer hardly tells apart."""
+    last = sample[:_POINTS_FOR_AXES, : (sample.shape[1] - COLOURS) // 2].astype(np.float32)
+    return float(np.clip((_BROAD - last.var(axis=0).sum()) / (_BROAD - _NARROW), 0, 1))
+
+
+def fit_space(sample: np.ndarray, image_means: np.ndarray) -> TokenSpace:
+    """From (N, D) descriptors in random order, and the mean descriptor of each image."""
+    narrow, width = narrowness(sample), (sample.shape[1] - COLOURS) // 2
+    parts = 1, _EARLY_WEIGHT * min(1, 2 * narrow), _COLOUR_WEIGHT * narrow**3
+    weights = np.repeat(np.array(parts, np.float32), (width, width, COLOURS))
+    used = np.count_nonzero(weights)
+    points = sample[:_POINTS_FOR_AXES, :used] * weights[:used]
+    axes = main_axes(points, DIMENSIONS)
+    projection = np.zeros((len(weights), axes.shape[1]), np.float32)
+    projection[:used] = weights[:used, None] * axes
+    points = points @ axes
+    mean = points.mean(axis=0)
+    shrink = _shrinking(points - mean, image_means @ projection, _SHRINKING * narrow**2)
+    offset = _KEPT_MEAN * max(0, 1 - 2 * narrow) * mean - mean @ shrink
+    return TokenSpace((projection @ shrink).astype(np.float32), offset.astype(np.float32))
+
+
+def _shrinking(centred: np.ndarray, image_means: np.ndarray, power: float) -> np.ndarray:
+    """A matrix that shrinks each direction by the share of its variance that lies between images.
+
+    Where all images show the same kinds of thing, such directions are exposure and staining.
+    """
+    apart = (image_means - image_means.mean(axis=0)).astype(np.float64)
+    total = (centred.T @ centred).astype(np.float64) / len(centred)
+    total += np.eye(len(total)) * (0.5 * total.diagonal().mean() + 1e-9)
+    root = np.linalg.cholesky(total)
+    whitened = np.linalg.solve(root, apart.T)
+    shares, axes = np.linalg.eigh(whitened @ whitened.T / len(apart))
+    kept = np.clip(1 - shares, 0.01, 1) ** power
+    return np.linalg.solve(root.T, (axes * kept) @ axes.T @ root.T)
