@@ -27,7 +27,7 @@ def test_segment_with_the_papers_config_is_the_papers_pipe(corpus):
     assert run("segment", corpus.images, "--config", PAPER) == piped
 
 
-def test_default_segment_is_the_documented_pipe(corpus, tmp_path):
+def test_segment_by_texture_is_the_documented_pipe(corpus, tmp_path):
     regions = pipe(["maxent-predict", corpus.images], ["regions", "--threshold", 0.12])
     (tmp_path / "regions.npz").write_bytes(regions)
     piped = pipe(
@@ -36,7 +36,7 @@ def test_default_segment_is_the_documented_pipe(corpus, tmp_path):
         ["fit-slda", "--init", "adjacency", "--iterations", 100, "--particles", 1, "--samples", 10],
         ["refine", "--regions", tmp_path / "regions.npz"],
     )
-    assert run("segment", corpus.images) == piped
+    assert run("segment", corpus.images, "--features", "texture") == piped
 
 
 def test_a_saved_model_labels_new_images_with_the_same_ids(corpus, tmp_path):
@@ -44,6 +44,7 @@ def test_a_saved_model_labels_new_images_with_the_same_ids(corpus, tmp_path):
     run(
         "segment",
         *fitted,
+        "--features=texture",
         "--topics",
         3,
         "--words",

@@ -35,7 +35,7 @@ class Kind(StrEnum):
 
     @property
     def has_labels(self) -> bool:
-        return self in (Kind.LABELS, Kind.TOPICS)
+        return self in (Kind.LABELS, Kind.TOPICS, Kind.TOKEN_TOPICS)
 
 
 class LabelClass(NamedTuple):

@@ -187,7 +187,11 @@ def _with_collapse(encode: Callable[..., Any], record: Record, *others: Any) -> 
 
 
 # A PNG holds topics' labels without their model, and a hierarchy as its contour map.
-_SHOWN_AS = {Kind.TOPICS: Kind.LABELS, Kind.HIERARCHY: Kind.BOUNDARIES}
+_SHOWN_AS = {
+    Kind.TOPICS: Kind.LABELS,
+    Kind.TOKEN_TOPICS: Kind.LABELS,
+    Kind.HIERARCHY: Kind.BOUNDARIES,
+}
 
 
 def _as_maps(source: Source) -> Source:

@@ -44,6 +44,7 @@ RECORD_ARRAYS = {
     Kind.DESCRIPTORS: {"descriptors", "strength", "transparent"},
     Kind.WORDS: {"words", "transparent"},
     Kind.TOPICS: {"labels", "probabilities"},
+    Kind.TOKEN_TOPICS: {"labels", "probabilities"},
     Kind.LABELS: {"labels", "probabilities", "unmasked"},
     Kind.BOUNDARIES: {"strength", "transparent"},
     Kind.HIERARCHY: {"regions", "merges", "heights", "transparent"},
@@ -129,7 +130,10 @@ def _from_version_1(header: Header) -> Header:
 
 def check_count(header: Header, images: int) -> None:
     """Topics may be a model alone."""
-    fits = bool(images) == (header.kind in RECORD_ARRAYS) or header.kind == Kind.TOPICS
+    fits = bool(images) == (header.kind in RECORD_ARRAYS) or header.kind in (
+        Kind.TOPICS,
+        Kind.TOKEN_TOPICS,
+    )
     require(fits and header.kind in MADE_BY, "wrong image count")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tmseg.errors import DataError
 from tmseg.features.content import position_directions
+from tmseg.features.token_descriptor import LastLayer
 from tmseg.header import Facts, Header, Kind, json_digest
 from tmseg.io.images import Images
 from tmseg.io.schema import topic_settings
@@ -101,7 +102,10 @@ class TokenTopicSegmenter(TopicMethod):
         made = _fit_header(described.header, settings, topics, settings.digest(describing))
         saved = Source("the model", made, shared=_arrays(step, topics))
         model = cls.from_artifact(saved, plan)
-        return Fitted(model, model._apply_reusing(images, described))
+        # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
+        cells = partial(model._cell_labels, kind=Kind.TOKEN_TOPICS)
+        saved = replace(described.derive(model.artifact().header, cells), shared=saved.shared)
+        return Fitted(model, model._apply_reusing(images, described), saved)
 
     @classmethod
     def from_artifact(cls, saved: Source, plan: Plan) -> "TokenTopicSegmenter":
@@ -137,24 +141,26 @@ class TokenTopicSegmenter(TopicMethod):
         made = self.made.facts
         settings = images.facts.to_json() | {"iterations": self.sampler.iterations}
         facts = Facts(features=made.features, weights=made.weights, model=made.model)
-        labels = replace(images, stages=self.made.stages).after(
+        labels = replace(images, stages=self.made.stages[:1]).after(
             "infer", settings, Kind.LABELS, facts, shared_ids=True
         )
         return self.ending.header(labels, images)
 
     def label(self, image: Record, described: Record | None = None) -> Record:
         described = described or self.describing(image)
-        geometry = described.geometry
-        patch = max(image.geometry.work) / max(geometry.grid)
+        record = self._cell_labels(described.made_from(image))
+        record = self.ending(record, image, described)
+        return at_full_size(record, image) if self.ending.cutting else record
+
+    def _cell_labels(self, described: Record, kind: Kind = Kind.LABELS) -> Record:
+        geometry, patch = described.geometry, self.describing.patch or LastLayer.default_patch
         shares = self.topics.probabilities(described.arrays["descriptors"], self.sampler, patch)
-        if image.notes.get("flat"):
+        if described.notes.get("flat"):
             # One colour is one thing, whatever trace of position is left in its tokens.
             shares[:] = shares.mean(axis=(0, 1))
         labels = shares.argmax(axis=-1).astype(np.int32)
         arrays = {"labels": labels, "probabilities": shares.astype(np.float16)}
-        record = Record(image.key, Kind.LABELS, geometry, arrays)
-        record = self.ending(record, image, described)
-        return at_full_size(record, image) if self.ending.cutting else record
+        return Record(described.key, kind, geometry, arrays)
 
     def _apply_reusing(self, images: Images, described: Source) -> Source:
         """As `apply`, but the network does not see the images of the fit again."""

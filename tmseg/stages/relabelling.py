@@ -16,7 +16,7 @@ from tmseg.records import VOID, Record, Source, Truth
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
-MODEL_KINDS = Kind.TOPICS, Kind.CLASSES
+MODEL_KINDS = Kind.TOPICS, Kind.TOKEN_TOPICS, Kind.CLASSES
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ def known_classes(source: Source, run: Run) -> ClassList:
         return header.classes
     if header.kind == Kind.TOPICS:
         ids: Collection[int] = range(len(source.shared["topic_word"]))
+    elif header.kind == Kind.TOKEN_TOPICS:
+        ids = range(source.shared["emissions"].shape[1])
     elif header.classes is None and not header.shared_ids and len(source.keys) > 1:
         raise DataError(
             f"{source.name}: its ids mean something else in each image, so one map cannot serve "
