@@ -5,31 +5,29 @@ import json
 import pytest
 from skimage import data as samples
 
-from helpers import arrays, pipe, refused, run, save, scores
+from helpers import arrays, pipe, refused, run, same, save, scores
 
 pytestmark = pytest.mark.usefixtures("needs_network")
 
 
-def test_segment_is_the_documented_pipe_on_any_threads(tmp_path):
+def test_segment_by_words_is_the_documented_pipe_on_any_threads(tmp_path):
     images, descriptors = tmp_path / "images", tmp_path / "descriptors.npz"
     save(images / "cat.png", samples.chelsea()[::2, ::2])
     save(images / "cup.png", samples.coffee()[::3, ::3])
     save(images / "dot.png", samples.coffee()[:1, :1])
     run("describe", images, "--features", "dinov2", "-o", descriptors)
-    regions = pipe(
-        ["maxent-predict", images, "--model", "dinov2"], ["regions", "--threshold", 0.06]
-    )
-    (tmp_path / "regions.npz").write_bytes(regions)
     piped = pipe(
         ["codebook", descriptors],
         ["quantize", descriptors, "--codebook", "-"],
         ["fit-slda", "--init", "adjacency", "--iterations", 100, "--particles", 1, "--samples", 10],
-        ["refine", "--regions", tmp_path / "regions.npz"],
     )
-    run("segment", images, "--features", "dinov2", "--jobs", 1, "-o", tmp_path / "labels.npz")
-    assert (tmp_path / "labels.npz").read_bytes() == piped
+    (tmp_path / "piped.npz").write_bytes(piped)
+    (config := tmp_path / "words.toml").write_text("[fit-slda]\ninit = 'adjacency'")
+    options = "--config", config, "--refine", "none", "--jobs", 1
+    run("segment", images, *options, "-o", tmp_path / "labels.npz")
     labels = arrays(tmp_path / "labels.npz")
-    assert labels["cat"][75, 110] != labels["cup"][60, 100]
+    assert same(labels, arrays(tmp_path / "piped.npz"))
+    assert labels["cat"][7, 11] != labels["cup"][6, 10]
 
 
 def test_other_weights_are_recorded_and_a_mismatch_is_refused(corpus, tmp_path):

@@ -62,6 +62,7 @@ def test_the_encoding_does_not_matter(encodings, tmp_path, command, array, max_s
 
 
 @pytest.mark.parametrize("method", ["topics", "gmm", "contours"])
+@pytest.mark.usefixtures("needs_network")
 def test_a_file_format_does_not_change_a_segmentation(tmp_path, method):
     plain, deep = save(tmp_path / "x.bmp", GREY), save(tmp_path / "x.tif", GREY * np.uint16(257))
     assert run("segment", plain, "--method", method) == run("segment", deep, "--method", method)
@@ -84,6 +85,7 @@ def test_jpeg(tmp_path, mode):
         ["--method", "contours"],
     ],
 )
+@pytest.mark.usefixtures("needs_network")
 def test_mixed_and_tiny_sizes_come_back_at_full_size(tmp_path, options):
     shapes = {"dot": (1, 1), "row": (1, 700), "column": (9, 1), "wide": (40, 1100)}
     for key, shape in shapes.items():
@@ -103,6 +105,7 @@ def test_a_truncated_image_is_an_error(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("command", ["segment", "codebook", "superpixel-gmm", "maxent-predict"])
+@pytest.mark.usefixtures("needs_network")
 def test_skip_bad_records_and_reports(tmp_path, command):
     save(tmp_path / "good.png", COLOUR)
     (tmp_path / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")

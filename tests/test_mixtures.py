@@ -124,6 +124,7 @@ def test_own_superpixels_and_refine_share_the_vote(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["gmm", "contours", "topics"])
+@pytest.mark.usefixtures("needs_network")
 def test_a_large_flat_image_is_one_segment(method, tmp_path):
     path = save(tmp_path / "flat.png", np.full((600, 777, 3), (90, 131, 77), np.uint8))
     run("segment", path, "--method", method, "-o", tmp_path / "out.npz")

@@ -11,8 +11,8 @@ from tmseg.features.dinov2 import Network
 from tmseg.parallel import Workers
 from tmseg.segmenters import topics_tokens
 from tmseg.settings import CodebookSettings, LdaSettings, SpatialLdaSettings
-from tmseg.topics.token_model import fit_token_topics
-from tmseg.topics.token_space import fit_space, narrowness
+from tmseg.topics.token_model import TokenTopics, fit_token_topics
+from tmseg.topics.token_space import TokenSpace, fit_space, narrowness
 
 # Large patches keep the network quick.
 QUICK = "--topics", 3, "--patch", 6
@@ -62,10 +62,10 @@ def test_any_small_sample_gives_probabilities():
 
 @pytest.mark.parametrize("kind", [LdaSettings, SpatialLdaSettings])
 def test_sweeps_give_a_doubtful_token_its_documents_topic(kind):
-    rng = np.random.default_rng(0)
-    model = fitted(described(rng, rng.choice(2, 600, p=[0.6, 0.4])), 2)
-    grid = described(rng, np.zeros(49, int), 0).reshape(7, 7, -1)
-    grid[3, 3] = 0.49 * grid[3, 3] + 0.51 * described(rng, [1], 0)[0]
+    plain = np.eye(2, dtype=np.float32)
+    model = TokenTopics(TokenSpace(plain, np.zeros(2, np.float32)), 5 * plain)
+    grid = np.tile(plain[0], (7, 7, 1))
+    grid[3, 3] = 0.45, 0.55
     found = [model.probabilities(grid, kind(iterations=n), 10)[3, 3].argmax() for n in (0, 5)]
     assert found == [1, 0]
 
