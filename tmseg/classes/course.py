@@ -20,13 +20,15 @@ PRIORS = [Prior(layers, penalty) for layers in (4, 2, 1) for penalty in (5e-4, 1
 _BLENDS = 0.0, 0.25, 0.5, 1.0
 # What "clearly" means: standard errors, and a margin of mean IoU beyond them. A few strokes are
 # too few to give an error, and show nothing of the borders, so they get a wide margin instead.
-_ERRORS, _MARGIN = 2, 0.002
+_ERRORS, _MARGIN = 3, 0.002
 _STROKE_MARGIN = 0.05
 # The model of the strokes alone, from which they are completed.
 _FIRST_GUESS = Prior(1, 1e-2)
+# Completed strokes hold errors, so their model is held more firmly.
+_COMPLETED = Prior(4, 3e-3)
 _MOST_COMPLETED = 12
-# The pixel model weighs a class by its size to the power of minus this.
-_PIXEL_BALANCE = 0.4
+# A class weighs its size to the power of minus this: in the pixel model, and in completed strokes.
+_PIXEL_BALANCE, _COMPLETED_BALANCE = 0.4, 0.3
 
 
 @dataclass(frozen=True)
@@ -119,10 +121,10 @@ class Course:
                 shares = lesson.shares * (lesson.folds != fold)[:, None]
                 if shares.any():
                     targets = strokes.complete(scores_of(guess, tokens), shares, table, lesson.grid)
-                    moments.add(tokens, targets * _completed_balance(targets))
-        *held, weights = (moments.solve(PRIORS[0])[0] for moments in sums)
+                    moments.add(tokens, targets * (targets.sum(axis=0) + 1) ** -_COMPLETED_BALANCE)
+        *held, weights = (moments.solve(_COMPLETED)[0] for moments in sums)
         scores = exam.scores(dict.fromkeys(exam.folds, weights) | dict(zip(folds, held)))
-        return Outcome(weights, PRIORS[0], True, scores, exam.mark(scores))
+        return Outcome(weights, _COMPLETED, True, scores, exam.mark(scores))
 
     def _with_pixels(self, exam: Examination, outcome: Outcome) -> Outcome:
         probes, scores = exam.probes, outcome.scores
@@ -149,7 +151,3 @@ class Course:
             blend=_BLENDS[best],
             pixel_gain=marks[best].mean - marks[0].mean,
         )
-
-
-def _completed_balance(targets: np.ndarray) -> np.ndarray:
-    return (targets.sum(axis=0) + 1) ** -0.3

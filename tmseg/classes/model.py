@@ -19,6 +19,8 @@ from tmseg.maps.pairs import Pairs
 
 # Pixels are scored this many at a time, so that their features stay in the processor's cache.
 _CHUNK = 8192
+# The scores' log-odds count this much against the colours at a border, since tokens are coarse.
+_BORDER_TRUST = 0.375
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,14 @@ class ClassModel:
     scale: Scale
     weights: np.ndarray  # (width + 1, classes) float32
     pixels: PixelModel | None = None
+    # Whether the classes hang on detail finer than a token. The pixel model then places borders.
+    detailed: bool = False
 
     def arrays(self) -> dict[str, np.ndarray]:
         scale = np.array([self.scale.tokens, self.scale.area], np.float64)
         pixels = self.pixels._asdict() if self.pixels else {}
         arrays = {"ids": self.ids, "scale": scale, "token_weights": self.weights}
+        arrays["detailed"] = np.array(self.detailed)
         return arrays | {f"pixel_{name}": array for name, array in pixels.items()}
 
     @classmethod
@@ -40,7 +45,8 @@ class ClassModel:
         pixels = None
         if "pixel_weights" in arrays:
             pixels = PixelModel(arrays["pixel_ramps"], arrays["pixel_weights"])
-        return cls(arrays["ids"], Scale(tokens, area, absolute), arrays["token_weights"], pixels)
+        scale, detailed = Scale(tokens, area, absolute), bool(arrays["detailed"])
+        return cls(arrays["ids"], scale, arrays["token_weights"], pixels, detailed)
 
     def label(
         self, network: Network | None, image: np.ndarray, size: tuple[int, int]
@@ -52,7 +58,7 @@ class ClassModel:
         grid = self.scale.grid(size)
         scores = describe(network, image, grid, partial(scores_of, self.weights))
         pairs, confidence, lab = self._pairs(scores, image)
-        if self.pixels:  # It has learnt where this kind of border lies.
+        if self.detailed:
             return self.ids[pairs.first], confidence
         return self.ids[settle_borders(pairs, lab, image.shape[1] / grid[1])], confidence
 
@@ -102,7 +108,7 @@ def _rank(
             if behind > -7:  # Less than this adds nothing worth its time.
                 total += np.exp(behind)
         sureness += 1 / total
-        ratio = np.exp(log_odds[pixel, other] - log_odds[pixel, best])
+        ratio = np.exp(_BORDER_TRUST * (log_odds[pixel, other] - log_odds[pixel, best]))
         y, x = rows[pixel], columns[pixel]
         first[y, x], second[y, x], margin[y, x] = best, other, (1 - ratio) / (1 + ratio)
     return sureness

@@ -18,6 +18,7 @@ _ROUNDS = 6
 _REACH = 0.5
 # A patch that no stroke touches stays if the strokes' own model gives it this score somewhere.
 _CONVINCING = 0.7
+_TRIM = 0.7
 
 
 def likeness(lesson: Lesson) -> np.ndarray:
@@ -48,8 +49,28 @@ def complete(
         beliefs = table @ votes
         labels = beliefs.argmax(axis=1)
     beliefs = beliefs**3
-    beliefs[painted] = given
-    return beliefs / beliefs.sum(axis=1, keepdims=True)
+    targets = _trimmed(beliefs / beliefs.sum(axis=1, keepdims=True), grid)
+    targets[painted] = given
+    return targets
+
+
+def _surrounding(labels: np.ndarray) -> tuple[int, float]:
+    """The class that has most of the grid's rim, and its share of it."""
+    counts = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]))
+    return int(counts.argmax()), counts.max() / counts.sum()
+
+
+def _trimmed(targets: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """A token that an object only grazes looks like the object, so give part of its rim back."""
+    labels = targets.argmax(axis=1).reshape(grid)
+    background, share = _surrounding(labels)
+    if share > 0.5:
+        objects = (labels != background).astype(np.uint8)
+        thick = cv2.morphologyEx(objects, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        given_back = (_TRIM * thick * cv2.blur(1 - objects.astype(np.float32), (3, 3))).ravel()
+        targets = targets * (1 - given_back[:, None])
+        targets[:, background] += given_back
+    return targets
 
 
 def _clustered(scores: np.ndarray) -> np.ndarray:
@@ -70,7 +91,7 @@ def _hand_over_strays(
     """Doubtful patches that no stroke touches go to the class that surrounds the image."""
     labels = votes.argmax(axis=1)
     laid = labels.reshape(grid)
-    surrounding = np.bincount(np.concatenate([laid[0], laid[-1], laid[:, 0], laid[:, -1]])).argmax()
+    surrounding, _ = _surrounding(laid)
     for each in np.setdiff1d(labels, surrounding):
         patches = cv2.connectedComponents((laid == each).astype(np.uint8))[1].ravel()
         vouched = patches[(shares[:, each] > 0) | (scores[:, each] > _CONVINCING)]

@@ -14,12 +14,16 @@ from tmseg.parallel import Workers
 
 # Tokens in a typical image: 32 x 24, 48 x 36, and then twice as many at each step.
 _COARSE, _USUAL, *_FINER = 768, 1728, 3456, 6912, 13824
+# Strokes cannot show what a finer grid does for the borders, so they start with one.
+_FOR_STROKES = 2600
 # A finer grid takes over twice the time, so it must raise the mean IoU by this much.
 _WORTH_FINER = 0.005
 # The pixels along a token that the network reads. A finer grid would only enlarge the image.
 _NATIVE_SIDE = 14
 # Strokes on a small image are drawn one at a time, with a look at the result in between.
 _SMALL_AREA = 600_000
+# The mean IoU that the pixel model adds where the classes hang on fine detail.
+_DETAIL_GAIN = 0.03
 _TRIAL_IMAGES, _MOST_MIRRORED = 12, 12
 # What is kept in memory for cross-validation, however many images there are.
 _KEPT_IMAGES, _KEPT_TOKENS, _PROBES = 50, 90_000, 120_000
@@ -52,7 +56,12 @@ class Teacher:
             for lesson in self.lessons(each, chosen):
                 course.add(lesson)
         outcome = course.best()
-        return ClassModel(self.census.ids, study.scale, outcome.weights, outcome.pixels), outcome
+        parts = outcome.weights, outcome.pixels, outcome.pixel_gain > _DETAIL_GAIN
+        return ClassModel(self.census.ids, study.scale, *parts), outcome
+
+    @property
+    def _first_tokens(self) -> int:
+        return self.tokens or (_FOR_STROKES if self.census.sparse else _USUAL)
 
     def _kept(self, tokens: int) -> int:
         return min(len(self.census.keys), _KEPT_IMAGES, max(_KEPT_TOKENS // tokens, FOLDS))
@@ -64,14 +73,14 @@ class Teacher:
 
     def _course(self, tokens: int) -> Course:
         course = Course(self.census, self.seed, self.workers)
-        tried = min(_TRIAL_IMAGES, self._kept(self.tokens or _USUAL))
+        tried = min(_TRIAL_IMAGES, self._kept(self._first_tokens))
         for lesson in self.lessons(self._study(tokens), self.census.keys[:tried]):
             course.add(lesson)
         return course
 
     def _best_scale(self) -> tuple[int, Course]:
         """Go finer for as long as the last step paid. Every scale is tried on the same images."""
-        tokens, sparse = self.tokens or _USUAL, self.census.sparse
+        tokens, sparse = self._first_tokens, self.census.sparse
         course = self._course(tokens)
         if self.tokens or (sparse and self.census.area < _SMALL_AREA):
             return tokens, course
@@ -83,7 +92,7 @@ class Teacher:
                 return _COARSE, rival
             if mark.mean - coarse.mean < _WORTH_FINER:
                 return tokens, course
-        for finer in _FINER:
+        for finer in _FINER[sparse:]:
             sees_every_pixel = self.working_area / tokens <= _NATIVE_SIDE**2
             if sees_every_pixel or finer * len(course.kept) > _KEPT_TOKENS:
                 break

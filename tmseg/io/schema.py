@@ -191,6 +191,7 @@ def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
     tokens, _ = _array(shared, "scale", np.float64, (2,), low=1, high=MAX_PIXELS)
     require(tokens <= 2**16, "the grid is too fine")
     require(_array(shared, "zoom", np.float64, (), high=1) > 0, "the zoom is not positive")
+    _array(shared, "detailed", np.bool_, ())
     _array(shared, "iou", np.float64, (count,))
     _array(shared, "token_weights", np.float32, (None, count))
     if "pixel_weights" in shared:

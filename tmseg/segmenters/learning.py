@@ -24,8 +24,6 @@ from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
-# If the pixel model adds this much mean IoU, the classes hang on detail that shrinking would lose.
-_DETAIL_GAIN = 0.03
 
 
 def learn(
@@ -53,7 +51,7 @@ def learn(
     zoom = min(side / float(np.median(census.sizes.max(axis=1))), 1.0) if side else 1.0
     scales = not side, census.area * zoom**2, settings.tokens
     model, outcome = Teacher(census, lessons, network, *scales, run.seed, run.workers).teach()
-    if max_side is None and zoom == 1 and outcome.pixel_gain > _DETAIL_GAIN:
+    if max_side is None and zoom == 1 and model.detailed:  # Shrinking would lose the detail.
         side, model = 0, replace(model, scale=replace(model.scale, absolute=True))
     chosen = {"features": settings.features, "seed": run.seed, "images": len(census.keys)}
     chosen |= {"tokens": model.scale.tokens, **outcome.prior._asdict()}
