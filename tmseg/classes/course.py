@@ -23,9 +23,9 @@ _BLENDS = 0.0, 0.25, 0.5, 1.0
 _ERRORS, _MARGIN = 3, 0.002
 _STROKE_MARGIN = 0.05
 # The model of the strokes alone, from which they are completed.
-_FIRST_GUESS = Prior(1, 1e-2)
+_FIRST_GUESS = Prior(1, 1e-2, place=0.1)
 # Completed strokes hold errors, so their model is held more firmly.
-_COMPLETED = Prior(4, 3e-3)
+_COMPLETED = Prior(4, 3e-3, place=0)
 _MOST_COMPLETED = 12
 # A class weighs its size to the power of minus this: in the pixel model, and in completed strokes.
 _PIXEL_BALANCE, _COMPLETED_BALANCE = 0.4, 0.3
@@ -52,6 +52,7 @@ class Course:
     census: Census
     seed: int
     workers: Workers
+    places: np.ndarray | None
     kept: list[Lesson] = field(default_factory=list)
     moments: list[Moments] = field(default_factory=list)
 
@@ -99,21 +100,23 @@ class Course:
         total = reduce(add, self.moments)
 
         def without(fold: int) -> np.ndarray:
-            return np.hstack((total - self.moments[fold]).solve(*priors))
+            return np.hstack((total - self.moments[fold]).solve(*priors, places=self.places))
 
         weights = dict(zip(exam.folds, self.workers.gather(without, exam.folds)))
         each = np.split(exam.scores(weights), len(priors), axis=1)
-        marks = [exam.mark(scores) for scores in each]
-        best = self._choice(marks)
-        (chosen,) = total.solve(priors[best])
-        return Outcome(chosen, priors[best], False, each[best].copy(), marks[best])
+        best = self._choice([exam.mark(scores) for scores in each])
+        # A few images may favour a prior that new ones do not, so the default keeps half the say.
+        chosen = sorted({0, best})
+        fitted = np.mean(total.solve(*(priors[n] for n in chosen), places=self.places), axis=0)
+        scores = np.mean([each[n] for n in chosen], axis=0)
+        return Outcome(fitted, priors[best], False, scores, exam.mark(scores))
 
     def _completed(self, exam: Examination) -> Outcome:
         """Completion is part of the fit, so it is done again without each fold."""
         total = reduce(add, self.moments)
         folds = exam.folds if exam.decisive else []
-        guesses = [(total - self.moments[fold]).solve(_FIRST_GUESS)[0] for fold in folds]
-        guesses += total.solve(_FIRST_GUESS)
+        taught = [*(total - self.moments[fold] for fold in folds), total]
+        guesses = [moments.solve(_FIRST_GUESS, places=self.places)[0] for moments in taught]
         sums = [Moments.zero(len(total.products) - 1, total.targets.shape[1]) for _ in guesses]
         for lesson in self.kept:
             tokens, table = lesson.tokens.astype(np.float32), strokes.likeness(lesson)

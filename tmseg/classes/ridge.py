@@ -10,10 +10,14 @@ from tmseg.classes.tokens import LAYERS
 
 
 class Prior(NamedTuple):
-    """How many of the last layers are read, and how strongly the weights are held to 0."""
+    """How many of the last layers are read, and how strongly the weights are held to 0.
+
+    `place` is how strongly they are kept from reading where in the image a token lies.
+    """
 
     layers: int
     penalty: float
+    place: float = 1.0
 
 
 @dataclass
@@ -42,16 +46,21 @@ class Moments:
     def __sub__(self, other: "Moments") -> "Moments":
         return Moments(self.products - other.products, self.targets - other.targets)
 
-    def solve(self, *priors: Prior) -> list[np.ndarray]:
-        """For each prior, (width + 1, classes) float32: the weights, and then the bias."""
+    def solve(self, *priors: Prior, places: np.ndarray | None = None) -> list[np.ndarray]:
+        """For each prior, (width + 1, classes) float32: the weights, and then the bias.
+
+        `places` is the covariance that a token's place alone gives it.
+        """
         total, width = max(self.products[-1, -1], 1e-30), len(self.products) - 1
         mean, shares = self.products[-1, :-1] / total, self.targets[-1] / total
         covariance = (self.products[:-1, :-1] / total - np.outer(mean, mean)).astype(np.float32)
         cross = (self.targets[:-1] / total - np.outer(mean, shares)).astype(np.float32)
         solutions = []
-        for layers, penalty in priors:
+        for layers, penalty, place in priors:
             read = slice(width - layers * width // LAYERS, width)
             system = covariance[read, read].copy()
+            if places is not None and place:
+                system += np.float32(place) * places[read, read]
             system[np.diag_indices_from(system)] += penalty
             factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
             weights = np.zeros(self.targets.shape, np.float32)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from tmseg.classes.census import FOLDS, Census
 from tmseg.classes.course import PRIORS, Course, Outcome
 from tmseg.classes.lessons import Lesson, Study
 from tmseg.classes.model import ClassModel
-from tmseg.classes.tokens import Scale
+from tmseg.classes.tokens import Scale, place_covariance
 from tmseg.classes.validation import Mark
 from tmseg.features.dinov2 import Network
 from tmseg.parallel import Workers
@@ -59,6 +62,12 @@ class Teacher:
         parts = outcome.weights, outcome.pixels, outcome.pixel_gain > _DETAIL_GAIN
         return ClassModel(self.census.ids, study.scale, *parts), outcome
 
+    @cached_property
+    def _places(self) -> np.ndarray | None:
+        """Whole masks on several images show each class in enough places."""
+        needed = self.census.sparse or not self.census.by_image
+        return place_covariance(self.network) if needed and self.network else None
+
     @property
     def _first_tokens(self) -> int:
         return self.tokens or (_FOR_STROKES if self.census.sparse else _USUAL)
@@ -72,7 +81,7 @@ class Teacher:
         return Study(self.network, scale, self.census.ids, self.census.held_out, probes)
 
     def _course(self, tokens: int) -> Course:
-        course = Course(self.census, self.seed, self.workers)
+        course = Course(self.census, self.seed, self.workers, self._places)
         tried = min(_TRIAL_IMAGES, self._kept(self._first_tokens))
         for lesson in self.lessons(self._study(tokens), self.census.keys[:tried]):
             course.add(lesson)

@@ -15,6 +15,9 @@ LAYERS = 4
 _NARROWEST = 2.5
 # Images whose areas differ by no more than this keep one scale, as tiles of one survey should.
 _AREA_SLACK = 1.6
+_BRIGHTNESS, _MOST_GAIN = 0.45, 6
+_CONTRAST, _MOST_STRETCH = 0.12, 4
+_NOISE_GRID = 20
 _TEXTURE_WIDTH = 192
 _TEXTURE_PIXELS = 6
 _TEXTURE_CONTEXTS = 4, 2, 1, 0.3
@@ -55,7 +58,7 @@ def describe(
         return reduce(layers.reshape(*layers.shape[:2], -1))
 
     if network:
-        return network.grid_tokens(image, *grid, reduced)
+        return network.grid_tokens(_evenly_exposed(image), *grid, reduced)
     cells = _cell_features(image, grid)
     contexts = np.stack([cv2.GaussianBlur(cells, (0, 0), s) for s in _TEXTURE_CONTEXTS], axis=2)
     # Random cosines let a linear model draw curved borders. This generator's stream is frozen.
@@ -64,6 +67,33 @@ def describe(
     directions[-6:] *= 4  # Colours vary far less than the brightness does.
     phases = random.uniform(0, 2 * np.pi, _TEXTURE_WIDTH).astype(np.float32)
     return np.concatenate([reduced(np.cos(row[None] @ directions + phases)) for row in contexts])
+
+
+def place_covariance(network: Network) -> np.ndarray:
+    """How tokens vary with their place alone, as seen in an image of grey noise.
+
+    A few strokes lie in a few places, which a model would otherwise learn instead of their looks.
+    """
+    noise = np.random.RandomState(0).normal(_BRIGHTNESS, 0.1, (14 * _NOISE_GRID,) * 2)
+    image = np.dstack([cv2.GaussianBlur(noise.astype(np.float32), (0, 0), 0.7).clip(0, 1)] * 3)
+    tokens = describe(network, image, (_NOISE_GRID,) * 2, lambda tokens: tokens)
+    # Smoothing over the grid removes what the noise itself adds.
+    taps = np.exp(-0.5 * np.subtract.outer(*[np.arange(_NOISE_GRID)] * 2) ** 2, dtype=np.float32)
+    taps /= taps.sum(axis=1, keepdims=True)
+    smooth = np.tensordot(taps, taps @ tokens, 1).reshape(_NOISE_GRID**2, -1)
+    smooth -= smooth.mean(axis=0)
+    return smooth.T @ smooth / len(smooth)
+
+
+def _evenly_exposed(image: np.ndarray) -> np.ndarray:
+    """At a middling brightness, unless that would burn out the highlights of a dark field."""
+    sample = image[:: -(-image.shape[0] // 256), :: -(-image.shape[1] // 256)].mean(axis=2)
+    dimness = max(sample.mean() / _BRIGHTNESS, np.quantile(sample, 0.98), 1 / _MOST_GAIN)
+    # In a faint image, the tokens would tell more of where they lie than of what they see.
+    stretch = np.clip(_CONTRAST * dimness / (sample.std() + 1e-6), 1, _MOST_STRETCH)
+    exposed = image * np.float32(stretch / dimness)
+    exposed -= np.float32((stretch - 1) * sample.mean() / dimness)
+    return np.clip(exposed, 0, 1, out=exposed)
 
 
 def width_of(network: Network | None) -> int:

@@ -54,9 +54,9 @@ def learn(
     if max_side is None and zoom == 1 and model.detailed:  # Shrinking would lose the detail.
         side, model = 0, replace(model, scale=replace(model.scale, absolute=True))
     chosen = {"features": settings.features, "seed": run.seed, "images": len(census.keys)}
-    chosen |= {"tokens": model.scale.tokens, **outcome.prior._asdict()}
-    chosen |= {"pixel_weight": outcome.blend, "completed": outcome.completed}
-    chosen |= {"held_out": census.held_out}
+    chosen |= {"tokens": model.scale.tokens, "layers": outcome.prior.layers}
+    chosen |= {"penalty": outcome.prior.penalty, "pixel_weight": outcome.blend}
+    chosen |= {"completed": outcome.completed, "held_out": census.held_out}
     facts = Facts(side, features=settings.features) | (network.facts() if network else Facts())
     made = images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
     learnt = ClassSegmenter(
