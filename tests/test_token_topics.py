@@ -11,8 +11,9 @@ from tmseg.features.dinov2 import Network
 from tmseg.parallel import Workers
 from tmseg.segmenters import topics_tokens
 from tmseg.settings import CodebookSettings, LdaSettings, SpatialLdaSettings
+from tmseg.topics.sampling import sample_patches
 from tmseg.topics.token_model import TokenTopics, fit_token_topics
-from tmseg.topics.token_space import TokenSpace, fit_space, narrowness
+from tmseg.topics.token_space import TokenSpace, emphasis_for, fit_space
 
 # Large patches keep the network quick.
 QUICK = "--topics", 3, "--patch", 6
@@ -29,7 +30,8 @@ def described(rng, classes, noise=0.04):
 
 def fitted(sample, topics, seed=0, jobs=1, words=60):
     means = sample.astype(np.float32).mean(axis=0, keepdims=True)
-    return fit_token_topics(sample, means, topics, CodebookSettings(words), seed, Workers(jobs))
+    drawn = sample_patches([("a", sample[::2]), ("b", sample[1::2])], len(sample), seed)
+    return fit_token_topics(drawn, means, topics, CodebookSettings(words), seed, Workers(jobs))
 
 
 @pytest.mark.parametrize("topics", [5, None], ids=["given", "auto"])
@@ -80,8 +82,8 @@ def test_in_a_narrow_set_exposure_is_not_a_class():
     def apart(which):
         return np.linalg.norm(points[which == 0].mean(axis=0) - points[which == 1].mean(axis=0))
 
-    assert narrowness(sample) == 1 and apart(spot) > 5 * apart(bright)
-    assert narrowness(described(rng, rng.integers(20, size=500))) == 0
+    assert emphasis_for(sample).colour > 1 and apart(spot) > 5 * apart(bright)
+    assert emphasis_for(described(rng, rng.integers(20, size=500))).colour == 0
 
 
 def test_smoothing_matches_a_plain_bilateral_filter():

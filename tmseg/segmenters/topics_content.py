@@ -20,7 +20,7 @@ from tmseg.header import Facts, Header, Kind
 from tmseg.records import Record, Source
 from tmseg.settings import SEGMENT_FEATURES
 from tmseg.stages.contours import Predicting
-from tmseg.topics.sampling import sample_patches
+from tmseg.topics.sampling import Sample, sample_patches
 
 # Unless a patch size is given, a small image is enlarged to this many tokens along its long side.
 FEWEST_TOKENS = 32
@@ -57,7 +57,7 @@ class ContentStep:
         return Record(image.key, Kind.DESCRIPTORS, geometry, arrays)
 
 
-def sample_content(described: Source, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def sample_content(described: Source, size: int, seed: int) -> tuple[Sample, np.ndarray]:
     """A sample of the descriptors that are not transparent, and each image's mean of those."""
     means = []
 

@@ -65,7 +65,9 @@ def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
         (record.key, record.arrays["descriptors"].reshape(-1, facts.dimensions or 0))
         for record in run.each(unchanged, described, "codebook")
     )
-    points = sample_patches(patches, max(settings.sample_size, settings.words or 0), run.seed)
+    points = sample_patches(
+        patches, max(settings.sample_size, settings.words or 0), run.seed
+    ).patches
     try:
         fitted = fit_codebook(
             points,

@@ -1,30 +1,39 @@
 """A uniform sample of many images' patches, in bounded memory."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from tmseg.random_streams import generator
 
 
-def sample_patches(images: Iterable[tuple[str, np.ndarray]], size: int, seed: int) -> np.ndarray:
-    """At most `size` rows of each key's (N, D) patches, in random order.
+class Sample(NamedTuple):
+    """Patches in random order."""
+
+    patches: np.ndarray  # (N, D)
+    images: np.ndarray  # (N,) the position of each patch's image
+    priorities: np.ndarray  # (N,) rising
+
+
+def sample_patches(images: Iterable[tuple[str, np.ndarray]], size: int, seed: int) -> Sample:
+    """At most `size` of all the rows of each key's (N, D) patches.
 
     Each patch draws a priority and the lowest are kept, so more images change the sample little.
     """
-    parts: list[tuple[np.ndarray, np.ndarray]] = []
-    cutoff = 1.0
-    for key, patches in images:
+    parts: list[Sample] = []
+    cutoff, held = 1.0, 0
+    for position, (key, patches) in enumerate(images):
         drawn = generator(seed, "sample", key).random(len(patches))
         kept = drawn.argsort(kind="stable")[: min(size, np.count_nonzero(drawn < cutoff))]
-        parts.append((drawn[kept], patches[kept]))
-        if sum(len(priorities) for priorities, _ in parts) > 2 * size:
+        parts.append(Sample(patches[kept], np.full(len(kept), position), drawn[kept]))
+        if (held := held + len(kept)) > 2 * size:
             parts = [_lowest(parts, size)]
-            cutoff = parts[0][0][-1]
-    return _lowest(parts, size)[1]
+            cutoff, held = parts[0].priorities[-1], size
+    return _lowest(parts, size)
 
 
-def _lowest(parts: list[tuple[np.ndarray, np.ndarray]], size: int) -> tuple[np.ndarray, np.ndarray]:
-    priorities, points = (np.concatenate(column) for column in zip(*parts))
-    kept = priorities.argsort(kind="stable")[:size]
-    return priorities[kept], points[kept]
+def _lowest(parts: list[Sample], size: int) -> Sample:
+    joined = Sample(*(np.concatenate(column) for column in zip(*parts)))
+    kept = joined.priorities.argsort(kind="stable")[:size]
+    return Sample(*(column[kept] for column in joined))

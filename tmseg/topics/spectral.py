@@ -62,15 +62,16 @@ def _leading(matrix: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array([value for value, _, _ in found]), embedding
 
 
-def cluster(embedding: np.ndarray, count: int, seed: int, restarts: int = _RESTARTS) -> np.ndarray:
+def cluster(embedding: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Each row's group, by k-means on the rows' directions."""
     lengths = np.linalg.norm(embedding, axis=1, keepdims=True)
     points, linked = embedding / np.maximum(lengths, 1e-30), lengths[:, 0] > 0
     if not linked.any():
         return np.arange(len(points)) % count
     rng, fitted = generator(seed, "groups"), points[linked]
+    restarts = _RESTARTS
     if len(fitted) > DENSE_WORDS:
-        restarts = int(np.clip(_RESTART_BUDGET // fitted.size, 1, restarts))
+        restarts = int(np.clip(_RESTART_BUDGET // fitted.size, 1, _RESTARTS))
     tries = [kmeans(fitted, count, rng) for _ in range(restarts)]
     best = min(tries, key=lambda centres: ((fitted - centres[nearest(fitted, centres)]) ** 2).sum())
     return nearest(points, best)

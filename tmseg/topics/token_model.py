@@ -8,12 +8,13 @@ import numpy as np
 from tmseg.errors import DataError
 from tmseg.parallel import Workers
 from tmseg.settings import CodebookSettings, SpatialLdaSettings, TopicSettings
-from tmseg.topics.consensus import vote_for_topics
+from tmseg.topics.sampling import Sample
+from tmseg.topics.token_groups import vote_for_topics
 from tmseg.topics.token_space import TokenSpace, fit_space
 
 USUAL_WORDS = 400
 _FEWEST_POINTS_PER_WORD = 6
-_RIDGE = 1e-3
+_RIDGE = 1e-2
 # A topic's tokens are fitted to a log-likelihood this much higher than the other topics' are.
 _CONTRAST = 8.0
 _SETTLED = 1e-3
@@ -63,24 +64,26 @@ def _document_shares(posterior: np.ndarray, settings: TopicSettings, patch: floa
 
 
 def fit_token_topics(
-    sample: np.ndarray,
+    sample: Sample,
     image_means: np.ndarray,
     topics: int | None,
     clustering: CodebookSettings,
     seed: int,
     workers: Workers,
 ) -> TokenTopics:
-    """From (N, D) `content` descriptors in random order, and each image's mean descriptor.
+    """From a sample of `content` descriptors, and each image's mean descriptor.
 
     Without `topics`, their number is chosen. They are numbered by area, the largest first.
     """
-    if clustering.words and clustering.words > len(sample):
-        raise DataError(f"only {len(sample)} patches for {clustering.words} words; lower --words")
-    usual = max(min(USUAL_WORDS, len(sample) // _FEWEST_POINTS_PER_WORD), 4 * (topics or 5))
-    space = fit_space(sample, image_means)
-    points = space(sample)
-    words = clustering.words or min(usual, len(sample))
-    weights = read_out(points, vote_for_topics(points, topics, words, seed, workers))
+    size = len(sample.patches)
+    if clustering.words and clustering.words > size:
+        raise DataError(f"only {size} patches for {clustering.words} words; lower --words")
+    usual = max(min(USUAL_WORDS, size // _FEWEST_POINTS_PER_WORD), 4 * (topics or 5))
+    space = fit_space(sample.patches, image_means)
+    points = space(sample.patches)
+    words = clustering.words or min(usual, size)
+    votes = vote_for_topics(points, sample.images, topics, words, seed, workers)
+    weights = read_out(points, votes)
     areas = np.bincount((points @ weights).argmax(axis=1), minlength=weights.shape[1])
     return TokenTopics(space, np.ascontiguousarray(weights[:, np.argsort(-areas, kind="stable")]))
 

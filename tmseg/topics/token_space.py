@@ -6,18 +6,31 @@ the less the last layer varies over a set, the more those weigh.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tmseg.features.content import COLOURS, main_axes, unit
 
 DIMENSIONS = 128
-# The last layer's variance at which a set's narrowness is 0, and at which it is 1.
-_BROAD, _NARROW = 0.65, 0.28
-_EARLY_WEIGHT, _COLOUR_WEIGHT = 1.5, 3.0
-_SHRINKING = 3.0
-_KEPT_MEAN = 0.5
-_POINTS_FOR_AXES = 10_000
+_POINTS_FOR_AXES = 8000
+
+
+class Emphasis(NamedTuple):
+    """How a set's descriptors are weighed. The last layer weighs 1."""
+
+    early: float
+    colour: float
+    shrinking: float  # How strongly differences between whole images are suppressed.
+    kept_mean: float  # The share of the set's mean that is not subtracted.
+
+
+# By the last layer's variance over the set, and linear in between.
+_EMPHASES = {
+    0.31: Emphasis(1.5, 3.0, 3.0, 0.0),  # Stained cells and micrographs lie below this,
+    0.40: Emphasis(1.0, 0.25, 0.5, 0.5),  # satellite tiles near it,
+    0.65: Emphasis(0.0, 0.0, 0.0, 0.5),  # and sets of photographs above it.
+}
 
 
 @dataclass(frozen=True)
@@ -31,16 +44,16 @@ class TokenSpace:
         return unit(described.astype(np.float32) @ self.projection + self.offset)
 
 
-def narrowness(sample: np.ndarray) -> float:
-    """From 0 for varied photographs to 1 for images that the last layer hardly tells apart."""
+def emphasis_for(sample: np.ndarray) -> Emphasis:
     last = sample[:_POINTS_FOR_AXES, : (sample.shape[1] - COLOURS) // 2].astype(np.float32)
-    return float(np.clip((_BROAD - last.var(axis=0).sum()) / (_BROAD - _NARROW), 0, 1))
+    variance, columns = last.var(axis=0).sum(), zip(*_EMPHASES.values())
+    return Emphasis(*(float(np.interp(variance, list(_EMPHASES), column)) for column in columns))
 
 
 def fit_space(sample: np.ndarray, image_means: np.ndarray) -> TokenSpace:
     """From (N, D) descriptors in random order, and the mean descriptor of each image."""
-    narrow, width = narrowness(sample), (sample.shape[1] - COLOURS) // 2
-    parts = 1, _EARLY_WEIGHT * min(1, 2 * narrow), _COLOUR_WEIGHT * narrow**3
+    emphasis, width = emphasis_for(sample), (sample.shape[1] - COLOURS) // 2
+    parts = 1, emphasis.early, emphasis.colour
     weights = np.repeat(np.array(parts, np.float32), (width, width, COLOURS))
     used = np.count_nonzero(weights)
     points = sample[:_POINTS_FOR_AXES, :used] * weights[:used]
@@ -49,8 +62,8 @@ def fit_space(sample: np.ndarray, image_means: np.ndarray) -> TokenSpace:
     projection[:used] = weights[:used, None] * axes
     points = points @ axes
     mean = points.mean(axis=0)
-    shrink = _shrinking(points - mean, image_means @ projection, _SHRINKING * narrow**2)
-    offset = _KEPT_MEAN * max(0, 1 - 2 * narrow) * mean - mean @ shrink
+    shrink = _shrinking(points - mean, image_means @ projection, emphasis.shrinking)
+    offset = emphasis.kept_mean * mean - mean @ shrink
     return TokenSpace((projection @ shrink).astype(np.float32), offset.astype(np.float32))
 
 
