@@ -19,7 +19,7 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: help demo demo-deep test lint data models bench bench-scale
 help:
-	@echo 'demo, demo-deep            segment sample photographs'
+	@echo 'demo                       segment sample photographs'
 	@echo 'test, lint                 check the code'
 	@echo 'data                       download MSRC and BSDS500 into $(DATA)/'
 	@echo 'msrc, msrc-study           the topic-mask paper            [MSRC=DIR]'
@@ -45,8 +45,7 @@ $(INSTALLED)-cluster: $(INSTALLED)
 demo: | $(INSTALLED)
 	$(PY) scripts/demo.py $(OUT)/demo
 
-demo-deep: | $(INSTALLED)-deep
-	$(PY) scripts/demo.py $(OUT)/demo-deep --deep
+demo-deep: demo
 
 test: | $(INSTALLED)
 	$(PY) -m pytest -q -n auto --maxprocesses 4

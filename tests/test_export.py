@@ -134,3 +134,22 @@ def test_coco_in_a_folder_has_cvats_layout(job):
     folder = job.export("coco", output="cvat/")
     assert (folder / "annotations/instances_default.json").is_file()
     assert tmseg.evaluate(folder, job.folder / "masks").scores["accuracy"] == 1
+
+
+def test_coco_in_a_folder_drops_images_only_when_asked(job):
+    job.export("coco", output="out/")
+    (job.folder / "masks/b.png").unlink()
+    with pytest.raises(DataError, match=r"other images \(b\)"):
+        job.export("coco", output="out/")
+    job.export("coco", "--clean", output="out/")
+
+
+def test_names_without_ids_never_meet_ids_without_names(job):
+    folder = job.folder / "drawn"
+    folder.mkdir()
+    shapes = [{"label": name, "points": [[0, 0], [9, 0], [9, 9]]} for name in ("sky", "no")]
+    document = {"shapes": shapes, "imagePath": "a.png", "imageHeight": 72, "imageWidth": 96}
+    (folder / "a.json").write_text(json.dumps(document))
+    with pytest.raises(DataError, match="which id is which"):
+        tmseg.evaluate(folder, job.folder / "masks")
+    assert "miou" in tmseg.evaluate(folder, job.folder / "masks", names=NAMES).scores

@@ -136,6 +136,22 @@ def test_topics_keep_their_ids_on_resume_and_lose_them_with_another_fit(tmp_path
     assert not index()["shared_ids"]
 
 
+def test_models_with_the_same_named_classes_share_their_ids(corpus, tmp_path):
+    (tmp_path / "names.txt").write_text("sky\ngrass\nroad")
+    for key in "ab":
+        call("segment", f"photos/{key}.png", *TOPICS, "--save-model", "m.npz", "-o", "x.npz")
+        naming = "--names", "names.txt", "--map", "0=sky", "--map", "1=grass,2=road"
+        call("relabel", "m.npz", *naming, "-o", "named.npz")
+        call("segment", f"photos/{key}.png", "--model", "named.npz", "-o", "out/")
+    assert index()["shared_ids"] and index()["classes"][0]["name"] == "sky"
+
+
+def test_another_programs_arrays_are_not_replaced(corpus):
+    np.savez("mine.npz", x=1)
+    with pytest.raises(tmseg.DataError, match="did not write"):
+        call("mask", corpus.topics, "-o", "mine.npz")
+
+
 def test_one_kind_never_replaces_another(corpus, tmp_path):
     gmm("photos")
     call("mask", "out/a.png", "-o", "one.png")

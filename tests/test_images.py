@@ -59,6 +59,15 @@ def test_a_tiff_gives_the_clean_picture(tmp_path, name):
     assert np.quantile(error, 0.995) < 0.01
 
 
+@pytest.mark.parametrize(("fill", "dtype"), [(0, "u2"), (65535, "u2"), (-9999, "f4")])
+def test_a_border_of_no_data_does_not_flatten_the_rest(tmp_path, fill, dtype):
+    tifffile.imwrite(
+        tmp_path / "x.tif", np.pad(GREY.astype(dtype) + 30000, 5, constant_values=fill)
+    )
+    image = tmseg.read_image(tmp_path / "x.tif")[..., 0]
+    assert np.ptp(image[5:-5, 5:-5]) > 0.75 and image[0, 0] == (fill > 0)
+
+
 def test_pyramids_stacks_and_bands(tmp_path):
     path = tmp_path / "x.tif"
     with tifffile.TiffWriter(path) as file:

@@ -165,7 +165,7 @@ def test_what_cannot_be_read_rightly_is_refused(tmp_path, name, write, reason):
         ((0, 128, 255), {"void": 0}, [-1, 1, 2]),
         ((0, 255), {"void": 255}, [0, -1]),
         ((0, 255), {"names": "ground\ncrack"}, [0, 1]),
-        ((0, 255), {"names": "a\nb\nc"}, [0, -1]),
+        ((0, 255), {"names": "a\nb\nc", "void": 255}, [0, -1]),
         ((0, 128, 255), {"names": "a\nb\nc"}, [0, 1, 2]),
         ((0, 128, 255), {"names": "c:255,255,255::\nb:128,128,128::\na:0,0,0::"}, [2, 1, 0]),
         ((0, 128, 255), {"names": GREYS, "void": "b"}, [0, -1, 2]),
@@ -370,3 +370,26 @@ def test_bad_class_lists(tmp_path, file, text, reason):
     (tmp_path / file).write_text(text)
     with pytest.raises(tmseg.DataError, match=reason):
         class_list(tmp_path / file)
+
+
+def test_a_255_that_could_be_either_stops_the_run(tmp_path):
+    with pytest.raises(tmseg.DataError, match="void or a class"):
+        read(tmp_path, stripes(0, 255), names="a\nb\nc")
+    assert first_row(read(tmp_path, names="a\nb\nc", void=255)[1][0]) == [0, -1]
+    with pytest.raises(tmseg.DataError, match="save them alike"):
+        read(tmp_path, stripes(0, 255), stripes(0, 1))
+
+
+@pytest.mark.parametrize("names", ["a\nb", "a\nb\nc"])
+def test_a_void_0_leaves_255_void(tmp_path, names):
+    assert read(tmp_path, stripes(0, 1, 255), names=names, void=0)[1][0][0, ::20].tolist() == [
+        -1,
+        1,
+        -1,
+    ]
+
+
+@pytest.mark.parametrize("text", ["1 cat\n2 dog\n0 bg", '[\n "bg",\n "cat",\n "dog"\n]'])
+def test_lists_out_of_order_or_in_json(tmp_path, text):
+    (tmp_path / "names.txt").write_text(text)
+    assert [each.name for each in class_list(tmp_path / "names.txt")] == ["bg", "cat", "dog"]

@@ -84,6 +84,8 @@ class Facts:
     recipe: str | None = None
     # Pairs of a model's own label and the id that `relabel` gave it.
     relabel: tuple[tuple[int, int], ...] | None = None
+    # Whether the classes came as names alone, so that their ids mean nothing elsewhere.
+    arbitrary_ids: bool | None = None
     # Whether boundaries are one pixel wide, and whether they only picture a hierarchy.
     thin: bool | None = None
     of_hierarchy: bool | None = None

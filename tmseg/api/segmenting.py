@@ -10,7 +10,7 @@ import numpy as np
 from tmseg.errors import DataError, SettingError, suggestion
 from tmseg.io.config import read_config
 from tmseg.io.destination import encoded
-from tmseg.io.images import Images, PathName, given_images
+from tmseg.io.images import Images, PathName, as_array, given_images
 from tmseg.io.listing import key_of
 from tmseg.parallel import Workers
 from tmseg.runtime import one_thread
@@ -75,7 +75,7 @@ def segment(
 
     An array or a file gives an (H, W) int32 array, with -1 where the image is transparent. A
     folder, a list or a mapping gives such arrays by key. `key` names a single image's random
-    stream: by default a file's name, or "0".
+    stream: by default a file's stem, or "0".
     """
     with one_thread():
         job = Job.of(plan_of(options, SegmentOptions))
@@ -120,7 +120,8 @@ def _is_path(value: object) -> bool:
 def _is_single(images: Any) -> bool:
     if _is_path(images):
         return not Path(images).is_dir()
-    return not isinstance(images, Sequence | Mapping)
+    is_nested_list = isinstance(images, list) and any(isinstance(row, list) for row in images)
+    return is_nested_list or not isinstance(images, Sequence | Mapping)
 
 
 def images_of(images: Any, key: str | None, job: Job) -> Images:
@@ -147,4 +148,4 @@ def keyed(items: Pictures) -> dict[str, Picture]:
         ]
     if not keys or len(set(keys)) < len(keys):
         raise DataError("images: give at least one image, and each a key of its own")
-    return {key: each if _is_path(each) else np.asarray(each) for key, each in zip(keys, values)}
+    return {key: each if _is_path(each) else as_array(each) for key, each in zip(keys, values)}

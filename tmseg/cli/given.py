@@ -36,7 +36,7 @@ class Given(dict[str, Any]):
         self.chosen = {n for n, origin in origins.items() if origin != ParameterSource.DEFAULT}
         defaults = {each.name: each.to_info_dict()["default"] for each in context.command.params}
         for one, other in (*rivals, *(pair[::-1] for pair in rivals)):
-            if any(self[name] not in (None, False) for name in self.flags.intersection(one)):
+            if any(self[name] not in (None, False, ()) for name in self.flags.intersection(one)):
                 for name in self.chosen.intersection(other) - self.flags:
                     self[name] = () if type(self[name]) is tuple else defaults[name]
                     self.chosen.remove(name)

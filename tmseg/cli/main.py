@@ -15,30 +15,37 @@ from tmseg.errors import TmsegError, suggestion
 from tmseg.runtime import prepare_process
 
 # The summaries live here so that listing the commands imports none of them.
-COMMANDS = {
-    "segment": "Segment images by a whole pipeline in one call.",
-    "learn": "Learn your own classes from a few masks or strokes.",
-    "relabel": "Name, merge and drop labels, in label maps or a model.",
-    "describe": "Store patch descriptors for codebook and quantize to share.",
-    "codebook": "Cluster patch descriptors into visual words.",
-    "quantize": "Turn images into grids of visual words.",
-    "fit-lda": "Find topics with LDA.",
-    "fit-slda": "Find topics with Spatial LDA.",
-    "infer": "Label new images with a saved topic model.",
-    "mask": "Clean labels with the frequency or connection mask.",
-    "refine": "Move labels onto image edges, or vote inside regions.",
-    "superpixel-gmm": "Segment by Gaussian mixtures on samples in superpixels.",
-    "maxent-train": "Train the maximum-entropy boundary tagger.",
-    "maxent-predict": "Give each pixel its probability of being a boundary.",
-    "regions": "Turn boundaries into closed regions.",
-    "evaluate": "Score labels, boundaries or a hierarchy against truth.",
-    "compare": "Put score files side by side, with intervals and a plot.",
-    "sweep": "Score a grid of mask settings.",
-    "measure": "Write areas, counts and shapes as CSV.",
-    "export": "Write labels for an annotation tool or a trainer.",
-    "render": "Draw overlays, a contact sheet or an HTML report.",
-    "info": "Say what an artifact holds and how it was made.",
+GROUPS = {
+    "Everyday jobs": {
+        "segment": "Segment images, without labels or by a saved model.",
+        "learn": "Learn your own classes from a few masks or strokes.",
+        "relabel": "Name, merge and drop labels, in label maps or a model.",
+        "render": "Draw overlays, a contact sheet or an HTML report.",
+        "export": "Write labels for an annotation tool or a trainer.",
+        "measure": "Write areas, counts and shapes as CSV.",
+        "evaluate": "Score labels, boundaries or a hierarchy against truth.",
+        "compare": "Put score files side by side, with intervals and a plot.",
+        "info": "Say what an artifact holds and how it was made.",
+    },
+    "Stages: topics": {
+        "describe": "Store patch descriptors for codebook and quantize to share.",
+        "codebook": "Cluster patch descriptors into visual words.",
+        "quantize": "Turn images into grids of visual words.",
+        "fit-lda": "Find topics with LDA.",
+        "fit-slda": "Find topics with Spatial LDA.",
+        "infer": "Label new images with a saved topic model.",
+        "mask": "Clean labels with the frequency or connection mask.",
+        "refine": "Move labels onto image edges, or vote inside regions.",
+        "sweep": "Score a grid of mask settings.",
+    },
+    "Stages: mixtures and boundaries": {
+        "superpixel-gmm": "Segment by Gaussian mixtures on samples in superpixels.",
+        "maxent-train": "Train the maximum-entropy boundary tagger.",
+        "maxent-predict": "Give each pixel its probability of being a boundary.",
+        "regions": "Turn boundaries into closed regions.",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 class LazyGroup(click.Group):
@@ -57,8 +64,9 @@ class LazyGroup(click.Group):
         raise click.UsageError(f"no command '{cmd_name}'; {suggestion(cmd_name, COMMANDS)}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        for title, group in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(group.items()))
 
 
 @click.group(
@@ -72,6 +80,7 @@ def cli() -> None:
     \b
     Example:
       tmseg segment photos/ -o labels/
+      tmseg learn labelled/ --truth masks/ --names classes.txt -o model.npz
       tmseg maxent-predict photo.jpg | tmseg regions --count 12 -o regions.png
     """
 

@@ -7,7 +7,12 @@ from tmseg.cli import options
 
 @click.command()
 @options.artifact
-@click.option("--map", metavar="OLD=NEW,...", help="OLD is an id or a name; NEW may also be void.")
+@click.option(
+    "--map",
+    metavar="OLD=NEW,...",
+    multiple=True,
+    help="OLD is an id or a name; NEW may also be void.",
+)
 @options.truth(required=False)
 @click.option(
     "--images",
@@ -38,6 +43,7 @@ def command(**values: Any) -> None:
     from tmseg.stages import relabelling
 
     given = Given(values, [({"map"}, {"truth"})])
+    given["map"] = ",".join(given["map"]) if given["map"] else None
     if (given["map"] is None) == (given["truth"] is None):
         raise click.UsageError("give either --map or --truth")
     source = inputs.source(given, Kind.LABELS, *relabelling.MODEL_KINDS)

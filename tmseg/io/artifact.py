@@ -87,11 +87,14 @@ def spool(source: Source, records: Iterable[PackedRecord]) -> Source:
 
 
 def check_keeps_models(path: Path, kind: Kind) -> None:
-    """A model that took labelled images to make is never replaced by another kind of artifact."""
-    held = None
+    """Spare other programs' arrays, and a model of another kind that took labels to make."""
+    held, is_foreign = None, False
     if path.suffix.lower() == ".npz" and path.is_file():
         with suppress(DataError, OSError), _reading(""), zipfile.ZipFile(path) as archive:
+            is_foreign = "manifest.npy" not in archive.namelist()
             held = json.loads(_read_member(archive, "manifest").item())["kind"]
+    if is_foreign:
+        raise DataError(f"{path}: tmseg did not write this file and will not replace it")
     if held != kind and held in schema.TAUGHT_KINDS:
         raise DataError(f"{path} holds a {held} model, which {kind} never replace; rename one")
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +70,7 @@ def class_list(names: Names | None) -> ClassList | None:
         return None
     if isinstance(names, str | os.PathLike):
         return read_class_list(Path(names))
-    if not isinstance(names, Iterable):
+    if not isinstance(names, Iterable) or isinstance(names, set | frozenset):
         raise SettingError(f"--names must be a file, or a list or mapping of names, not {names!r}")
     return _checked(_entries(names if isinstance(names, Mapping) else list(names)), "--names")
 
@@ -79,7 +78,7 @@ def class_list(names: Names | None) -> ClassList | None:
 def read_class_list(path: Path) -> ClassList:
     """Entries that are void stay in the list, since their ids and colours must be known."""
     text = read_text(path)
-    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+    if path.suffix.lower() in (".yaml", ".yml", ".json") or text.lstrip().startswith(("[", "{")):
         return _checked(_entries(_yaml_names(text, path)), path)
     return _checked(_text_entries(text, path), path)
 
@@ -125,7 +124,7 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
     lines = [line for _, line in filled]
     numbered = [found for line in lines if (found := _NUMBERED.fullmatch(line))]
     ids = [int(found[1]) for found in numbered]
-    if len(ids) == len(lines) and ids[:1] in ([0], [1]) and all(a < b for a, b in pairwise(ids)):
+    if len(ids) == len(lines) and len(set(ids)) == len(ids) and min(ids, default=2) <= 1:
         return [LabelClass(int(found[1]), *_name_and_colour(found[2])) for found in numbered]
     entries = [_name_and_colour(line) for line in lines]
     is_labelmap = any(

@@ -10,6 +10,8 @@ from tmseg.settings import ValueRange
 # Clusters of faulty pixels up to this share of the image are ignored, as lone ones always are.
 _OUTLIER_SHARE = 5e-4
 _MARGIN = 0.25
+# A fill covers at least this share, and lies this many times the data's span away from it.
+_FILL_SHARE, _FILL_GAP = 0.005, 3
 _MOST_SAMPLES = 1_000_000
 
 
@@ -42,9 +44,12 @@ def occupied_range(pixels: Pixels) -> ValueRange | None:
     """The range of the visible samples, less hot and dead pixels; None if none is visible."""
     import cv2
 
-    visible = slice(None) if pixels.opacity is None else pixels.opacity > 0
+    seen = None if pixels.opacity is None else pixels.opacity > 0
     ends = []
     for band in np.moveaxis(pixels.samples, 2, 0):
+        fill = _fill(band if seen is None else band[seen])
+        measured = seen if fill is None else (band != fill) & (True if seen is None else seen)
+        visible = slice(None) if measured is None else measured
         values = band[visible].ravel()
         if not values.size:
             return None
@@ -52,15 +57,29 @@ def occupied_range(pixels: Pixels) -> ValueRange | None:
         # Offsets keep float32 exact on a narrow band of large values.
         centre = float(np.median(values[::stride]))
         offsets = np.subtract(band, centre, dtype=np.float64).astype(np.float32)
-        if pixels.opacity is not None:
-            offsets[pixels.opacity == 0] = 0
+        if measured is not None:
+            offsets[~measured] = 0
         smooth = cv2.medianBlur(offsets, 3)[visible].ravel()[::stride]
         low, high = np.quantile(smooth, [_OUTLIER_SHARE, 1 - _OUTLIER_SHARE]).astype(float) + centre
         # The median also shaved off fine detail, which lies just outside that range.
         margin = _MARGIN * (high - low) or np.inf
         kept = values[(values >= low - margin) & (values <= high + margin)]
         ends += [float(kept.min()), float(kept.max())] if kept.size else [low, high]
+        if fill is not None:  # It stays apart from the data, but takes little of the range.
+            ends.append(float(np.clip(fill, low - margin, high + margin)))
     return ValueRange(min(ends), max(ends), pixels.scale)
+
+
+def _fill(values: np.ndarray) -> float | None:
+    """A common value far outside all the others, as around a registered or clipped image."""
+    sample = values.ravel()[:: values.size // _MOST_SAMPLES + 1]
+    for end in (sample.min(), sample.max()) if sample.size else ():
+        rest = sample[sample != end]
+        if _FILL_SHARE * sample.size < sample.size - rest.size and rest.size:
+            low, high = np.quantile(rest.astype(float), [0.005, 0.995])
+            if 0 < _FILL_GAP * (high - low) < max(low - float(end), float(end) - high):
+                return end.item()
+    return None
 
 
 def shown_range(occupied: Iterable[ValueRange]) -> ValueRange | None:

@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tmseg.errors import DataError, some
-from tmseg.header import Header, bytes_digest
+from tmseg.header import Header, bytes_digest, json_digest
+from tmseg.io.class_lists import is_named
 from tmseg.io.folder_index import INDEX, JOURNAL, PROGRESS, UNFINISHED
 from tmseg.io.folder_lock import LOCK, locked
 from tmseg.io.holdings import COMMON, Holdings, Result
@@ -117,7 +118,7 @@ class FolderRun:
         if unlike and not folder.clean:
             raise DataError(
                 f"{self._path} holds results made with other settings ({some(unlike, 3)}); "
-                "remove them with --clean, or choose another folder"
+                "remove them with --clean, which spares edited files, or choose another folder"
             )
         for key in unlike:
             if reason := held.protection(key):
@@ -151,8 +152,10 @@ class FolderRun:
     def made(self, key: str) -> dict[str, str | None]:
         """How this run makes a key's result."""
         stamp = None if key == COMMON else self._source.stamp(key)
-        model = self._source.header.facts.model
-        return {"recipe": self._folder.recipe, "model": model, "input": stamp}
+        header = self._source.header
+        classes = json_digest(header.classes) if is_named(header.classes) else None
+        made = {"recipe": self._folder.recipe, "model": header.facts.model, "input": stamp}
+        return made | {"classes": classes}
 
     def add(
         self, key: str, files: Mapping[str, bytes], made: Mapping[str, str | None] | None = None
@@ -216,7 +219,8 @@ class FolderRun:
             k: r for k, r in sorted((held.results | held.staged).items()) if k not in removed
         }
         keys = [key for key in results if key != COMMON]
-        mixed = len({results[key].model for key in keys}) > 1
+        # Models that were taught the same named classes agree on what a label means.
+        mixed = len({results[key].classes or results[key].model for key in keys}) > 1
         index = self._merged(header, keys, made, mixed).to_json() | {"kind": self._folder.kind}
         index |= {"keys": keys, "results": {key: asdict(each) for key, each in results.items()}}
         with uninterrupted():
@@ -233,7 +237,7 @@ class FolderRun:
             for path in (*progress.iterdir(), self._path / UNFINISHED):
                 if path.name != LOCK:
                     path.unlink(missing_ok=True)
-        self._report(len(set(keys) - made), len(removed), mixed and header.shared_ids)
+        self._report(set(keys) - made, len(removed), mixed and header.shared_ids)
 
     def _merged(self, header: Header, keys: list[str], made: set[str], mixed: bool) -> Header:
         """The run's header, amended for the results that stay from earlier runs."""
@@ -245,9 +249,17 @@ class FolderRun:
         facts = replace(header.facts, model=None, codebook=None)
         return replace(header, shared_ids=False, classes=None, facts=facts)
 
-    def _report(self, earlier: int, removed: int, unshared: bool) -> None:
-        if earlier:
-            log.info("%s: also holds %d results that this run did not make", self._path, earlier)
+    def _report(self, earlier: set[str], removed: int, unshared: bool) -> None:
+        if done := earlier & self._keys:
+            log.info("%s: %d images were done already", self._path, len(done))
+        if others := sorted(earlier - self._keys):
+            kept = f"; edited or read-only: {some(others)}" if self._folder.clean else ""
+            log.info(
+                "%s: also holds %d results that this run did not make%s",
+                self._path,
+                len(others),
+                kept,
+            )
         if removed:
             log.info("%s: removed %d earlier results", self._path, removed)
         if unshared:

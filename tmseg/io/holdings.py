@@ -30,6 +30,7 @@ class Result:
     recipe: str | None = None
     model: str | None = None
     input: str | None = None
+    classes: str | None = None  # A digest of the class list, where the classes have names.
 
 
 @dataclass
@@ -108,7 +109,10 @@ class Holdings:
                 mark = {} if key in self.results else mark_of_file(path)
                 if mark.get("in_folder") and mark.get("key") == key:
                     kind = Kind.PICTURES if mark.get("kind") == "picture" else mark.get("kind")
-                    made = {n: mark.get("made", {}).get(n) for n in ("recipe", "model", "input")}
+                    made = {
+                        n: mark.get("made", {}).get(n)
+                        for n in ("recipe", "model", "input", "classes")
+                    }
                     self.results[key] = replace(Result(str(kind), {f"{key}.png": ""}), **made)
 
 

@@ -135,6 +135,13 @@ def open_images(
     ).read_with(settings)
 
 
+def as_array(image: Any) -> np.ndarray:
+    try:
+        return np.asarray(image)
+    except ValueError as error:
+        raise DataError(f"an image must be an array or a file: {error}") from error
+
+
 def given_images(items: Mapping[str, PathName | np.ndarray], settings: ImageSettings) -> Images:
     """Arrays and files under the caller's own keys."""
     files = {key: Path(item) for key, item in items.items() if not isinstance(item, np.ndarray)}

@@ -60,6 +60,11 @@ def decide(survey: Survey, rules: Rules) -> Legend:
     stored_void = _stored_void(values, rules)
     if rules.strokes and rules.void is None:
         _check_strokes(survey, values, rules)
+    if rules.void is None and survey.mixes_binary_scales:
+        raise DataError(
+            f"{rules.source}: some masks hold 0 and 1, and others 0 and 255; save them alike, "
+            f"or if 255 is void, give {rules.void_flag} 255"
+        )
     void = [*values.void, *([] if stored_void is None else [stored_void])]
     kept = [value for value in values.tally.values.tolist() if value not in void]
     if kept and kept[0] < 0:
@@ -198,7 +203,13 @@ def _listed(legend: Legend, kept: list[int], values: Values, rules: Rules) -> Le
             f"{rules.source}: these masks are in colour, but the class list gives no colours; "
             "write each line of --names as 'road:128,64,128::'"
         )
-    if not colours and not set(kept) <= ids.keys() and (rules.no_void or _are_levels(kept)):
+    if kept == [0, 255] and len(real) > 2 and not colours and 255 not in ids and rules.void is None:
+        raise DataError(
+            f"{rules.source}: with only 0 and 255, and {len(real)} classes listed, 255 could be "
+            f"void or a class; give {rules.void_flag} 255, or write --names as 'cell:255,255,255::'"
+        )
+    are_levels = _are_levels(kept) and not _void_among_ids(kept, values.reading)
+    if not colours and not set(kept) <= ids.keys() and (rules.no_void or are_levels):
         for levels in ([0, *kept] if 0 in legend.void_values else kept, kept):
             for entries in (real, [c for c in names if c.id != VOID]):
                 if len(levels) == len(entries):

@@ -91,8 +91,8 @@ def _flat(values: np.ndarray) -> np.ndarray:
 def predicted_kind(looks: Iterable[Look], has_classes: bool) -> Kind | None:
     """The kind of a set of predictions, or None if it could be either."""
     seen = set(looks)
-    if has_classes and Look.RIDGES not in seen:
-        return Kind.LABELS
+    if has_classes:  # A soft map may then be a class's probability just as well as an edge's.
+        return None if Look.RIDGES in seen else Kind.LABELS
     areas, edges = Look.AREAS in seen, bool(seen & {Look.LINES, Look.RIDGES})
     return None if areas == edges else Kind.LABELS if areas else Kind.BOUNDARIES
 

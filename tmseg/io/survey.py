@@ -67,12 +67,18 @@ class Survey:
     blends: Tally = field(default_factory=Tally)  # The grey values that lie on such edges.
     has_void: bool = False
     least_zero_share: float = 1.0
+    has_id_beside_255: bool = False  # Whether any one file holds both 1 and 255.
+
+    @property
+    def mixes_binary_scales(self) -> bool:
+        """Whether the one foreground is 1 in some files and 255 in the others."""
+        return self.grey.values.tolist() == [0, 1, 255] and not self.has_id_beside_255
 
     def add(self, other: "Survey") -> None:
         for name in ("grey", "deep_grey", "colours", "entries", "own_ids", "blends"):
             if (tally := getattr(other, name)).values.size:
                 setattr(self, name, getattr(self, name).joined(tally))
-        for name in ("mark", "fractions", "smoothed", "has_void"):
+        for name in ("mark", "fractions", "smoothed", "has_void", "has_id_beside_255"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
         self.files += other.files
         self.palettes |= other.palettes
@@ -145,7 +151,7 @@ def _survey_of(stored: StoredMap, with_looks: bool) -> Survey:
     elif stored.is_deep:
         found.deep_grey = tally
     else:
-        found.grey = tally
+        found.grey, found.has_id_beside_255 = tally, bool(np.isin([1, 255], tally.values).all())
     if not stored.mark and (blends := _blends(stored)).values.size:
         found.smoothed, found.blends = name, blends
     return found

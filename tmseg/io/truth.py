@@ -75,6 +75,7 @@ class TruthSet:
     classes: ClassList | None = None
     void_ids: tuple[int, ...] = ()  # Ids that would be classes, had they not been declared void.
     is_msrc: bool = False
+    arbitrary_ids: bool = False
     warnings: tuple[str, ...] = ()
 
     def announce(self) -> None:
@@ -97,6 +98,7 @@ class TruthSet:
             described(len(shapes.keys), legend),
             classes=legend.classes,
             void_ids=legend.void_ids,
+            arbitrary_ids=shapes.arbitrary_ids,
         )
 
 

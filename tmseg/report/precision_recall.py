@@ -23,7 +23,7 @@ def precision_recall_figure(entries: Sequence[Entry], format: str = "png") -> by
     """The curves, best first, over lines of equal F. `format` is png, pdf or svg."""
     for entry in entries:
         if "curve" not in entry.document:
-            raise DataError(f"{entry.name}: has no boundary scores to plot")
+            raise DataError(f"{entry.name}: has no boundary scores to plot; see --boundary-scores")
     figure = Figure((6, 6), 120, layout="constrained")
     axes = figure.subplots()
     for f in np.arange(1, 10) / 10:

@@ -11,7 +11,7 @@ import numpy as np
 from tmseg.errors import SettingError
 from tmseg.header import Facts, Header
 from tmseg.io.destination import Destination, encoded
-from tmseg.io.images import Images, PathName, given_images
+from tmseg.io.images import Images, PathName, as_array, given_images
 from tmseg.io.listing import key_of
 from tmseg.parallel import Workers
 from tmseg.records import Record, Source
@@ -83,7 +83,7 @@ class Segmenter(ABC):
     def predict(self, image: np.ndarray | PathName, *, key: str | None = None) -> np.ndarray:
         """The (H, W) int32 labels of an array or a file, with -1 where it is transparent.
 
-        `key` names the image's random stream: by default a file's name, or "0".
+        `key` names the image's random stream: by default a file's stem, or "0".
         """
         labels = self.apply(one_image(image, key, self.reading))
         return next(encoded(full_labels, labels, Run(workers=Workers(1)), "predict"))[1]
@@ -95,7 +95,9 @@ class Segmenter(ABC):
 
 def one_image(image: np.ndarray | PathName, key: str | None, settings: ImageSettings) -> Images:
     if not isinstance(image, str | os.PathLike):
-        image = np.asarray(image)
+        image = as_array(image)
+    elif Path(image).is_dir():
+        raise SettingError(f"{image} is a folder; label it with tmseg.segment(folder, model=model)")
     if not isinstance(key, str | None):
         raise SettingError(f"key must be text, not {key!r}")
     if key is None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tmseg import registry
-from tmseg.errors import SettingError
+from tmseg.errors import DataError, SettingError, some
 from tmseg.header import Header, Kind, LabelClass, json_digest
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled
 from tmseg.io.destination import folder_named
@@ -54,10 +54,11 @@ def export(
         kind, recipe = f"{settings.format} annotations", [header.recipe(), header.classes]
         target = OutputFolder(folder or path, kind, json_digest(recipe), inputs, clean, resume)
         _write_folder(writer, job, target, header)
-    elif clean or resume:
+    elif resume or (clean and not folder):
         raise SettingError(f"{settings.format} is one file, so --clean and --resume do not apply")
     else:
-        _write_file(writer, job, folder / writer.name_in_folder if folder else path, inputs)
+        path = folder / writer.name_in_folder if folder else path
+        _write_file(writer, job, path, inputs, keeps_all=bool(folder) and not clean)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,9 @@ def _write_folder(writer: FolderWriter, job: _Job, target: OutputFolder, header:
         held.finish(header)
 
 
-def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs) -> None:
+def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs, keeps_all: bool) -> None:
+    """With `keeps_all`, as in any output folder, no image of an earlier run may be dropped."""
+
     def check() -> None:
         if not is_stream(path) and path.is_file() and path.stat().st_size:
             writer.check_unedited(path)
@@ -123,6 +126,12 @@ def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs) -> None:
         raise SettingError(f"-o {path}: the output must be FILE.json")
     with whole_file(path, inputs, "annotations") as file:
         check()
+        earlier = writer.keys_in(path) if keeps_all and path.is_file() else set()
+        if dropped := earlier - set(job.source.keys):
+            raise DataError(
+                f"{path} holds other images ({some(sorted(dropped), 3)}); export them all "
+                "together, or drop those with --clean"
+            )
         if job.images is None:
             log.info("the images are taken to be KEY.jpg; --images gives their real names")
         file.write(writer.document(job.each(writer.image_entries, job.source.keys)))

@@ -43,6 +43,11 @@ def meeting_of(header: Header, truth: TruthSet, match: str | None = None) -> Mee
         return Meeting(match, "overlap", names=names)
     if ours and is_named(ours) and is_named(theirs):
         return Meeting(match, "name", _by_name(ours, theirs), names=names)
+    if header.facts.arbitrary_ids or truth.arbitrary_ids:
+        raise DataError(
+            "one side has class names without ids, and the other ids without names; "
+            "say which id is which with --names"
+        )
     pairs = _by_colour(ours, theirs, truth.options.void is None) if ours else None
     by = "id" if pairs is None else "colour"
     if pairs is None and (_are_unnamed_colours(theirs) or _are_unnamed_colours(ours or ())):

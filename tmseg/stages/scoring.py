@@ -1,5 +1,6 @@
 """`evaluate`: each prediction against its truth, and the pooled scores."""
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -23,6 +24,8 @@ from tmseg.settings import ScoreSettings
 from tmseg.stages.meeting import Meeting, meeting_of
 from tmseg.stages.run import Run
 
+log = logging.getLogger(__name__)
+
 
 class _Image(NamedTuple):
     key: str
@@ -42,6 +45,8 @@ def evaluate(
     """Every score that applies. Those in `wanted` are computed even where they are costly."""
     header = source.header
     meeting = meeting_of(header, truth, settings.match)
+    if meeting is None and header.kind.has_labels and is_named(truth.classes):
+        log.info("no class scores, since a label does not mean the same in every image")
     plan = Plan(
         settings,
         _suppression(header, settings, suppression),

@@ -174,6 +174,12 @@ class Writer:
         return json.dumps(document | {_DIGEST: json_digest(document)}).encode() + b"\n"
 
     @staticmethod
+    def keys_in(path: Path) -> set[str]:
+        """The images of a file that tmseg wrote."""
+        images = json.loads(path.read_bytes() or "{}").get("images", [])
+        return {Path(each["file_name"]).with_suffix("").as_posix() for each in images}
+
+    @staticmethod
     def check_unedited(path: Path) -> None:
         """Refuse a file unless its content still has the digest that was written into it."""
         try:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tmseg.errors import DataError, TmsegError
 from tmseg.geometry import Geometry
-from tmseg.header import ClassList, Header, Kind, LabelClass, bytes_digest
+from tmseg.header import ClassList, Facts, Header, Kind, LabelClass, bytes_digest
 from tmseg.io.class_lists import MAX_ID, canonical, is_void, real_classes
 from tmseg.io.folder_index import read_index
 from tmseg.io.listing import IMAGE_SUFFIXES, check_key, normal, read_text
@@ -56,6 +56,7 @@ class AnnotationSet:
     classes: ClassList
     entries: dict[str, Entry]
     void_names: tuple[str, ...] = ()  # The names in the files that mean no label.
+    arbitrary_ids: bool = False
 
     @classmethod
     def of(
@@ -66,7 +67,7 @@ class AnnotationSet:
             raise DataError(f"{request.path}: it lists no image")
         keys = keys_by_path(entries, request)
         by_key = {keys[path]: entries[path] for path in sorted(keys, key=keys.__getitem__)}
-        return cls(numbering.classes, by_key, numbering.void_names)
+        return cls(numbering.classes, by_key, numbering.void_names, numbering.is_arbitrary)
 
     @property
     def keys(self) -> list[str]:
@@ -90,7 +91,8 @@ class AnnotationSet:
             status = self.entries[key].file.stat()
             return bytes_digest(f"{status.st_size} {status.st_mtime_ns} {void}".encode())
 
-        header = Header(Kind.LABELS, shared_ids=True, classes=classes)
+        facts = Facts(arbitrary_ids=self.arbitrary_ids or None)
+        header = Header(Kind.LABELS, shared_ids=True, facts=facts, classes=classes)
         return Source(name, header, self.keys, read, files=self.files, stamp=stamp)
 
 
@@ -160,6 +162,7 @@ class Numbering:
                 known[name] = LabelClass(id_, name)
                 taken.add(id_)
         rest = [name for name in wishes if name not in known]
+        self.is_arbitrary = len(set(rest) - {BACKGROUND}) > 1
         for id_, name in enumerate(rest, max(taken) + 1):
             known[name] = LabelClass(id_, name)
         self._ids = {name: each.id for name, each in known.items()}

@@ -1,0 +1,60 @@
+"""The commands on each job page, run in order as a reader would run them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import tmseg
+from helpers import ROOT, painted, save
+
+PAGES = sorted((ROOT / "docs/jobs").glob("*.md"))
+
+
+@pytest.fixture
+def desk(tmp_path):
+    """What the pages take a reader to have."""
+    for seed, key in enumerate("abcd"):
+        image, labels = painted(seed)
+        save(tmp_path / f"photos/{key}.png", image)
+        save(tmp_path / f"truth/{key}.png", labels)
+        save(tmp_path / f"{'labelled' if key in 'ab' else 'new'}/{key}.png", image)
+        if key in "ab":
+            save(tmp_path / f"masks/{key}.png", labels)
+        for shift, folder in enumerate(["maps", "other-maps"]):
+            lines = np.roll(tmseg.label_boundaries(labels), shift, axis=0)
+            soft = ndimage.gaussian_filter(lines * 500.0, 1.2).clip(0, 255)
+            save(tmp_path / f"{folder}/{key}.png", soft.astype(np.uint8))
+    (tmp_path / "classes.txt").write_text("sky\ngrass\nroad\n")
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_commands_run(page, desk, needs_network):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
+    assert blocks
+    script = "\n".join(['tmseg() { "$PYTHON" -m tmseg "$@"; }', *blocks])
+    done = subprocess.run(
+        ["bash", "-eux", "-o", "pipefail", "-c", script],
+        cwd=desk,
+        env=os.environ | {"PYTHON": sys.executable},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+            assert not anchor or anchor in anchors, f"{page.name}: {name}#{anchor}"
