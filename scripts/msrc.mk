@@ -57,8 +57,14 @@ $M/study/report.md: $(call seeded,lda slda,.npz) $(TRUTH_STAMP) $(SEEDS_STAMP)
 	$(PY) scripts/msrc_study.py '$(MSRC)' $(@D) $(addprefix $M/,$(SEEDS)) >$@
 
 $M/segment.txt: $(IMAGES_STAMP) $(TRUTH_STAMP) $(SEEDS_STAMP) | $(INSTALLED)
-	$(PY) scripts/msrc_segment.py texture '$(MSRC)' $(LIST) $(SEEDS) >$@
+	$(PY) scripts/msrc_segment.py '$(MSRC)' $(LIST) $(SEEDS) >$@
 
-$M/deep.txt: $(IMAGES_STAMP) $(TRUTH_STAMP) $(SEEDS_STAMP) | $(INSTALLED)-deep
-	$(PY) scripts/msrc_segment.py dinov2 '$(MSRC)' configs/msrc-train.txt $(SEEDS) >$@
+$M/deep.txt: $(IMAGES_STAMP) $(TRUTH_STAMP) $(SEEDS_STAMP) | $(INSTALLED)
+	$(PY) scripts/topic_study.py msrc '$(MSRC)' $(SEEDS) >$@
 endif
+
+# The same table for each set in a folder: NAME/{teach,check}/{images,masks} and a class list.
+OWN ?= $(DATA)/own
+.PHONY: own-topics
+own-topics: | $(INSTALLED)
+	$(PY) scripts/topic_study.py own '$(OWN)' $(SEEDS)

@@ -1,6 +1,6 @@
-"""`segment`'s topic pipeline step by step, beside k-means on the same descriptors.
+"""`segment --features texture` step by step, beside k-means with the same refining.
 
-Usage: msrc_segment.py texture|dinov2 MSRC LIST SEED...
+Usage: msrc_segment.py MSRC LIST SEED...
 """
 
 import sys
@@ -30,24 +30,21 @@ from tmseg.settings import (
 )
 from tmseg.stages import cleaning, contours, topics, words
 
-TOPICS = {"texture": 5, "dinov2": 21}
 TOPIC_COUNTS = 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20
-VALIDATION = Path(__file__).parent.parent / "configs/msrc-validation.txt"
 
 
 class Study:
     """Descriptors and regions need no seed, so they are computed once."""
 
-    def __init__(self, features: str, msrc: Path, only: Path) -> None:
-        self.descriptors, self.truth = DescriptorSettings(features), msrc / "GroundTruth"
+    def __init__(self, msrc: Path, only: Path) -> None:
+        self.descriptors, self.truth = DescriptorSettings("texture"), msrc / "GroundTruth"
         self.images = open_images([msrc / "Images"], only=only)
-        self.sampler = SpatialLdaSettings(TOPICS[features], **SEGMENT_SAMPLER)
+        self.sampler = SpatialLdaSettings(**SEGMENT_SAMPLER)
         self.described = stored(words.describe(self.images, self.descriptors, seeded(0)))
-        tagger, threshold = {"texture": ("local", 0.12), "dinov2": ("dinov2", 0.06)}[features]
         boundaries = contours.maxent_predict(
-            self.images, contours.open_tagger(tagger), PredictSettings(), seeded(0)
+            self.images, contours.open_tagger("local"), PredictSettings(), seeded(0)
         )
-        self.regions = stored(contours.regions(boundaries, CutSettings(threshold)))
+        self.regions = stored(contours.regions(boundaries, CutSettings(0.12)))
 
     def words(self, seed: int, count: int | None = None, part: int = 1) -> tuple[Source, Source]:
         """A codebook from every `part`-th image, and the words of all."""
@@ -76,9 +73,8 @@ class Study:
         return Source.of(replace(clusters.header, kind=Kind.LABELS), list(records))
 
 
-def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
-    study = Study(features, msrc, only)
-    unseen = Study(features, msrc, VALIDATION) if features == "dinov2" else None
+def main(msrc: Path, only: Path, seeds: list[int]) -> None:
+    study = Study(msrc, only)
     runs: dict[str, list[Scores]] = defaultdict(list)
     by_count, chosen = [], []
     for seed in seeds:
@@ -100,27 +96,19 @@ def main(features: str, msrc: Path, only: Path, seeds: list[int]) -> None:
             runs[name].append(score(labels, study.truth))
         runs["+ refine --regions (segment)"].append(study.voted(fit))
         runs["k-means + refine --regions"].append(study.voted(clusters))
-        if unseen:
-            runs["Spatial LDA from it, no anchor"].append(
-                score(study.fit(quantized, seed, anchor=0), study.truth)
-            )
         fifth = study.words(seed, part=5)[1]
         partial = study.fit(replace(fifth, keys=fifth.keys[::5]), seed)
         runs["segment, fitted on a fifth"].append(study.label(partial, seed))
-        if unseen:
-            runs["validation images, saved model"].append(unseen.label(fit, seed))
-        else:
-            auto = study.fit(quantized, seed, topics="auto")
-            chosen.append(len(auto.shared["topic_word"]))
-            runs["segment --topics auto"].append(study.voted(auto))
-            by_count.append(
-                [study.voted(study.fit(quantized, seed, topics=t))["ari"] for t in TOPIC_COUNTS]
-            )
+        auto = study.fit(quantized, seed, topics="auto")
+        chosen.append(len(auto.shared["topic_word"]))
+        runs["segment --topics auto"].append(study.voted(auto))
+        by_count.append(
+            [study.voted(study.fit(quantized, seed, topics=t))["ari"] for t in TOPIC_COUNTS]
+        )
     print(mean_table(runs, ["pair_f1", "ari", "accuracy", "miou", "class_f1"]))
-    if by_count:
-        print(f"\n--topics auto chose {chosen}.\n")
-        print(markdown(["T", *TOPIC_COUNTS], [["ari", *np.mean(by_count, axis=0).tolist()]]))
+    print(f"\n--topics auto chose {chosen}.\n")
+    print(markdown(["T", *TOPIC_COUNTS], [["ari", *np.mean(by_count, axis=0).tolist()]]))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), [int(s) for s in sys.argv[4:]])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), [int(s) for s in sys.argv[3:]])

@@ -64,8 +64,8 @@ class _FitSettings:
         describing = Describing.of(self.descriptors, plan.run("codebook"))
         return describing, Ending.of(plan, describing, of_tokens=True)
 
-    def digest(self, describing: Describing) -> str:
-        return json_digest([asdict(self), describing.descriptor.facts().weights])
+    def digest(self, weights: str | None) -> str:
+        return json_digest([asdict(self), weights])
 
 
 @dataclass(frozen=True)
@@ -81,31 +81,35 @@ class TokenTopicSegmenter(TopicMethod):
         settings = _FitSettings.of(plan)
         describing, ending = settings.steps(plan)
         iterations = _iterations(plan, settings.sampler)
-        return _recipe(settings.digest(describing), images.settings, ending, iterations)
+        fit = settings.digest(describing.descriptor.facts().weights)
+        return _recipe(fit, images.settings, ending, iterations)
 
     @classmethod
     def fit(cls, images: Images, plan: Plan) -> Fitted:
-        settings, run = _FitSettings.of(plan), plan.run("codebook")
-        describing, ending = settings.steps(plan)
-        step = _content_step(describing, settings.descriptors.patch, ending)
-        images = with_common_range(images, run)
-        some = replace(images, keys=_fitted_keys(images.keys))
-        described = run.stored(some.derive(step.header(images.header), step), "describe")
-        wanted, clustering = settings.sampler.topics, settings.clustering
-        size = max(clustering.sample_size, clustering.words or 0)
-        sample = sample_content(described, size, settings.seed)
+        images, described, step = describe_for_fit(images, plan)
+        model = cls.fit_described(described, step, plan)
+        # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
+        alone, cells = model.artifact(), partial(model._cell_labels, kind=Kind.TOKEN_TOPICS)
+        saved = replace(described.derive(alone.header, cells), shared=alone.shared)
+        return Fitted(model, model.apply_reusing(images, described), saved)
+
+    @classmethod
+    def fit_described(
+        cls, described: Source, step: ContentStep, plan: Plan
+    ) -> "TokenTopicSegmenter":
+        """The part of `fit` that follows `describe_for_fit`."""
+        settings = _FitSettings.of(plan)
+        wanted, clustering, seed = settings.sampler.topics, settings.clustering, settings.seed
+        sample = sample_content(described, max(clustering.sample_size, clustering.words or 0), seed)
         try:
             count = None if wanted == "auto" else int(wanted)
-            topics = fit_token_topics(*sample, count, clustering, settings.seed, run.workers)
+            topics = fit_token_topics(*sample, count, clustering, seed, plan.workers)
         except DataError as error:
-            raise DataError(f"{images.name}: {error.message}") from error
-        made = _fit_header(described.header, settings, topics, settings.digest(describing))
-        saved = Source("the model", made, shared=_arrays(step, topics))
-        model = cls.from_artifact(saved, plan)
-        # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
-        cells = partial(model._cell_labels, kind=Kind.TOKEN_TOPICS)
-        saved = replace(described.derive(model.artifact().header, cells), shared=saved.shared)
-        return Fitted(model, model._apply_reusing(images, described), saved)
+            raise DataError(f"{described.name}: {error.message}") from error
+        made = _fit_header(
+            described.header, settings, topics, settings.digest(step.network.digest())
+        )
+        return cls.from_artifact(Source("the model", made, shared=_arrays(step, topics)), plan)
 
     @classmethod
     def from_artifact(cls, saved: Source, plan: Plan) -> "TokenTopicSegmenter":
@@ -162,7 +166,7 @@ class TokenTopicSegmenter(TopicMethod):
         arrays = {"labels": labels, "probabilities": shares.astype(np.float16)}
         return Record(described.key, kind, geometry, arrays)
 
-    def _apply_reusing(self, images: Images, described: Source) -> Source:
+    def apply_reusing(self, images: Images, described: Source) -> Source:
         """As `apply`, but the network does not see the images of the fit again."""
         images, stored = images.read_with(self.reading), set(described.keys)
 
@@ -171,6 +175,16 @@ class TokenTopicSegmenter(TopicMethod):
 
         decode = partial(_labelled, self, images.decode)
         return replace(self.apply(images), read=read, decode=decode)
+
+
+def describe_for_fit(images: Images, plan: Plan) -> tuple[Images, Source, ContentStep]:
+    """The images as they are read, the stored descriptors of those to fit on, and their maker."""
+    settings, run = _FitSettings.of(plan), plan.run("codebook")
+    describing, ending = settings.steps(plan)
+    step = _content_step(describing, settings.descriptors.patch, ending)
+    images = with_common_range(images, run)
+    some = replace(images, keys=_fitted_keys(images.keys))
+    return images, run.stored(some.derive(step.header(images.header), step), "describe"), step
 
 
 def _labelled(
