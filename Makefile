@@ -9,6 +9,7 @@ OUT ?= out
 DATA ?= data
 MSRC ?= $(DATA)/MSRC_ObjCategImageDatabase_v2
 BSDS ?= $(DATA)/BSR/BSDS500
+OWN ?= $(DATA)/own
 SPLIT ?= val
 SEEDS ?= 0 1 2
 TORCH ?= torch==2.13.0
@@ -17,7 +18,7 @@ PY := $(VENV)/bin/python
 TMSEG := $(VENV)/bin/tmseg
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help demo demo-deep test lint data models bench bench-scale
+.PHONY: help demo demo-deep test lint data models bench bench-scale taught bench-learn
 help:
 	@echo 'demo                       segment sample photographs'
 	@echo 'test, lint                 check the code'
@@ -28,6 +29,7 @@ help:
 	@echo 'bsds-gmm, bsds-maxent      mixtures; boundaries (bsds: both) [BSDS=DIR SPLIT=val]'
 	@echo 'bsds-deep                  DINOv2 boundaries               [BSDS=DIR SPLIT=val]'
 	@echo 'models                     rebuild the shipped taggers     [BSDS=DIR]'
+	@echo 'taught, bench-learn        learn: accuracy; beside a forest [OWN=DIR MSRC=DIR]'
 	@echo 'bench, bench-scale         speed and memory                [MSRC=DIR BSDS=DIR]'
 
 $(INSTALLED): pyproject.toml
@@ -77,6 +79,12 @@ $(BENCH_VENV)/.installed: pyproject.toml
 
 bench: | $(BENCH_VENV)/.installed
 	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench '$(MSRC)' '$(BSDS)' $(PARTS)
+
+taught: | $(INSTALLED)
+	MAKEFLAGS= $(PY) scripts/taught.py '$(OWN)' '$(MSRC)' --seeds $(SEEDS)
+
+bench-learn: | $(INSTALLED)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.learning '$(OWN)'
 
 bench-scale: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.scale '$(MSRC)' $(OUT)/bench-scale

@@ -16,8 +16,8 @@ _TEMPERATURE = 0.1
 _ROUNDS = 6
 # A token may move only to a class whose score is within this of its best.
 _REACH = 0.5
-# A patch that no stroke touches stays if the strokes' own model gives it this score somewhere.
-_CONVINCING = 0.7
+# A patch that no stroke touches stays if the strokes' own model gives it this mean score.
+_CONVINCING = 0.62
 _TRIM = 0.7
 
 
@@ -94,6 +94,7 @@ def _hand_over_strays(
     surrounding, _ = _surrounding(laid)
     for each in np.setdiff1d(labels, surrounding):
         patches = cv2.connectedComponents((laid == each).astype(np.uint8))[1].ravel()
-        vouched = patches[(shares[:, each] > 0) | (scores[:, each] > _CONVINCING)]
+        means = np.bincount(patches, scores[:, each]) / np.maximum(np.bincount(patches), 1)
+        vouched = patches[(shares[:, each] > 0) | (means[patches] > _CONVINCING)]
         stray = (patches > 0) & ~np.isin(patches, vouched) & ~shares.any(axis=1)
         votes[stray, each], votes[stray, surrounding] = 0.2, 0.8
