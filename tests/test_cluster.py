@@ -66,6 +66,7 @@ def test_each_stage_gives_the_local_bytes(corpus, cluster):
         ["maxent-predict", "images"],
         ["regions"],
         ["segment", "images", "--model", corpus.topics],
+        ["learn", "images", "--truth", "truth", "--features", "texture", "--tokens", 100],
         ["evaluate", "--truth", "truth", "--json"],
     ):
         where, before = {"stdin": boundaries, "cwd": corpus.images.parent}, executed(cluster)

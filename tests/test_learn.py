@@ -103,6 +103,7 @@ def test_strokes_on_255_and_on_0(caplog):
     from_one = strokes_on(labels + 1, 0)
     with pytest.raises(tmseg.DataError, match="truth_void"):
         tmseg.learn(image, from_one, **QUICK)
+    caplog.clear()
     with caplog.at_level(logging.INFO, "tmseg"):
         shifted = tmseg.learn(image, from_one, truth_void=0, **QUICK)
     assert np.array_equal(shifted.predict(image), model.predict(image) + 1)
@@ -130,6 +131,15 @@ def test_specks_smaller_than_a_token_survive_in_a_darker_and_larger_image():
     image, mask = (np.tile(each, (1, 14)) for each in specks(5, gain=0.7))
     given = model.predict(image)
     assert (given & mask).sum() / (given | mask).sum() > 0.8
+
+
+def test_the_pixel_model_keeps_a_class_that_only_one_image_shows():
+    images, masks = map(list, zip(*map(specks, range(3))))
+    images[0][24:60, 24:60], masks[0][24:60, 24:60] = 240, 2
+    model = tmseg.learn(images, masks, **QUICK | {"tokens": 64})
+    assert model.model.pixels
+    assert model.ious["2"] is None
+    assert (model.predict(images[0])[24:60, 24:60] == 2).mean() > 0.9
 
 
 def test_images_past_those_that_are_kept_still_teach(monkeypatch):

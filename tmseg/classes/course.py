@@ -131,9 +131,12 @@ class Course:
 
     def _with_pixels(self, exam: Examination, outcome: Outcome) -> Outcome:
         probes, scores = exam.probes, outcome.scores
-        # A class that its own fold never saw would teach the model to distrust the tokens.
+        if (untaught := ~exam.testable[probes.classes]).any():
+            # Held out, such a class has no scores, and the model would learn never to give it.
+            seen = exam.scores(dict.fromkeys(exam.folds, outcome.weights))
+            scores = np.where(untaught[:, None], seen, scores)
         sizes = np.bincount(probes.classes, probes.weights)[probes.classes]
-        importance = probes.weights * sizes**-_PIXEL_BALANCE * exam.testable[probes.classes]
+        importance = probes.weights * sizes**-_PIXEL_BALANCE
         fit = partial(fit_pixel_model, probes.features, scores, probes.classes)
 
         def without(fold: int | None) -> PixelModel:
