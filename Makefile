@@ -65,9 +65,12 @@ data: | $(INSTALLED)
 .PHONY: model-local model-dinov2
 models: model-local model-dinov2
 model-local: | $(INSTALLED)
+	$(TMSEG) maxent-train $(TRAINING) --features local -o tmseg/models/local.npz
+# On a CPU without bfloat16 instructions, FLOATS=float32 is faster.
+FLOATS ?= bfloat16
 model-dinov2: | $(INSTALLED)-deep
-model-local model-dinov2: model-%:
-	$(TMSEG) maxent-train $(TRAINING) --features $* -o tmseg/models/$*.npz
+	rm -f $(OUT)/head/head.npz
+	PYTHONPATH=scripts $(PY) -m head '$(BSDS)' $(OUT)/head $(FLOATS) tmseg/models/dinov2.npz
 
 # The peers get an environment of their own. pyEdgeEval's dependencies would add a second OpenCV.
 BENCH_VENV ?= .venv-bench

@@ -46,7 +46,7 @@ $(eval $(call tagger,local,))
 $(VARIANTS:%=$B/%.npz): $B/%.npz: $(TAGGERS)/%.npz $(SPLIT_STAMP)
 	$(TMSEG) maxent-predict $(BSDS_IMAGES) --model $< -o $@
 
-$B/dinov2.npz: tmseg/models/dinov2.npz $(SPLIT_STAMP) | $(INSTALLED)-deep
+$B/dinov2.npz: tmseg/models/dinov2.npz $(SPLIT_STAMP) | $(INSTALLED)
 	$(TMSEG) maxent-predict $(BSDS_IMAGES) --model dinov2 -o $@
 
 $(patsubst %,$B/%.json,$(VARIANTS) dinov2): %.json: %.npz
@@ -58,7 +58,7 @@ $B/local-regions.json $B/dinov2-regions.json: %-regions.json: %.npz
 # Where segment cuts.
 $B/local-cut.json $B/dinov2-cut.json: $B/%-cut.json: $B/%.npz
 	$(TMSEG) regions $< --threshold \
-	  $$($(PY) -c 'import tmseg.segmenters.contours as c; print(c.THRESHOLDS["$*"])') | $(SCORE)
+	  $$($(PY) -c 'import tmseg.segmenters.contours as c; print(c.threshold_of(c.open_tagger("$*").header.facts))') | $(SCORE)
 
 $B/canny.json: $(SPLIT_STAMP) | $(INSTALLED)
 	$(PY) scripts/canny.py $(BSDS_IMAGES) | $(SCORE)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tmseg.errors import DataError
 from tmseg.parallel import Workers
 
 PATTERNS = 256
@@ -28,6 +29,11 @@ class LogLinear:
 
     def log_odds(self, features: np.ndarray, patterns: np.ndarray | None = None) -> np.ndarray:
         """For (F, N) features and, if the model has them, (N,) patterns."""
+        _check_events(features, patterns)
+        if len(features) != len(self.mean):
+            raise DataError(f"the model reads {len(self.mean)} features, not {len(features)}")
+        if patterns is None and self.pattern_weights is not None:
+            raise DataError("the model also reads each pixel's pattern")
         result = np.empty(features.shape[1], np.float32)
         for start in range(0, len(result), 2048):
             z = (features[:, start : start + 2048] - self.mean[:, None]) / self.scale[:, None]
@@ -39,6 +45,27 @@ class LogLinear:
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
+
+
+def _check_events(features: np.ndarray, patterns: np.ndarray | None) -> None:
+    if features.ndim != 2 or not features.size or features.dtype.kind not in "iubf":
+        raise DataError("features must be numbers of shape (features, events)")
+    if not (np.isfinite(features.min()) and np.isfinite(features.max())):
+        raise DataError("features must not hold NaN or infinity")
+    if patterns is None:
+        return
+    fits = patterns.shape == features.shape[1:] and patterns.dtype.kind in "iu"
+    if not (fits and patterns.min() >= 0 and patterns.max() < PATTERNS):
+        raise DataError(f"patterns must be an integer from 0 to {PATTERNS - 1} for each event")
+
+
+def _check_targets(events: int, targets: np.ndarray, importance: np.ndarray) -> None:
+    if not (targets.shape == (events,) and targets.min() >= 0 and targets.max() <= 1):
+        raise DataError("targets must be a number from 0 to 1 for each event")
+    if not (
+        importance.shape == (events,) and importance.min() >= 0 and 0 < importance.sum() < np.inf
+    ):
+        raise DataError("importance must be a finite weight from 0 up for each event, not all 0")
 
 
 def _polynomial(z: np.ndarray, weights: np.ndarray, pairs: np.ndarray | None) -> np.ndarray:
@@ -64,6 +91,12 @@ def fit_log_linear(
     """
     from scipy.optimize import minimize
 
+    features, targets, importance = map(np.asarray, (features, targets, importance))
+    patterns = None if patterns is None else np.asarray(patterns)
+    _check_events(features, patterns)
+    _check_targets(features.shape[1], targets, importance)
+    if not (0 <= regularization < np.inf and steps >= 1):
+        raise DataError("regularization must be finite and not negative, and steps at least 1")
     workers = workers or Workers(1)
     count = len(features)
     mean = features.mean(axis=1, dtype=np.float64).astype(np.float32)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries.maxent import sigmoid
+from tmseg.errors import DataError
 from tmseg.features.filterbank import gaussian
 from tmseg.features.local import enlarge, wide_blur
 from tmseg.parallel import Workers
@@ -20,7 +21,7 @@ CELLS = 5  # Along a token's side.
 SPAN = 7
 _EPOCHS = 12
 _FEWEST_EXAMPLES_SEEN = 200
-# A tiny image must not take a full stride on the word of a few tokens.
+# Caps the step size, since few tokens give a noisy gradient.
 _FEWEST_TOKENS = 400
 _BATCH = 4
 # Overlapping squares add up, so a wider span needs a lower rate to stay stable.
@@ -32,28 +33,29 @@ _PRIOR_LOG_ODDS = -3.0
 Example = tuple[np.ndarray, np.ndarray]
 
 
-def read_out(tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(rows, columns, ...) tokens to (rows * CELLS, columns * CELLS) log-odds."""
-    return _log_odds(_design(tokens), tokens.shape[:2], weights.astype(np.float32))
+def read_out(tokens: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(rows, columns, ...) tokens to the log-odds at each pixel of an image of this shape."""
+    cells = _log_odds(_design(tokens), tokens.shape[:2], weights.astype(np.float32))
+    return np.ascontiguousarray(enlarge(cells, PATCH // CELLS, shape))
 
 
-def token_features(
-    tokens: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]
-) -> dict[str, np.ndarray]:
-    """Maps of the image's (H, W): the read-out at several scales, and each layer's gradient."""
-    log_odds = np.ascontiguousarray(enlarge(read_out(tokens, weights), PATCH // CELLS, shape))
+def odds_features(group: str, log_odds: np.ndarray) -> dict[str, np.ndarray]:
+    """A map of log-odds at several scales."""
     probability = sigmoid(log_odds)
-    features = {f"dinov2.log_odds{sigma}": gaussian(log_odds, sigma) for sigma in (1, 3)}
-    features |= {f"dinov2.nearby{sigma}": wide_blur(probability, sigma) for sigma in (1.5, 6, 16)}
+    features = {f"{group}.log_odds{sigma}": gaussian(log_odds, sigma) for sigma in (1, 3)}
+    return features | {f"{group}.nearby{s}": wide_blur(probability, s) for s in (1.5, 6, 16)}
+
+
+def gradient_features(tokens: np.ndarray, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """How fast each layer's tokens change, at each pixel."""
     layers = as_float(tokens).reshape(tokens.shape)
     layers -= layers.mean(axis=(0, 1))
     layers /= np.sqrt(np.einsum("yxld,yxld->yxl", layers, layers))[..., None] + 1e-6
     padded = np.pad(layers, ((1, 1), (1, 1), (0, 0), (0, 0)), "edge")
     across = (padded[2:, 1:-1], padded[:-2, 1:-1]), (padded[1:-1, 2:], padded[1:-1, :-2])
     cosines = sum(np.einsum("yxld,yxld->lyx", *pair, order="C") for pair in across)
-    for layer, gradient in enumerate(np.sqrt(np.maximum(2 - cosines, 0)), 1):
-        features[f"dinov2.gradient{layer}"] = enlarge(gradient, PATCH, shape)
-    return features
+    gradients = enumerate(np.sqrt(np.maximum(2 - cosines, 0)), 1)
+    return {f"dinov2.gradient{layer}": enlarge(each, PATCH, shape) for layer, each in gradients}
 
 
 def cell_targets(target: np.ndarray) -> np.ndarray:
@@ -94,6 +96,9 @@ def fit_readout(
     Stochastic gradient steps are scaled by the tokens' inverse covariance, and the result is the
     mean of the later steps. Stopping after a few epochs stands in for a prior.
     """
+
+    if count < 1:
+        raise DataError("the read-out needs at least one example")
 
     def moments(index: int) -> np.ndarray:
         design = _design(example(index)[0])[::4]

@@ -13,6 +13,10 @@ class Span(NamedTuple):
     stop: int
     share: np.ndarray
 
+    def share_at(self, places: np.ndarray) -> np.ndarray:
+        inside = (places >= self.start) & (places < self.stop)
+        return self.share.take(places - self.start, mode="clip") * inside
+
 
 Tile = tuple[Span, Span]
 

@@ -37,9 +37,11 @@ def with_cores(cores: int, function: Callable[[Item], Result], item: Item) -> Re
         _spare.reset(token)
 
 
-def side_by_side(function: Callable[[Item], Result], parts: Iterable[Item]) -> Iterator[Result]:
-    """`function` of the parts of one image, in order, on the spare cores."""
-    cores = spare_cores()
+def side_by_side(
+    function: Callable[[Item], Result], parts: Iterable[Item], most: int | None = None
+) -> Iterator[Result]:
+    """`function` of the parts of one image, in order, on the spare cores or `most` of them."""
+    cores = min(spare_cores(), most or spare_cores())
     if cores == 1:
         yield from map(function, parts)
         return

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from tmseg.errors import SettingError
-from tmseg.header import Header
+from tmseg.header import Facts, Header
 from tmseg.io.images import Images
 from tmseg.records import Record, Source
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
@@ -17,8 +17,14 @@ from tmseg.stages.shipped import SHIPPED_MODELS
 
 _STAGE = "maxent-predict"
 DEFAULT_TAGGER = "dinov2"
-# Where regions are cut, by the tagger's features.
-THRESHOLDS = {"local": 0.16, "dinov2": 0.2}
+# Where regions are cut: by the first of these among the tagger's groups, or else as for 'local'.
+THRESHOLDS = {"head": 0.22, "dinov2": 0.2, "local": 0.16}
+
+
+def threshold_of(tagger: Facts) -> float:
+    return next(
+        THRESHOLDS[name] for name in THRESHOLDS if name in (*(tagger.groups or ()), "local")
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class ContourSegmenter(Segmenter):
         plan.check_table(_STAGE, PredictSettings)
         plan.check_table("regions", CutSettings)
         predicting = Predicting.of(saved, plan.settings(PredictSettings, _STAGE), plan.run(_STAGE))
-        cut = plan.cut(THRESHOLDS.get(str(facts.features), THRESHOLDS["local"]))
+        cut = plan.cut(threshold_of(facts))
         # A tagger suits any size of image, so the size of its training images is not kept.
         reading = planned_reading(plan, _STAGE, replace(facts, max_side=None), full=True)
         return cls(reading, predicting, Cutting(cut, predicting.thin), saved.shared)

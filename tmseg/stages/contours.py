@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, fields, replace
 import numpy as np
 
 from tmseg.boundaries import readout
+from tmseg.boundaries.features import FeatureSet
+from tmseg.boundaries.head import Head
 from tmseg.boundaries.hierarchy import build_hierarchy
 from tmseg.boundaries.maxent import LogLinear
-from tmseg.boundaries.tagger import FeatureSet, Tagger
+from tmseg.boundaries.tagger import Tagger
 from tmseg.errors import DataError
 from tmseg.features.dinov2 import Network
 from tmseg.header import Facts, Header, Kind
@@ -33,7 +35,11 @@ def load_tagger(model: str | os.PathLike[str] = "local") -> Tagger:
 
 def tagger_of(model: Source) -> Tagger:
     facts, arrays = model.header.facts, model.shared
-    features = FeatureSet(str(facts.features), facts.groups or (), arrays.get("readout"))
+    try:
+        head = Head.among(arrays)
+    except DataError as error:
+        raise DataError(f"{model.name}: {error.message}") from error
+    features = FeatureSet(str(facts.features), facts.groups or (), arrays.get("readout"), head)
     weights = {each.name: arrays[each.name] for each in fields(LogLinear) if each.name in arrays}
     return Tagger(features, arrays["names"].tolist(), LogLinear(**weights))
 
@@ -74,6 +80,7 @@ class Predicting:
         if self.network and tokens is None:
             tokens = self.network.tokens(pixels, readout.PATCH)
         strength = to_strength(self.tagger.predict(pixels, tokens))
+        del tokens  # They take more memory than all that follows.
         if self.thin:
             thinned = suppress(strength / FULL_STRENGTH)
             if threshold is not None:
@@ -105,7 +112,8 @@ class Cutting:
         if record.kind == Kind.HIERARCHY:
             hierarchy = Hierarchy.of(record)
         else:
-            hierarchy = build_hierarchy(record.arrays["strength"] / FULL_STRENGTH, self.thin)
+            strength = record.arrays["strength"] / np.float32(FULL_STRENGTH)
+            hierarchy = build_hierarchy(strength, self.thin)
         if self.kind == Kind.HIERARCHY:
             return Record(record.key, self.kind, record.geometry, hierarchy._asdict())
         labels = cut(hierarchy, self.settings.threshold, self.settings.count)

@@ -1,5 +1,6 @@
 """`maxent-train`."""
 
+import logging
 import tempfile
 import threading
 from collections.abc import Callable
@@ -10,7 +11,9 @@ from typing import IO
 import numpy as np
 
 from tmseg.boundaries import readout
-from tmseg.boundaries.tagger import FeatureSet, Pixels, chosen_groups, fit_tagger, training_target
+from tmseg.boundaries.features import FeatureSet, chosen_groups
+from tmseg.boundaries.head import Head
+from tmseg.boundaries.tagger import Pixels, fit_tagger, sample_pixels, training_target
 from tmseg.errors import DataError
 from tmseg.features.dinov2 import Network
 from tmseg.header import Facts, Kind
@@ -20,8 +23,11 @@ from tmseg.metrics.image_scores import true_boundaries
 from tmseg.random_streams import generator
 from tmseg.records import Record, Source, Truth, digest
 from tmseg.settings import MaxentSettings
+from tmseg.stages.contours import open_tagger
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
+
+log = logging.getLogger(__name__)
 
 
 class _Examples:
@@ -51,8 +57,10 @@ class _Examples:
         return lambda: self.read(self.unflipped[key])[0] if self.unflipped else None
 
 
-def maxent_train(images: Images, truth: TruthSet, settings: MaxentSettings, run: Run) -> Source:
-    """Train on the images that have truth."""
+def maxent_train(
+    images: Images, truth: TruthSet, settings: MaxentSettings, run: Run, head: Head | None = None
+) -> Source:
+    """Train on the images that have truth. `head` stands in for the shipped tagger's."""
     features = FeatureSet(settings.features, chosen_groups(settings))
     images = replace(images, keys=[key for key in images.keys if key in truth.files])
     images = with_common_range(images, run)
@@ -60,29 +68,44 @@ def maxent_train(images: Images, truth: TruthSet, settings: MaxentSettings, run:
     if not any(list(run.each(_has_boundary, images, "truth", truth.fetch))):
         folder = truth.files[images.keys[0]][0].parent
         raise DataError(f"{folder}: the truth has no boundary pixels to learn from")
+    if "head" in features.groups:
+        features = (
+            replace(features, head=head) if head else _with_shipped_head(features, settings, run)
+        )
     facts = Facts(features=settings.features, groups=tuple(features.groups))
     with tempfile.TemporaryFile() as file:
         examples = _Examples(file)
-        if "dinov2" in features.groups:
-            network = run.network()
-            facts |= network.facts()
+        network = run.network() if {"dinov2", "head"} & set(features.groups) else None
+        facts |= network.facts() if network else Facts()
+        if network and "dinov2" in features.groups:
             for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
                 examples.add(key, pair)
             rng = generator(run.seed, "read-out")
             weights = readout.fit_readout(examples.read, len(examples), rng, run.workers)
             features = replace(features, readout=weights)
         count = max(settings.sample_size // len(images.keys), 1)
-        sample = partial(_sample, features, count, run.seed)
+        sample = partial(_sample, features, network, count, run.seed)
         samples = list(run.each(sample, images, "features", truth.fetch, examples.fetch_tokens))
     tagger = fit_tagger(features, samples, settings.regularization, run.workers)
     arrays = asdict(tagger.model) | {"readout": features.readout, "names": np.array(tagger.names)}
     shared = {name: array for name, array in arrays.items() if array is not None}
+    shared |= features.head.stored() if features.head else {}
     resolved = asdict(settings) | images.header.facts.to_json()
     resolved |= {"images": len(samples), "annotator": truth.options.annotator, "seed": run.seed}
     header = images.header.after(
         "maxent-train", resolved, Kind.MAXENT, facts | Facts(model=digest(*shared.values()))
     )
     return replace(images, header=header, keys=[], shared=shared)
+
+
+def _with_shipped_head(features: FeatureSet, settings: MaxentSettings, run: Run) -> FeatureSet:
+    shipped = open_tagger("dinov2")
+    if run.network().digest() == shipped.header.facts.weights:
+        log.info("the shipped head was trained on BSDS500; --without head leaves it out")
+        return replace(features, head=Head.among(shipped.shared))
+    log.info("the shipped head reads only %s, so it is left out", shipped.header.facts.network)
+    without = replace(settings, without=f"{settings.without},head")
+    return replace(features, groups=chosen_groups(without))
 
 
 def _target(image: Record, truth: Truth) -> np.ndarray:
@@ -104,11 +127,14 @@ def _examples(network: Network, image: Record, truth: Truth) -> tuple[str, list[
 
 def _sample(
     features: FeatureSet,
+    network: Network | None,
     count: int,
     seed: int,
     image: Record,
     truth: Truth,
     tokens: np.ndarray | None,
 ) -> Pixels:
-    rng = generator(seed, "pixels", image.key)
-    return features.sample(image.arrays["image"], _target(image, truth), count, rng, tokens)
+    pixels, rng = image.arrays["image"], generator(seed, "pixels", image.key)
+    if network and tokens is None:
+        tokens = network.tokens(pixels, readout.PATCH)
+    return sample_pixels(features, pixels, _target(image, truth), count, rng, tokens)

@@ -81,7 +81,8 @@ def _config(stated: dict[str, Any]) -> Config:
         raise ValueError(f"it is a '{stated.get('model_type')}' model")
     known = {field.name: stated[field.name] for field in fields(Config) if field.name in stated}
     registers = stated.get("num_register_tokens", 4) if stated["model_type"] != "dinov2" else 0
-    config = Config(**known | {"num_register_tokens": registers})
+    known["num_register_tokens"] = registers
+    config = Config(**known)
     if config.hidden_act != "gelu" and not config.use_swiglu_ffn:
         raise ValueError(f"its activation is '{config.hidden_act}'")
     if config.num_attention_heads < 1 or config.hidden_size % config.num_attention_heads:
