@@ -15,8 +15,9 @@ from tmseg.classes.validation import Mark
 from tmseg.features.dinov2 import Network
 from tmseg.parallel import Workers
 
-# Tokens in a typical image: 32 x 24, 48 x 36, and then twice as many at each step.
-_COARSE, _USUAL, *_FINER = 768, 1728, 3456, 6912, 13824
+# The first grid has a token for about as many pixels as the network reads, within these counts.
+_FEWEST, _USUAL, _PIXELS_A_TOKEN = 972, 1728, 180
+_FINER = 3456, 6912, 13824
 # Strokes cannot show what a finer grid does for the borders, so they start with one.
 _FOR_STROKES = 2600
 # A finer grid takes over twice the time, so it must raise the mean IoU by this much.
@@ -70,7 +71,8 @@ class Teacher:
 
     @property
     def _first_tokens(self) -> int:
-        return self.tokens or (_FOR_STROKES if self.census.sparse else _USUAL)
+        fitting = min(max(round(self.working_area / _PIXELS_A_TOKEN), _FEWEST), _USUAL)
+        return self.tokens or (_FOR_STROKES if self.census.sparse else fitting)
 
     def _kept(self, tokens: int) -> int:
         return min(len(self.census.keys), _KEPT_IMAGES, max(_KEPT_TOKENS // tokens, FOLDS))
@@ -96,9 +98,9 @@ class Teacher:
         if not (mark := _mark(course)).mean:
             return tokens, course
         if not sparse:
-            rival = self._course(_COARSE)
+            rival = self._course(tokens // 2)
             if course.lead(coarse := _mark(rival), mark) > 0:
-                return _COARSE, rival
+                return tokens // 2, rival
             if mark.mean - coarse.mean < _WORTH_FINER:
                 return tokens, course
         for finer in _FINER[sparse:]:
