@@ -64,12 +64,15 @@ def test_any_small_sample_gives_probabilities():
 
 @pytest.mark.parametrize("kind", [LdaSettings, SpatialLdaSettings])
 def test_sweeps_give_a_doubtful_token_its_documents_topic(kind):
-    plain = np.eye(2, dtype=np.float32)
-    model = TokenTopics(TokenSpace(plain, np.zeros(2, np.float32)), 5 * plain)
-    grid = np.tile(plain[0], (7, 7, 1))
-    grid[3, 3] = 0.45, 0.55
+    axes = np.eye(5, 2, dtype=np.float32)
+    model = TokenTopics(TokenSpace(axes, np.zeros(2, np.float32)), 5 * axes[:2])
+    grid = np.tile(axes[:, 0], (7, 7, 1))
+    grid[3, 3, :2] = 0.45, 0.55
     found = [model.probabilities(grid, kind(iterations=n), 10)[3, 3].argmax() for n in (0, 5)]
     assert found == [1, 0]
+    grid[3, 3, -1] = 0.5  # With a colour of its own, it is a document of its own.
+    kept = model.probabilities(grid, kind(iterations=5), 10)[3, 3].argmax()
+    assert kept == (kind is SpatialLdaSettings)
 
 
 def test_in_a_narrow_set_exposure_is_not_a_class():
@@ -152,6 +155,7 @@ def test_transparent_pixels_take_no_topic(needs_network, tmp_path):
     save(tmp_path / "in/clear.png", clear)
     labels = tmseg.segment(tmp_path / "in", topics=3, patch=6, mask=False)
     assert (labels["cut"][:, 96:] == tmseg.VOID).all() and (labels["clear"] == tmseg.VOID).all()
+    assert (tmseg.segment(clear, patch=12) == tmseg.VOID).all()
     assert tmseg.match_classes([labels["cut"][:, :96]], [truth]).miou > 0.9
 
 

@@ -11,11 +11,12 @@ from tmseg.random_streams import generator
 
 # Directions removed from each of the four layers. The early layers hold mostly position.
 REMOVED = 64, 64, 64, 32
-COLOURS = 6
+COLOURS = 9
 _EARLY_WEIGHTS = 0.5, 1.0, 1.0
 _NOISE_SIDE = 28
 # Each Lab channel becomes a point on a circle, so that dot products measure likeness of colour.
-_LAB_PER_RADIAN = 16
+# The channels themselves follow, since black and white meet on that circle.
+_LAB_PER_RADIAN, _LAB_PER_UNIT = 16, 80
 # A token is averaged with those around it, weighted by their distance and by their cosine.
 _SIGMA, _COSINE_SCALE = 1.5, 0.4
 
@@ -69,9 +70,15 @@ def content(positions: np.ndarray, tokens: np.ndarray) -> np.ndarray:
 def with_colour(described: np.ndarray, image: np.ndarray) -> np.ndarray:
     """Fill in each cell's mean colour."""
     means = cv2.resize(image, described.shape[1::-1], interpolation=cv2.INTER_AREA)
-    angles = cv2.cvtColor(means.clip(0, 1), cv2.COLOR_RGB2Lab) / _LAB_PER_RADIAN
-    described[..., -COLOURS:] = np.dstack([np.cos(angles), np.sin(angles)])
+    lab = cv2.cvtColor(means.clip(0, 1), cv2.COLOR_RGB2Lab)
+    angles = lab / _LAB_PER_RADIAN
+    described[..., -COLOURS:] = np.dstack([np.cos(angles), np.sin(angles), lab / _LAB_PER_UNIT])
     return described
+
+
+def cell_colours(described: np.ndarray) -> np.ndarray:
+    """Each cell's mean colour in CIELab, as float32."""
+    return described[..., -3:].astype(np.float32) * _LAB_PER_UNIT
 
 
 @vector_kernel

@@ -204,9 +204,11 @@ def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
     require(facts.features == SEGMENT_FEATURES, "the features are unknown")
     DescriptorSettings(SEGMENT_FEATURES, facts.patch)
     topics = topic_settings(facts.topic_model or {}).topics
+    from tmseg.features.content import COLOURS
+
     width = _array(shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01).shape[1]
     bounds = {"low": -1e6, "high": 1e6}
-    size = _array(shared, "projection", np.float32, (2 * width + 6, None), **bounds).shape[1]
+    size = _array(shared, "projection", np.float32, (2 * width + COLOURS, None), **bounds).shape[1]
     _array(shared, "offset", np.float32, (size,), **bounds)
     _array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
 

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries import readout
-from tmseg.errors import DataError
 from tmseg.features.content import (
     COLOURS,
     content,
@@ -75,5 +74,7 @@ def sample_content(described: Source, size: int, seed: int) -> tuple[Sample, np.
 
     sample = sample_patches(map(visible, described), size, seed)
     if not means:
-        raise DataError(f"{described.name}: too little is opaque to find topics in")
+        # No cell is mostly opaque, so all of them must serve.
+        bare = (replace(r, arrays={"descriptors": r.arrays["descriptors"]}) for r in described)
+        sample = sample_patches(map(visible, bare), size, seed)
     return sample, np.array(means)

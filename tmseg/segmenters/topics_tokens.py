@@ -36,7 +36,7 @@ from tmseg.topics.token_model import TokenTopics, fit_token_topics
 from tmseg.topics.token_space import TokenSpace
 
 # A fit sees this many images at most, which bounds its temporary file. The rest are only labelled.
-FITTED_IMAGES = 500
+FITTED_IMAGES = 300
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from tmseg.compiler import vector_kernel
 from tmseg.errors import DataError
+from tmseg.features.content import cell_colours
 from tmseg.parallel import Workers
 from tmseg.settings import CodebookSettings, SpatialLdaSettings, TopicSettings
 from tmseg.topics.sampling import Sample
@@ -17,6 +18,11 @@ _FEWEST_POINTS_PER_WORD = 6
 _RIDGE = 1e-2
 # A topic's tokens are fitted to a log-likelihood this much higher than the other topics' are.
 _CONTRAST = 8.0
+# Neighbouring tokens overlap and are not independent evidence, so a neighbourhood counts for more.
+_LOCAL_POWER = 2
+_COLOUR_SCALE = 6.0
+_WIDEST_SIGMA = 20
+_NEGLIGIBLE = 6.0
 _SETTLED = 1e-3
 _AT_A_TIME = 8192
 
@@ -34,17 +40,19 @@ class TokenTopics:
         """(rows, columns, T) float32 of a grid of `content` descriptors, `patch` pixels apart.
 
         Each of the settings' `iterations` estimates the documents' topic shares, and weighs the
-        tokens' likelihoods by them. A document is the image, or in Spatial LDA a neighbourhood.
+        tokens' likelihoods by them. A document is the image, or in Spatial LDA the tokens
+        around each one that have its colour.
         """
         flat = described.reshape(-1, described.shape[-1])
         blocks = np.split(flat, range(_AT_A_TIME, len(flat), _AT_A_TIME))
         scores = np.concatenate([self.space(block) @ self.weights for block in blocks])
         scores -= scores.max(axis=1, keepdims=True)
         likelihood = _shares(np.exp(scores)).reshape(*described.shape[:2], -1)
-        posterior = likelihood
+        posterior, colours = likelihood, cell_colours(described)
+        power = _LOCAL_POWER if isinstance(settings, SpatialLdaSettings) else 1
         for _ in range(settings.iterations):
-            prior = _document_shares(posterior, settings, patch) + np.float32(settings.alpha)
-            before, posterior = posterior, _shares(likelihood * prior)
+            prior = _document_shares(posterior, colours, settings, patch) + settings.alpha
+            before, posterior = posterior, _shares(likelihood * prior**power)
             if np.abs(posterior - before).max() < _SETTLED:
                 break
         return posterior
@@ -54,13 +62,40 @@ def _shares(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def _document_shares(posterior: np.ndarray, settings: TopicSettings, patch: float) -> np.ndarray:
+def _document_shares(
+    posterior: np.ndarray, colours: np.ndarray, settings: TopicSettings, patch: float
+) -> np.ndarray:
     if not isinstance(settings, SpatialLdaSettings):
         return posterior.mean(axis=(0, 1))
-    # Spatial LDA's kernel is exp(-distance² / sigma²).
-    sigma = min(settings.sigma / patch / np.sqrt(2), max(posterior.shape[:2]))
-    planes = np.moveaxis(posterior, -1, 0)
-    return np.dstack([cv2.GaussianBlur(plane, (0, 0), sigma) for plane in planes])
+    sigma = min(settings.sigma / patch, _WIDEST_SIGMA)
+    return _local_shares(posterior, colours / np.float32(_COLOUR_SCALE), float(sigma))
+
+
+@vector_kernel
+def _local_shares(shares: np.ndarray, colours: np.ndarray, sigma: float) -> np.ndarray:
+    """Means of (rows, columns, T) shares over the cells that are near and of like colour.
+
+    An object's topic spills a token or two past its outline. Such a token has the background's
+    colour, so the background outvotes it, while a thin object of its own colour keeps its topic.
+    """
+    rows, columns, topics = shares.shape
+    result, reach = np.zeros_like(shares), int(1.4 * sigma)
+    for y in range(rows):
+        for x in range(columns):
+            own, total = result[y, x], np.float32(0)
+            for row in range(max(0, y - reach), min(rows, y + reach + 1)):
+                for column in range(max(0, x - reach), min(columns, x + reach + 1)):
+                    apart = ((row - y) ** 2 + (column - x) ** 2) / sigma**2
+                    for channel in range(3):
+                        apart += (colours[y, x, channel] - colours[row, column, channel]) ** 2
+                    if apart < _NEGLIGIBLE:
+                        weight, other = np.float32(np.exp(-apart)), shares[row, column]
+                        total += weight
+                        for topic in range(topics):
+                            own[topic] += weight * other[topic]
+            for topic in range(topics):
+                own[topic] /= total
+    return result
 
 
 def fit_token_topics(
