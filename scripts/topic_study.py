@@ -120,7 +120,7 @@ def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
         bare = replace(model, ending=replace(model.ending, snapping=None))
         add("--refine none", bare)
         add("--topics auto", auto := fit(seed, "auto"))
-        rows["topics that auto chose"].append(auto.sampler.topics)
+        rows["topics that auto chose"].append(int(auto.sampler.topics))
         fewer = fit(seed, corpus.classes, [k for i, k in enumerate(described.keys) if i % 10])
         labels = maps(fewer.apply_reusing(scored, described))
         rows["agreement with a tenth fewer images"].append(agreement(runs[-1], labels)[0])

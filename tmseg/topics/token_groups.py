@@ -29,12 +29,14 @@ def vote_for_topics(
     images: np.ndarray,
     topics: int | None,
     words: int,
+    damping: float,
     seed: int,
     workers: Workers,
 ) -> np.ndarray:
     """(N, T) float32: the share of codebooks that put each unit vector in each topic.
 
     `images` numbers the image of each point. Without `topics`, T is chosen from the data.
+    `damping` is the share of the mean degree that is added to each word's, to regularise the graph.
     """
 
     def codebook(number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +47,7 @@ def vote_for_topics(
     centres, found = zip(*workers.gather(codebook, list(range(count))))
     occurrences = np.zeros((count * words, images.max() + 1), np.float32)
     np.add.at(occurrences, (np.array(found), images), 1)
-    graph = _graph(unit(np.vstack(centres)), occurrences)
+    graph = _graph(unit(np.vstack(centres)), occurrences, damping)
     values, vectors = _spectrum(graph, topics or MOST_AUTO_TOPICS, seed)
     topics = topics or max(2, int(np.count_nonzero(values > _SEPARATE)))
     members = np.eye(topics, dtype=np.float32)[_groups(unit(vectors[:, :topics]), topics, seed)]
@@ -64,7 +66,7 @@ def _centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     return kmeans(points, count, rng, steps=_LLOYD_STEPS, start=pool[chosen])
 
 
-def _graph(words: np.ndarray, occurrences: np.ndarray) -> np.ndarray:
+def _graph(words: np.ndarray, occurrences: np.ndarray, damping: float) -> np.ndarray:
     """(V, V) normalised links between like words, given how often each occurs in each image.
 
     A class recurs from image to image. So a word weighs more the more images it is spread over,
@@ -80,7 +82,8 @@ def _graph(words: np.ndarray, occurrences: np.ndarray) -> np.ndarray:
     graph *= 1 - _SAME_IMAGE_DISCOUNT * roots @ roots.T
     weights = np.maximum((shares**2).sum(axis=1), 1 / _MOST_IMAGES_COUNTED) ** -0.5
     weights[~shares.any(axis=1)] = 1e-3
-    scale = np.sqrt(weights / (graph @ weights))
+    degrees = graph @ weights
+    scale = np.sqrt(weights / (degrees + damping * degrees.mean()))
     graph *= scale
     graph *= scale[:, None]
     return graph

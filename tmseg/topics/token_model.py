@@ -11,7 +11,7 @@ from tmseg.parallel import Workers
 from tmseg.settings import CodebookSettings, SpatialLdaSettings, TopicSettings
 from tmseg.topics.sampling import Sample
 from tmseg.topics.token_groups import vote_for_topics
-from tmseg.topics.token_space import TokenSpace, fit_space
+from tmseg.topics.token_space import TokenSpace, emphasis_for, fit_space
 
 USUAL_WORDS = 400
 _FEWEST_POINTS_PER_WORD = 6
@@ -117,7 +117,8 @@ def fit_token_topics(
     space = fit_space(sample.patches, image_means)
     points = space(sample.patches)
     words = clustering.words or min(usual, size)
-    votes = vote_for_topics(points, sample.images, topics, words, seed, workers)
+    damping = emphasis_for(sample.patches).damping
+    votes = vote_for_topics(points, sample.images, topics, words, damping, seed, workers)
     weights = read_out(points, votes)
     areas = np.bincount((points @ weights).argmax(axis=1), minlength=weights.shape[1])
     return TokenTopics(space, np.ascontiguousarray(weights[:, np.argsort(-areas, kind="stable")]))

@@ -23,13 +23,15 @@ class Emphasis(NamedTuple):
     colour: float
     shrinking: float  # How strongly differences between whole images are suppressed.
     kept_mean: float  # The share of the set's mean that is not subtracted.
+    # Keeps small, isolated groups from taking a topic, such as border cells of mixed colour.
+    damping: float
 
 
 # By the last layer's variance over the set, and linear in between.
 _EMPHASES = {
-    0.31: Emphasis(1.5, 3.0, 3.0, 0.0),  # Stained cells and micrographs lie below this,
-    0.40: Emphasis(1.0, 0.25, 0.5, 0.5),  # satellite tiles near it,
-    0.65: Emphasis(0.0, 0.0, 0.0, 0.5),  # and sets of photographs above it.
+    0.31: Emphasis(1.5, 3.0, 3.0, 0.0, 0.04),  # Stained cells and micrographs lie below this,
+    0.40: Emphasis(1.0, 0.25, 0.5, 0.5, 0.0),  # satellite tiles near it,
+    0.65: Emphasis(0.0, 0.0, 0.0, 0.5, 0.0),  # and sets of photographs above it.
 }
 
 
