@@ -1,6 +1,7 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or by one download."""
 
 import logging
+import re
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -73,7 +74,8 @@ def _download(weights: str, revision: str) -> Files:
         log.info("downloading %s; later runs need no network", weights)
         return Files(*(Path(hf_hub_download(weights, name, revision=revision)) for name in _NAMES))
     except Exception as error:  # The hub's releases use different HTTP libraries and errors.
-        reason = str(error).strip().partition("\n")[0][:120].rstrip(". ") or "no answer"
+        sentence = re.split(r"\n|\. ", str(error).strip())[0]
+        reason = re.sub(r"https?://[^\s:]+", "the hub", sentence)[:120].rstrip(".") or "no answer"
         raise UnreachableWeightsError(
             f"{weights}: cannot download these DINOv2 weights ({reason}); name a copy with "
             "--weights FOLDER, or do without them: --features texture (local for contours)"
