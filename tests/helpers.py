@@ -11,6 +11,7 @@ from PIL import Image
 
 import tmseg
 from tmseg.cli.main import cli
+from warm_process import run_warm
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tmseg"]
@@ -18,6 +19,9 @@ COLOURS = np.array([(200, 40, 40), (40, 170, 60), (50, 70, 210), (230, 220, 90)]
 
 
 def attempt(*arguments, stdin=b"", **options):
+    """With no options for `subprocess`, the process starts warm, which halves the tests' time."""
+    if not options and sys.platform == "linux":
+        return run_warm(list(map(str, arguments)), stdin)
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, timeout=600, **options
     )
