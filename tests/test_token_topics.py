@@ -1,5 +1,7 @@
 """The default of `segment`: topics of DINOv2's tokens."""
 
+import pickle
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -168,3 +170,16 @@ def test_a_saved_model_can_be_named_and_masked(corpus, tmp_path, needs_network):
     assert (tmseg.load(named).predict(corpus.images / "b.png") == truth).mean() > 0.97
     call("segment", corpus.images, "--model", model, "--mask", "-o", out)
     assert arrays(out)["b"].shape == truth.shape and not same(arrays(out), plain)
+
+
+def test_resume_keeps_the_topics(corpus, tmp_path, needs_network):
+    first = [corpus.images / f"{key}.png" for key in "ab"]
+    out, model = f"{tmp_path}/out/", tmp_path / "model.npz"
+    call("segment", *first, *QUICK, "--save-model", model, "-o", out)
+    call("segment", corpus.images, *QUICK, "-o", out, "--resume")
+    expected = pickle.loads(pickle.dumps(tmseg.load(model))).predict(corpus.images / "d.png")
+    assert np.array_equal(Image.open(tmp_path / "out/d.png"), expected)
+    with np.load(model) as stored:
+        np.savez(tmp_path / "bad.npz", **dict(stored) | {"emissions": stored["emissions"][1:]})
+    with pytest.raises(tmseg.DataError, match="damaged"):
+        tmseg.load(tmp_path / "bad.npz")
