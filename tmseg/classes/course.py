@@ -18,9 +18,10 @@ from tmseg.random_streams import generator
 # In each list the first is the default, and another must clearly beat it.
 PRIORS = [Prior(layers, penalty) for layers in (4, 2, 1) for penalty in (5e-4, 1e-4, 3e-3)]
 _BLENDS = 0.0, 0.25, 0.5, 1.0
-# What "clearly" means: standard errors, and a margin of mean IoU beyond them. A few strokes are
-# too few to give an error, and show nothing of the borders, so they get a wide margin instead.
-_ERRORS, _MARGIN = 3, 0.002
+# What "clearly" means: standard errors, and a margin of mean IoU beyond them. The priors are many
+# and close, so one would often win by chance. Strokes are too few to give an error, and show
+# nothing of the borders, so they get a wide margin instead.
+_ERRORS, _PRIOR_ERRORS, _MARGIN = 1, 3, 0.002
 _STROKE_MARGIN = 0.05
 # The model of the strokes alone, from which they are completed.
 _FIRST_GUESS = Prior(1, 1e-2, place=0.1)
@@ -76,9 +77,9 @@ class Course:
             outcome = plain if self.lead(plain.mark, outcome.mark) > 0 else outcome
         return self._with_pixels(exam, outcome) if self._has_room(outcome) else outcome
 
-    def lead(self, mark: Mark, default: Mark) -> float:
+    def lead(self, mark: Mark, default: Mark, errors: float = _ERRORS) -> float:
         """Positive if `mark` is clearly the better."""
-        return mark.lead(default, 0 if self.census.sparse else _ERRORS) - self._margin
+        return mark.lead(default, 0 if self.census.sparse else errors) - self._margin
 
     def _has_room(self, outcome: Outcome) -> bool:
         return 0 < outcome.mark.mean < 1 - self._margin
@@ -92,8 +93,8 @@ class Course:
         small = all(len(lesson.tokens) <= strokes.MOST_TOKENS for lesson in self.kept)
         return self.census.sparse and small and len(self.census.keys) <= _MOST_COMPLETED
 
-    def _choice(self, marks: list[Mark]) -> int:
-        better = [n for n, mark in enumerate(marks) if self.lead(mark, marks[0]) > 0]
+    def _choice(self, marks: list[Mark], errors: float = _ERRORS) -> int:
+        better = [n for n, mark in enumerate(marks) if self.lead(mark, marks[0], errors) > 0]
         return max(better, key=lambda n: marks[n].mean, default=0)
 
     def _plain(self, exam: Examination, priors: list[Prior]) -> Outcome:
@@ -104,7 +105,7 @@ class Course:
 
         weights = dict(zip(exam.folds, self.workers.gather(without, exam.folds)))
         each = np.split(exam.scores(weights), len(priors), axis=1)
-        best = self._choice([exam.mark(scores) for scores in each])
+        best = self._choice([exam.mark(scores) for scores in each], _PRIOR_ERRORS)
         # A few images may favour a prior that new ones do not, so the default keeps half the say.
         chosen = sorted({0, best})
         fitted = np.mean(total.solve(*(priors[n] for n in chosen), places=self.places), axis=0)

@@ -31,7 +31,7 @@ _DETAIL_GAIN = 0.03
 _TRIAL_IMAGES, _MOST_MIRRORED = 12, 12
 # What is kept in memory for cross-validation, however many images there are.
 _KEPT_IMAGES, _KEPT_TOKENS, _PROBES = 50, 90_000, 120_000
-_MOST_PROBES = 20_000
+_MOST_PROBES, _PROBE_SCORES = 20_000, 4_000_000  # In one image; and probes times classes.
 
 # Gives the lessons of the images with these keys, in order.
 Lessons = Callable[[Study, list[str]], Iterable[Lesson]]
@@ -79,7 +79,8 @@ class Teacher:
 
     def _study(self, tokens: int) -> Study:
         scale = Scale(tokens, self.census.area, self.absolute)
-        probes = min(_PROBES // self._kept(_USUAL), _MOST_PROBES)
+        probes = min(_PROBES, _PROBE_SCORES // len(self.census.ids)) // self._kept(_USUAL)
+        probes = min(probes, _MOST_PROBES)
         return Study(self.network, scale, self.census.ids, self.census.held_out, probes)
 
     def _course(self, tokens: int) -> Course:

@@ -44,7 +44,7 @@ class Relabelling:
         """Probabilities are dropped, since they are those of the old labels."""
         lookup = np.full(max(self.table, default=0) + 2, VOID, np.int32)
         lookup[list(self.table)] = list(self.table.values())
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             name: lookup[np.minimum(record.arrays[name], len(lookup) - 1)]
             for name in ("labels", "unmasked")
             if name in record.arrays
