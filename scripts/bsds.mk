@@ -46,10 +46,10 @@ $(eval $(call tagger,local,))
 $(VARIANTS:%=$B/%.npz): $B/%.npz: $(TAGGERS)/%.npz $(SPLIT_STAMP)
 	$(TMSEG) maxent-predict $(BSDS_IMAGES) --model $< -o $@
 
-$B/dinov2.npz: tmseg/models/dinov2.npz $(SPLIT_STAMP) | $(INSTALLED)
-	$(TMSEG) maxent-predict $(BSDS_IMAGES) --model dinov2 -o $@
+$B/dinov2.npz $B/dinov2-linear.npz: $B/%.npz: tmseg/models/%.npz $(SPLIT_STAMP) | $(INSTALLED)
+	$(TMSEG) maxent-predict $(BSDS_IMAGES) --model $* -o $@
 
-$(patsubst %,$B/%.json,$(VARIANTS) dinov2): %.json: %.npz
+$(patsubst %,$B/%.json,$(VARIANTS) dinov2 dinov2-linear): %.json: %.npz
 	$(SCORE) $<
 
 $B/local-regions.json $B/dinov2-regions.json: %-regions.json: %.npz
@@ -68,7 +68,7 @@ $B/gPb-owt-ucm.json: $(SPLIT_STAMP) | $(INSTALLED)
 
 PEERS := $B/canny.json $(shell test -d '$(BSDS)/ucm2/$(SPLIT)' && echo $B/gPb-owt-ucm.json)
 $B/maxent.txt: $(patsubst %,$B/%.json,$(VARIANTS) local-regions local-cut) $(PEERS)
-$B/deep.txt: $(patsubst %,$B/%.json,dinov2 dinov2-regions dinov2-cut) $(PEERS)
+$B/deep.txt: $(patsubst %,$B/%.json,dinov2-linear dinov2 dinov2-regions dinov2-cut) $(PEERS)
 $B/maxent.txt $B/deep.txt:
 	$(PY) scripts/table.py 'boundary_ods boundary_ois boundary_ap covering pri vi' $^ \
 	  --plot $(@:.txt=.png) slides local dinov2 canny gPb-owt-ucm >$@
