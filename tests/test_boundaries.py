@@ -144,7 +144,7 @@ def test_training_on_own_truth(corpus, tmp_path, options):
 
 
 def test_unusable_training_truth(corpus, tmp_path):
-    training = "maxent-train", corpus.images / "b.png", "--truth", tmp_path
+    training = "maxent-train", corpus.images / "b.png", "--truth", tmp_path, "--quiet"
     save(tmp_path / "b.png", np.zeros((72, 96), np.uint8))
     assert "no boundary pixels" in refused(*training)
     save(tmp_path / "b.png", np.zeros((50, 96), np.uint8))
