@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import tmseg
 from helpers import ROOT, arrays, refused, run
@@ -14,6 +15,8 @@ from tmseg.io import berkeley
 
 # Written by format version 1 from one 24x30 synthetic image. Never regenerate them.
 STORED = ROOT / "tests/artifacts/v1"
+# The same for format version 2.
+SECOND = ROOT / "tests/artifacts/v2"
 KINDS = sorted(path.stem for path in STORED.glob("*.npz"))
 
 
@@ -55,6 +58,28 @@ def test_stored_models_still_give_their_stored_results(tmp_path):
     assert np.abs(arrays(out, "strength")["tiny"] - stored.astype(int)).mean() < 300
     run("mask", STORED / "labels", "--iterations", 0, "-o", out)
     assert np.array_equal(arrays(out)["tiny"], arrays(STORED / "labels.npz")["tiny"])
+
+
+@pytest.mark.parametrize("path", sorted(SECOND.glob("*.npz")), ids=lambda path: path.stem)
+def test_version_2_opens_whole(path):
+    shared, records = read_all(path)
+    with np.load(path) as plain:
+        assert len(plain) == len(shared) + sum(map(len, records)) + 1
+
+
+@pytest.mark.parametrize(
+    "model", ["topics", "mixtures", "classes-texture", "classes", "token-topics", "relabelled"]
+)
+def test_version_2_models_give_their_stored_labels(model, request):
+    if model in ("classes", "token-topics"):
+        request.getfixturevalue("needs_network")
+    labels = tmseg.load(SECOND / f"{model}.npz").predict(SECOND / "tiny.png")
+    assert (labels == np.array(Image.open(SECOND / f"results/{model}.png"))).mean() > 0.95
+
+
+def test_version_2_folders_and_scores_still_serve():
+    truth, baseline = SECOND / "truth.png", SECOND / "scores.json"
+    assert tmseg.evaluate(SECOND / "labels", truth, baseline=baseline).scores["miou"] > 0.9
 
 
 def test_broken_streams(corpus):

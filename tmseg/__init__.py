@@ -6,7 +6,7 @@ The public names are listed in `__init__.pyi`, and load when first used.
 from functools import cache
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 @cache
