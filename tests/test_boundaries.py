@@ -154,7 +154,8 @@ def test_unusable_training_truth(corpus, tmp_path):
 def test_segment_and_pngs_give_what_the_pipe_gives(corpus, tmp_path):
     piped = pipe(["maxent-predict", corpus.images], ["regions"], ["regions", "--count", 3])
     (tmp_path / "piped.npz").write_bytes(piped)
-    run("segment", corpus.images, "--method", "contours", "--count", 3, "-o", tmp_path / "one.npz")
+    contours = "--method", "contours", "--features", "local", "--count", 3
+    run("segment", corpus.images, *contours, "-o", tmp_path / "one.npz")
     run("maxent-predict", corpus.images, "-o", f"{tmp_path}/soft/")
     run("regions", tmp_path / "soft", "--count", 3, "-o", tmp_path / "png.npz")
     for other in ("one.npz", "png.npz"):
