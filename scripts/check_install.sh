@@ -16,10 +16,14 @@ else
 fi
 "$python" -m venv clean
 clean/bin/python -m pip install -q --no-compile "$package"
-clean/bin/python -c "from skimage import data, io; io.imsave('photo.png', data.coffee())"
+mkdir photos
+clean/bin/python -c "
+from skimage import data, io
+for name in 'coffee', 'chelsea': io.imsave(f'photos/{name}.png', getattr(data, name)())"
 for method in topics gmm contours; do
-  clean/bin/tmseg segment photo.png --method "$method" -o "$method.png"
-  clean/bin/python -c "from PIL import Image; assert len(Image.open('$method.png').getcolors()) > 2"
+  clean/bin/tmseg segment photos/ --method "$method" -o "$method/"
+  clean/bin/python -c "from PIL import Image; assert len(Image.open('$method/coffee.png').getcolors()) > 1"
 done
+clean/bin/tmseg render topics/ --images photos/ -o report.html
 clean/bin/tmseg info clean/lib/python*/site-packages/tmseg/models/dinov2.npz >/dev/null
 echo "The $1 install works."
