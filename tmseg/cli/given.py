@@ -1,6 +1,5 @@
 """What a command was given: its flags and config, as settings."""
 
-import logging
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from tmseg.cli.notes import print_notes
 from tmseg.errors import SettingError
 from tmseg.io.output import Inputs
 from tmseg.parallel import Workers
@@ -49,7 +49,7 @@ class Given(dict[str, Any]):
         workers = Workers(self["jobs"], self.get("scheduler"), progress, processes=True)
         self.run = Run(self["seed"], workers, self.get("weights"), self.get("device", Run.device))
         prepare_libraries()
-        _print_notes(self["quiet"])
+        print_notes(self["quiet"])
 
     def settings(self, kind: type[AnySettings]) -> AnySettings:
         return kind(**{field.name: self[field.name] for field in fields(kind)})
@@ -57,14 +57,3 @@ class Given(dict[str, Any]):
     def if_chosen(self, name: str) -> Any:
         """The option's value if a flag or the config file set it, and otherwise None."""
         return self[name] if name in self.chosen else None
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo("tmseg: " + " ".join(record.getMessage().splitlines()), err=True)
-
-
-def _print_notes(quiet: bool) -> None:
-    logger = logging.getLogger("tmseg")
-    logger.handlers = [_Notes()]
-    logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -28,7 +28,7 @@ def locked(folder: Path) -> Iterator[None]:
                 lock.acquire(timeout=0.5, blocking=True)
             except Timeout:
                 if not waiting:
-                    log.info("%s: waiting for another run that is writing there", folder)
+                    log.warning("%s: waiting for another run that is writing there", folder)
                 waiting = True
             except FileNotFoundError:  # The other run has just tidied up.
                 if folder.is_symlink() and not folder.exists():
