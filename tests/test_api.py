@@ -33,7 +33,8 @@ def test_files_and_arrays_give_the_commands_result(corpus, tmp_path, options):
     assert np.array_equal(tmseg.segment(corpus.images / "b.png", **options), expected)
     for form in (PHOTO, PHOTO * np.uint16(257), PHOTO / 255, np.dstack([PHOTO, opaque])):
         assert np.array_equal(tmseg.segment(form, key="b", **options), expected)
-    assert list(tmseg.segment([PHOTO, PHOTO[..., 0]], **options)) == ["0", "1"]
+    for several in ([PHOTO, PHOTO[..., 0]], np.stack([PHOTO] * 2)):
+        assert list(tmseg.segment(several, **options)) == ["0", "1"]
 
 
 @pytest.mark.parametrize("options", METHODS)

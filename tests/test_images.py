@@ -114,6 +114,15 @@ def test_a_fit_takes_one_range_and_its_model_keeps_it(tmp_path):
     assert {*model.predict(dark).flat}.isdisjoint(model.predict(light).flat)
 
 
+@pytest.mark.parametrize(("gain", "offset"), [(2, 0), (1, 3000), (1, -3000)])
+def test_a_models_range_does_not_clip_a_later_image(gain, offset):
+    taught = GREY.astype(np.int32) * 4 + 5000
+    options = {"features": "filterbank", "topics": 3, "words": 9, "refine": "none"}
+    model = tmseg.fit(taught.astype("u2"), **options)
+    later = model.predict((taught * gain + offset).astype("u2"))
+    assert (later == model.predict(taught.astype("u2"))).mean() > 0.98
+
+
 @pytest.mark.parametrize("max_side", [512, 40])
 def test_transparent_pixels_get_no_label_in_any_chain(tmp_path, monkeypatch, max_side):
     monkeypatch.chdir(tmp_path)

@@ -393,3 +393,10 @@ def test_a_void_0_leaves_255_void(tmp_path, names):
 def test_lists_out_of_order_or_in_json(tmp_path, text):
     (tmp_path / "names.txt").write_text(text)
     assert [each.name for each in class_list(tmp_path / "names.txt")] == ["bg", "cat", "dog"]
+
+
+def test_strokes_that_count_from_1_need_a_list_that_does(tmp_path):
+    with pytest.raises(tmseg.DataError, match="a line 'void'"):
+        read(tmp_path, stripes(0, 1, 2, 3), names="a\nb\nc", void=0)
+    found, _ = read(tmp_path, names="void\na\nb\nc")
+    assert [(each.id, each.name) for each in found.classes] == [(1, "a"), (2, "b"), (3, "c")]

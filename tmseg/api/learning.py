@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict, Unpack
 
+import numpy as np
+
 from tmseg.api.given_maps import Maps, truth_of
 from tmseg.api.segmenting import Picture, Pictures, images_of, plan_of
 from tmseg.header import Kind
@@ -56,6 +58,8 @@ def learn(
     settings = plan.settings(LearnSettings, "learn", "features", "tokens")
     flags["names"] = class_list(flags.get("names"))
     reading = TruthOptions.of(flags, expected=Kind.LABELS, strokes=True)
+    if isinstance(images, np.ndarray) and images.ndim == 4 and isinstance(truth, np.ndarray):
+        truth = list(truth)
     with one_thread():
         opened = images_of(images, None, Job(plan, ClassSegmenter))
         masks = truth_of(truth, opened, reading, plan.workers, complete=False)

@@ -120,6 +120,8 @@ def _is_path(value: object) -> bool:
 def _is_single(images: Any) -> bool:
     if _is_path(images):
         return not Path(images).is_dir()
+    if isinstance(images, np.ndarray):
+        return images.ndim != 4  # A stack of colour images.
     is_nested_list = isinstance(images, list) and any(isinstance(row, list) for row in images)
     return is_nested_list or not isinstance(images, Sequence | Mapping)
 

@@ -12,6 +12,7 @@ _OUTLIER_SHARE = 5e-4
 _MARGIN = 0.25
 # A fill covers at least this share, and lies this many times the data's span away from it.
 _FILL_SHARE, _FILL_GAP = 0.005, 3
+_CLIPPED_SHARE = 0.02
 _MOST_SAMPLES = 1_000_000
 
 
@@ -80,6 +81,19 @@ def _fill(values: np.ndarray) -> float | None:
             if 0 < _FILL_GAP * (high - low) < max(low - float(end), float(end) - high):
                 return end.item()
     return None
+
+
+def covering(shown: ValueRange, pixels: Pixels) -> ValueRange:
+    """A model's range, moved and widened just enough that a new image is not clipped flat."""
+    step = int((pixels.samples.size / _MOST_SAMPLES) ** 0.5) + 1
+    sample = pixels.samples[::step, ::step]
+    outside = np.mean((sample < shown.low) | (sample > shown.high))
+    own = occupied_range(pixels) if outside > _CLIPPED_SHARE else None
+    if own is None:
+        return shown
+    span = max(shown.high - shown.low, own.high - own.low)
+    low = min(max(shown.low, own.high - span), own.low)
+    return ValueRange(low, low + span, shown.scale)
 
 
 def shown_range(occupied: Iterable[ValueRange]) -> ValueRange | None:

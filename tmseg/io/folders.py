@@ -118,7 +118,7 @@ class FolderRun:
         if unlike and not folder.clean:
             raise DataError(
                 f"{self._path} holds results made with other settings ({some(unlike, 3)}); "
-                "remove them with --clean, which spares edited files, or choose another folder"
+                "repeat those settings, remove them with --clean, or choose another folder"
             )
         for key in unlike:
             if reason := held.protection(key):

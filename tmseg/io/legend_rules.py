@@ -222,6 +222,18 @@ def _listed(legend: Legend, kept: list[int], values: Values, rules: Rules) -> Le
         and not (rules.no_void or (is_binary and len(real) < 3))
     ):
         legend = replace(legend, void_values=(*legend.void_values, kept.pop()))
+    voids_a_class = rules.void_number == 0 and ids.get(0, VOID) != VOID
+    if voids_a_class and kept[-1:] == [max(ids) + 1]:
+        raise DataError(
+            f"{rules.source}: the class list counts from 0, but 0 is void and the masks count "
+            "from 1; start the list with a line 'void'"
+        )
+    if voids_a_class and rules.strokes:
+        warning = (
+            f"{rules.void_flag} 0 drops the listed class '{real[0].name}'; if that is painted "
+            "as 1, start the list with a line 'void'"
+        )
+        legend = replace(legend, warnings=(warning,))
     if unlisted := [value for value in kept if value not in ids]:
         raise DataError(
             f"{rules.source}: the class list has no id {some(map(str, unlisted))}; its lines count "

@@ -5,7 +5,7 @@ import numpy as np
 from tmseg.errors import BadImageError
 from tmseg.geometry import Geometry
 from tmseg.header import Kind
-from tmseg.io.exposure import as_8_bit, occupied_range, shown_range
+from tmseg.io.exposure import as_8_bit, covering, occupied_range, shown_range
 from tmseg.io.pixels import Pixels
 from tmseg.records import Record
 from tmseg.settings import ImageSettings, ValueRange
@@ -38,6 +38,8 @@ def image_record(key: str, pixels: Pixels, settings: ImageSettings) -> Record:
         pixels, shown = shallow, ValueRange(0, 255, 255)
     elif shown is None or shown.scale != pixels.scale:
         shown = shown_range(filter(None, [occupied_range(pixels)])) or ValueRange(0, 1, 1)
+    else:
+        shown = covering(shown, pixels)
     size = pixels.samples.shape[0], pixels.samples.shape[1]
     work = working_size(size, settings.max_side)
     arrays = {"image": np.empty((*work, 3), np.float32)}

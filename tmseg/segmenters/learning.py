@@ -143,11 +143,15 @@ def _report(learnt: ClassSegmenter, census: Census, outcome: Outcome) -> None:
     )
     log.info("IoU on held-out %s:", census.held_out)
     ious, unit = learnt.ious, {"images": "image", "strokes": "stroke"}.get(census.held_out, "area")
-    shown = [each.name for each in learnt.made.classes or () if each.id in census.ids]
-    column = max(map(len, [*shown, "mean"]))
-    for name in shown:
+    taught = [each for each in learnt.made.classes or () if each.id in census.ids]
+    # Unnamed strokes are known by their colour.
+    shown = {
+        c.name: f"{c.id} {c.colour}" if c.colour and c.name == str(c.id) else c.name for c in taught
+    }
+    column = max(map(len, [*shown.values(), "mean"]))
+    for name, title in shown.items():
         iou = ious[name]
         text = f"too little to tell; label it in another {unit}" if iou is None else f"{iou:.3f}"
-        log.info("  %s  %s", name.ljust(column), text)
+        log.info("  %s  %s", title.ljust(column), text)
     if outcome.mark.mean:
         log.info("  %s  %.3f", "mean".ljust(column), outcome.mark.mean)

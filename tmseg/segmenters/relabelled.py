@@ -50,5 +50,5 @@ def labels_to_vote(source: Source, images: Images | None, run: Run) -> Source:
         flags = {"seed": run.seed, "weights": run.weights, "device": run.device}
         return RelabelledSegmenter.from_artifact(source, Plan(flags, {}, run.workers)).apply(images)
     if not source.keys:
-        raise SettingError(f"{source.name} holds a model and no labels; name the masks' --images")
+        raise SettingError(f"{source.name} holds no labels; give the photographs with --images")
     return source

@@ -149,6 +149,8 @@ def _entries(text: str, known: ClassList) -> dict[int, str]:
         if any(part.isdecimal() and (len(part) > 8 or int(part) > MAX_ID) for part in (old, new)):
             raise SettingError(f"--map: an id in '{entry}' is over {MAX_ID:,}")
         id_ = int(old) if old.isdecimal() else id_named(old, known, "--map")
+        if new == "-1" or (new == "255" and 255 not in (each.id for each in known)):
+            new = "void"  # As arrays and PNGs spell it.
         if entries.setdefault(id_, new) != new:
             raise SettingError(f"--map: label {old} is given twice")
     if not entries:
