@@ -10,7 +10,7 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("pytest", "numba.cpython.builtins", "numba.np.arrayobj", "numba.np.linalg", "joblib"),
+        *("pytest", "joblib"),
         *("scipy.optimize", "scipy.ndimage", "scipy.io", "skimage.segmentation._watershed"),
         *("tmseg.segmenters.job", "tmseg.segmenters.topics", "tmseg.stages.gating"),
         *("tmseg.stages.mixtures", "tmseg.cli.inputs", "filelock"),

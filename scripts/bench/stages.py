@@ -22,8 +22,8 @@ def commands(images: list[object], truth: Path, work: Path) -> dict[str, list[ob
         "maxent-predict": images,
         "regions": [work / "maxent-predict.npz"],
     }
-    written = {n: [TMSEG, n, *given, "-o", work / f"{n}.npz"] for n, given in stages.items()}
-    return written | {"evaluate": [TMSEG, "evaluate", work / "refine.npz", "--truth", truth]}
+    written = {n: [TMSEG, n, "-q", *given, "-o", work / f"{n}.npz"] for n, given in stages.items()}
+    return written | {"evaluate": [TMSEG, "evaluate", "-q", work / "refine.npz", "--truth", truth]}
 
 
 def main(msrc: Path, _: Path) -> None:

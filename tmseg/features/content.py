@@ -1,12 +1,14 @@
 """DINOv2 tokens with their position taken out, so that they describe only what a patch shows."""
 
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from tmseg.compiler import vector_kernel
 from tmseg.features.dinov2 import Network
+from tmseg.features.graph_cache import Entry, cached
 from tmseg.random_streams import generator
 
 # Directions removed from each of the four layers. The early layers hold mostly position.
@@ -33,12 +35,19 @@ def main_axes(points: np.ndarray, count: int) -> np.ndarray:
 
 def position_directions(network: Network) -> np.ndarray:
     """(4, width, n) float32: how each layer varies over grey noise, where only position differs."""
+    identity = f"positions {network.facts()} {network.device} {np.__version__}"
+    facts, data = cached([Path(__file__)], identity, partial(_measured_positions, network))
+    return np.frombuffer(bytearray(data), np.float32).reshape(facts["shape"])
+
+
+def _measured_positions(network: Network) -> Entry:
     noise = generator(0, "noise").normal(0.5, 0.1, (10 * _NOISE_SIDE,) * 2).clip(0, 1)
     tokens = network.grid_tokens(noise, _NOISE_SIDE, _NOISE_SIDE)
     layers = unit(tokens.astype(np.float32)).reshape(-1, 4, network.width()).swapaxes(0, 1)
     # A narrow network would have nothing left.
     most = min(max(REMOVED), network.width() // 4)
-    return np.stack([main_axes(layer - layer.mean(axis=0), most) for layer in layers])
+    axes = np.stack([main_axes(layer - layer.mean(axis=0), most) for layer in layers])
+    return {"shape": axes.shape}, axes.tobytes()
 
 
 def describe_content(

@@ -1,4 +1,4 @@
-"""Finished ONNX graphs on disk. Building one, and importing `onnx` to do so, takes a second."""
+"""Finished ONNX graphs on disk, and what is measured from them. Building takes a second."""
 
 import hashlib
 import json
