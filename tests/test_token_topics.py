@@ -126,11 +126,10 @@ def test_a_fit_labels_as_its_saved_model_does(
 ):
     """One image is left out of the fit, as in a large set."""
     monkeypatch.setattr(topics_tokens, "FITTED_IMAGES", 3)
-    passes, joined = [], Network._joined
-    monkeypatch.setattr(Network, "_joined", lambda *given: passes.append(1) or joined(*given))
+    passes = counted_passes(needs_network, monkeypatch)
     model, fit, again = (tmp_path / f"{name}.npz" for name in ("model", "fit", "again"))
     call("segment", corpus.images, *QUICK, *options, "-j", 1, "--save-model", model, "-o", fit)
-    assert len(passes) == 5  # The fifth is of noise.
+    assert len(passes) == 4
     call("segment", corpus.images, "--model", model, "-j", 3, "-o", again)
     assert fit.read_bytes() == again.read_bytes() and len(arrays(model)) == 3
     labels = {
@@ -143,11 +142,10 @@ def test_a_fit_labels_as_its_saved_model_does(
 
 
 def test_regions_come_from_the_same_pass(needs_network, monkeypatch, tmp_path):
-    passes, joined = [], Network._joined
-    monkeypatch.setattr(Network, "_joined", lambda *given: passes.append(1) or joined(*given))
+    passes = counted_passes(needs_network, monkeypatch)
     image, truth = painted(1, (100, 324))
     labels = tmseg.segment(image, topics=3, refine="regions")
-    assert len(passes) == 2 and tmseg.match_classes([labels], [truth]).accuracy > 0.9
+    assert len(passes) == 1 and tmseg.match_classes([labels], [truth]).accuracy > 0.9
 
 
 def test_transparent_pixels_take_no_topic(needs_network, tmp_path):
@@ -183,3 +181,12 @@ def test_resume_keeps_the_topics(corpus, tmp_path, needs_network):
         np.savez(tmp_path / "bad.npz", **dict(stored) | {"emissions": stored["emissions"][1:]})
     with pytest.raises(tmseg.DataError, match="damaged"):
         tmseg.load(tmp_path / "bad.npz")
+
+
+def counted_passes(network, monkeypatch):
+    """A list that grows with each pass over an image. The pass over noise is done beforehand."""
+    positions = topics_tokens.position_directions(network)
+    monkeypatch.setattr(topics_tokens, "position_directions", lambda _: positions)
+    passes, joined = [], Network._joined
+    monkeypatch.setattr(Network, "_joined", lambda *given: passes.append(1) or joined(*given))
+    return passes
