@@ -115,6 +115,17 @@ def test_a_dead_cluster_gets_one_line_and_resume_finishes(cluster, tmp_path, vic
     assert len(list((tmp_path / "out").glob("*.png"))) == 40
 
 
+def test_a_folder_of_weights_reaches_the_workers(corpus, cluster, tmp_path, needs_network):
+    from tmseg.features.dinov2.hub import locate
+
+    (tmp_path / "weights").mkdir()
+    for path in locate(needs_network.weights):
+        (tmp_path / "weights" / path.name).symlink_to(path)
+    # The workers run in another folder, where this relative name leads nowhere.
+    stage = "describe", corpus.images, "--features", "dinov2", "--weights", "weights"
+    assert run(*stage, "--scheduler", cluster.address, cwd=tmp_path) == run(*stage, cwd=tmp_path)
+
+
 def test_workers_with_another_tmseg_or_none(corpus, cluster):
     masking = "mask", corpus.topics, "--scheduler", cluster.address
     cluster.client.run(lambda: setattr(__import__("tmseg"), "__version__", "0.0.9"))
