@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tmseg.errors import BadImageError, DataError, some
 from tmseg.geometry import Geometry
 from tmseg.header import Header, Kind
 
+Value = TypeVar("Value")
 VOID = -1
 # Boundary strengths are stored as 16-bit integers, so a PNG holds them exactly.
 FULL_STRENGTH = 65535
@@ -163,8 +164,8 @@ class Source:
         return key if self.header.kind == Kind.IMAGES else self.load(key).notes.get("image", key)
 
 
-def unchanged(record: Record) -> Record:
-    return record
+def unchanged(value: Value) -> Value:
+    return value
 
 
 def required(function: Callable[..., Any], *arguments: Any) -> Any:

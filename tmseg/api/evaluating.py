@@ -1,6 +1,5 @@
 """`tmseg.evaluate`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -9,8 +8,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
+from tmseg.api.arguments import flags_of
 from tmseg.api.given_maps import Maps, labels_of, truth_of
-from tmseg.errors import SettingError, suggestion
 from tmseg.io.class_lists import Names, class_list
 from tmseg.io.images import PathName
 from tmseg.io.maps import MapOptions
@@ -59,14 +58,9 @@ def evaluate(labels: Maps, truth: Maps, **options: Unpack[EvaluateOptions]) -> S
     list have the keys "0", "1" and so on. Class scores need `shared_ids`, `names` or `match`,
     unless the labels are tmseg's own files. A gate that fails raises `GateError`.
     """
-    known = EvaluateOptions.__annotations__
-    for name in options.keys() - known.keys():
-        raise SettingError(f"no argument '{name}'; {suggestion(name, known)}")
-    flags: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for name in flags.keys() & {"baseline", "only"}:
-        if not isinstance(flags[name], str | os.PathLike):
-            raise SettingError(f"{name} must be a path, not {flags[name]!r}")
-        flags[name] = Path(flags[name])
+    paths = {"baseline", "only"}
+    flags = flags_of(options, EvaluateOptions, paths)
+    flags |= {name: Path(flags[name]) for name in flags.keys() & paths}
     flags["names"] = class_list(flags.get("names"))
     settings = ScoreSettings(
         **{f.name: flags[f.name] for f in fields(ScoreSettings) if f.name in flags}

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.api.arguments import with_keys
 from tmseg.errors import DataError
 from tmseg.header import Kind
 from tmseg.io.images import PathName
-from tmseg.io.listing import key_of
 from tmseg.io.maps import MapOptions, given_maps, open_maps
 from tmseg.io.pairing import Pairing, pair_lone_file
 from tmseg.io.stored_map import MapFile, NamedArray
@@ -59,16 +59,10 @@ def truth_of(
 
 
 def _by_key(maps: Any, argument: str) -> dict[str, MapFile]:
-    """Files by their names, and arrays by their positions, unless a mapping gives the keys."""
-    if isinstance(maps, Mapping):
-        pairs = [(str(key), each) for key, each in maps.items()]
-    elif isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None])):
-        pairs = [
-            (key_of(Path(Path(each).name)) if isinstance(each, str | os.PathLike) else str(n), each)
-            for n, each in enumerate(maps)
-        ]
-    else:
+    is_list = isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None]))
+    if not (is_list or isinstance(maps, Mapping)):
         return {"0": _map_file(maps, argument)}
+    pairs = with_keys(maps)
     if not pairs or len(dict(pairs)) < len(pairs):
         raise DataError(f"{argument}: give at least one map, and each a key of its own")
     return {key: _map_file(each, f"{argument}[{key}]") for key, each in pairs}

@@ -7,11 +7,11 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
-from tmseg.errors import DataError, SettingError, suggestion
+from tmseg.api.arguments import flags_of, with_keys
+from tmseg.errors import DataError, SettingError
 from tmseg.io.config import read_config
 from tmseg.io.destination import encoded
 from tmseg.io.images import Images, PathName, as_array, given_images
-from tmseg.io.listing import key_of
 from tmseg.parallel import Workers
 from tmseg.runtime import one_thread
 from tmseg.segmenters.base import Segmenter, full_labels, one_image
@@ -102,13 +102,7 @@ def load(path: PathName, **options: Unpack[ModelOptions]) -> Segmenter:
 
 
 def plan_of(options: Mapping[str, Any], known: type) -> Plan:
-    for name in options.keys() - known.__annotations__.keys():
-        raise SettingError(f"no argument '{name}'; {suggestion(name, known.__annotations__)}")
-    flags = {name: value for name, value in options.items() if value is not None}
-    for name in flags.keys() & {"config", "weights", "save_model", "only"}:
-        if not isinstance(flags[name], str | os.PathLike):
-            raise SettingError(f"{name} must be a path, not {flags[name]!r}")
-        flags[name] = os.fspath(flags[name])
+    flags = flags_of(options, known, {"config", "weights", "save_model", "only"})
     tables = read_config(Path(flags["config"])) if "config" in flags else {}
     return Plan(flags, tables, Workers(flags.get("jobs"), flags.get("scheduler")))
 
@@ -139,15 +133,7 @@ def images_of(images: Any, key: str | None, job: Job) -> Images:
 
 
 def keyed(items: Pictures) -> dict[str, Picture]:
-    """Files by their names, and arrays by their positions, unless a mapping gives the keys."""
-    if isinstance(items, Mapping):
-        keys, values = [str(key) for key in items], list(items.values())
-    else:
-        values = list(items)
-        keys = [
-            key_of(Path(Path(each).name)) if isinstance(each, str | os.PathLike) else str(position)
-            for position, each in enumerate(values)
-        ]
-    if not keys or len(set(keys)) < len(keys):
+    pairs = with_keys(items)
+    if not pairs or len(dict(pairs)) < len(pairs):
         raise DataError("images: give at least one image, and each a key of its own")
-    return {key: each if _is_path(each) else as_array(each) for key, each in zip(keys, values)}
+    return {key: each if _is_path(each) else as_array(each) for key, each in pairs}

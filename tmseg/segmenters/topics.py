@@ -13,39 +13,22 @@ from tmseg.records import Record, Source
 from tmseg.segmenters.base import Fitted, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_ending import Ending
-from tmseg.segmenters.topics_method import TopicMethod, descriptor_settings, sampler_stage
+from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
 from tmseg.settings import (
     SEGMENT_SAMPLER,
-    CodebookSettings,
-    DescriptorSettings,
-    ImageSettings,
     InferSettings,
-    TopicSettings,
 )
 from tmseg.stages import topics, words
 from tmseg.stages.reading import with_common_range
 
 
 @dataclass(frozen=True)
-class _FitSettings:
-    """Everything is checked before the first stage runs."""
-
-    descriptors: DescriptorSettings
-    clustering: CodebookSettings
-    sampler: TopicSettings
+class _FitSettings(FitSettings):
     stage: str
 
     @classmethod
     def of(cls, plan: Plan) -> "_FitSettings":
-        stage, kind = sampler_stage(plan)
-        plan.check_table("codebook", DescriptorSettings, CodebookSettings)
-        plan.check_table(stage, kind)
-        return cls(
-            descriptor_settings(plan),
-            plan.settings(CodebookSettings, "codebook", "words"),
-            plan.settings(kind, stage, "topics", "iterations", **SEGMENT_SAMPLER),
-            stage,
-        )
+        return cls(*fit_settings(plan, SEGMENT_SAMPLER), sampler_stage(plan)[0])
 
     def digest(self, plan: Plan) -> str:
         return json_digest([asdict(self), plan.run("codebook").seed, plan.run(self.stage).seed])
@@ -65,7 +48,7 @@ class TopicSegmenter(TopicMethod):
         settings = _FitSettings.of(plan)
         describing = words.Describing.of(settings.descriptors, plan.run("codebook"))
         ending = Ending.of(plan, describing)
-        return _recipe(settings.digest(plan), images.settings, ending, plan.run("infer").seed)
+        return ending.recipe(settings.digest(plan), images.settings, plan.run("infer").seed)
 
     @classmethod
     def fit(cls, images: Images, plan: Plan) -> Fitted:
@@ -121,7 +104,7 @@ class TopicSegmenter(TopicMethod):
     @property
     def recipe(self) -> str:
         fit = self.made.facts.recipe or self.made.recipe()
-        return _recipe(fit, self.reading, self.ending, self.inferring.seed)
+        return self.ending.recipe(fit, self.reading, self.inferring.seed)
 
     def header(self, images: Header) -> Header:
         quantized = self.quantizing.header(self.describing.header(images))
@@ -130,11 +113,6 @@ class TopicSegmenter(TopicMethod):
     def label(self, image: Record) -> Record:
         described = _describe(self.describing, self.ending, image)
         return self.ending(self.inferring(self.quantizing(described)), image, described)
-
-
-def _recipe(fit: str, reading: ImageSettings, ending: Ending, seed: int) -> str:
-    parts: list[Any] = [fit, reading.max_side, reading.bands, ending.tables(), seed]
-    return json_digest(parts)
 
 
 def _describe(describing: words.Describing, ending: Ending, image: Record) -> Record:

@@ -4,10 +4,16 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tmseg.boundaries import readout
-from tmseg.header import Header, Kind
+from tmseg.header import Header, Kind, json_digest
 from tmseg.records import Record, Source
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import MaskSettings, PipelineSettings, PredictSettings, RefineSettings
+from tmseg.settings import (
+    ImageSettings,
+    MaskSettings,
+    PipelineSettings,
+    PredictSettings,
+    RefineSettings,
+)
 from tmseg.stages.cleaning import Masking, Snapping, Upsampling, vote_in_regions, voted_header
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.words import Describing
@@ -63,6 +69,10 @@ class Ending:
         steps |= {"maxent-predict": self.predicting}
         tables = {name: asdict(step.settings) for name, step in steps.items() if step}
         return tables | {"segment": {"refine": refine}}
+
+    def recipe(self, fit: str, reading: ImageSettings, inference: int) -> str:
+        """A digest of a run that ends so. `inference` is the model's seed, or its sweeps."""
+        return json_digest([fit, reading.max_side, reading.bands, self.tables(), inference])
 
     def header(self, labels: Header, images: Header) -> Header:
         labels = self.masking.header(labels) if self.masking else labels

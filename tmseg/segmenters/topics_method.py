@@ -1,6 +1,8 @@
 """`segment --method topics`: which of its two models a plan asks for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
 from tmseg.header import Kind
 from tmseg.io.images import Images
@@ -9,6 +11,7 @@ from tmseg.segmenters.base import Fitted, Segmenter
 from tmseg.segmenters.plan import Plan
 from tmseg.settings import (
     SEGMENT_FEATURES,
+    CodebookSettings,
     DescriptorSettings,
     LdaSettings,
     PipelineSettings,
@@ -49,6 +52,29 @@ def sampler_stage(plan: Plan) -> tuple[str, type[TopicSettings]]:
     """The config table of the topic model, and the class of its settings."""
     sampler = plan.settings(PipelineSettings, "", "sampler").sampler
     return f"fit-{sampler}", SpatialLdaSettings if sampler == "slda" else LdaSettings
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """What either model is fitted with. It is all checked before the first image is read."""
+
+    descriptors: DescriptorSettings
+    clustering: CodebookSettings
+    sampler: TopicSettings
+
+
+def fit_settings(
+    plan: Plan, sampler: Mapping[str, Any], **clustering: Any
+) -> tuple[DescriptorSettings, CodebookSettings, TopicSettings]:
+    """The fields of `FitSettings`, over a model's own defaults."""
+    stage, kind = sampler_stage(plan)
+    plan.check_table("codebook", DescriptorSettings, CodebookSettings)
+    plan.check_table(stage, kind)
+    return (
+        descriptor_settings(plan),
+        plan.settings(CodebookSettings, "codebook", "words", **clustering),
+        plan.settings(kind, stage, "topics", "iterations", **sampler),
+    )
 
 
 def _chosen(plan: Plan) -> type[Segmenter]:

@@ -19,13 +19,10 @@ from tmseg.segmenters.base import Fitted, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_content import ContentStep, sample_content
 from tmseg.segmenters.topics_ending import Ending
-from tmseg.segmenters.topics_method import TopicMethod, descriptor_settings, sampler_stage
+from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
 from tmseg.settings import (
     TOKEN_SAMPLE_SIZE,
     TOKEN_SAMPLER,
-    CodebookSettings,
-    DescriptorSettings,
-    ImageSettings,
     InferSettings,
     TopicSettings,
 )
@@ -40,25 +37,13 @@ FITTED_IMAGES = 300
 
 
 @dataclass(frozen=True)
-class _FitSettings:
-    """Everything is checked before the network runs."""
-
-    descriptors: DescriptorSettings
-    clustering: CodebookSettings
-    sampler: TopicSettings
+class _FitSettings(FitSettings):
     seed: int
 
     @classmethod
     def of(cls, plan: Plan) -> "_FitSettings":
-        stage, kind = sampler_stage(plan)
-        plan.check_table("codebook", DescriptorSettings, CodebookSettings)
-        plan.check_table(stage, kind)
-        return cls(
-            descriptor_settings(plan),
-            plan.settings(CodebookSettings, "codebook", "words", sample_size=TOKEN_SAMPLE_SIZE),
-            plan.settings(kind, stage, "topics", "iterations", **TOKEN_SAMPLER),
-            plan.get("seed", stage, plan.run("codebook").seed),
-        )
+        common = fit_settings(plan, TOKEN_SAMPLER, sample_size=TOKEN_SAMPLE_SIZE)
+        return cls(*common, plan.get("seed", sampler_stage(plan)[0], plan.run("codebook").seed))
 
     def steps(self, plan: Plan) -> tuple[Describing, Ending]:
         describing = Describing.of(self.descriptors, plan.run("codebook"))
@@ -82,7 +67,7 @@ class TokenTopicSegmenter(TopicMethod):
         describing, ending = settings.steps(plan)
         iterations = _iterations(plan, settings.sampler)
         fit = settings.digest(describing.descriptor.facts().weights)
-        return _recipe(fit, images.settings, ending, iterations)
+        return ending.recipe(fit, images.settings, iterations)
 
     @classmethod
     def fit(cls, images: Images, plan: Plan) -> Fitted:
@@ -139,7 +124,7 @@ class TokenTopicSegmenter(TopicMethod):
     @property
     def recipe(self) -> str:
         fit = self.made.facts.recipe or self.made.recipe()
-        return _recipe(fit, self.reading, self.ending, self.sampler.iterations)
+        return self.ending.recipe(fit, self.reading, self.sampler.iterations)
 
     def header(self, images: Header) -> Header:
         made = self.made.facts
@@ -237,8 +222,3 @@ def _fit_header(
     return replace(described, stages=[]).after(
         "fit-tokens", resolved | {"seed": settings.seed}, Kind.TOKEN_TOPICS, facts, True
     )
-
-
-def _recipe(fit: str, reading: ImageSettings, ending: Ending, iterations: int) -> str:
-    parts: list[Any] = [fit, reading.max_side, reading.bands, ending.tables(), iterations]
-    return json_digest(parts)

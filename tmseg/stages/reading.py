@@ -7,6 +7,7 @@ from typing import Any
 from tmseg.header import Facts
 from tmseg.io.exposure import shown_range
 from tmseg.io.images import Images, deep_range
+from tmseg.records import unchanged
 from tmseg.settings import MAX_SIDE, ImageSettings
 from tmseg.stages.run import Run
 
@@ -18,12 +19,8 @@ def with_common_range(images: Images, run: Run) -> Images:
         return images
     deep = replace(images, keys=keys, resumed=keys != images.keys)
     deep = replace(deep, decode=partial(deep_range, images.settings.bands))  # type: ignore[arg-type]
-    shown = shown_range(filter(None, run.each(_itself, deep, "exposure")))
+    shown = shown_range(filter(None, run.each(unchanged, deep, "exposure")))
     return images.read_with(replace(images.settings, value_range=shown))
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def reading_of(model: Facts, **given: Any) -> ImageSettings:

@@ -19,7 +19,7 @@ from tmseg.features.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
 from tmseg.features.tiling import Tile, join
 from tmseg.header import Facts
 from tmseg.parallel import spare_cores
-from tmseg.records import as_image
+from tmseg.records import as_image, unchanged
 
 PRECISIONS = ("int8", "float32")
 Reduce = Callable[[np.ndarray], np.ndarray]
@@ -97,7 +97,7 @@ class Network:
         tile's tokens into floats of shape (its rows, its columns, ...), which are joined instead.
         """
         _require_counts(patch=patch)
-        return self._joined(as_image(image), patch, reduce or _unchanged)
+        return self._joined(as_image(image), patch, reduce or unchanged)
 
     def grid_tokens(
         self, image: np.ndarray, rows: int, columns: int, reduce: Reduce | None = None
@@ -112,7 +112,7 @@ class Network:
         shrinks = rows * patch < height and columns * patch < width
         method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
         scaled = cv2.resize(image, (columns * patch, rows * patch), interpolation=method)
-        return self._joined(scaled, patch, reduce or _unchanged)
+        return self._joined(scaled, patch, reduce or unchanged)
 
     def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
         compiled = self._compiled()
@@ -146,10 +146,6 @@ class Network:
                 f"the input was made with ({self.expected}); name those with --weights"
             )
         return compiled
-
-
-def _unchanged(tokens: np.ndarray) -> np.ndarray:
-    return tokens
 
 
 def _require_counts(**counts: int) -> None:
