@@ -23,12 +23,12 @@ from scipy.optimize import linear_sum_assignment
 from skimage.segmentation import felzenszwalb
 
 from tmseg import MixtureSettings, superpixel_gmm, vote
-from tmseg.header import Header, Kind
-from tmseg.io.images import open_images
+from tmseg.core.header import Header, Kind
+from tmseg.core.records import Record, Source
+from tmseg.io.images.sources import open_images
 from tmseg.metrics.region import region_scores
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import find_superpixels
-from tmseg.records import Record, Source
 from tmseg.report.colours import Colours
 from tmseg.report.overlays import overlay_labels, to_rgb
 from tmseg.report.plots import figure_png

@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tmseg.features.grey_cues import to_grey
-from tmseg.header import Facts, Kind
-from tmseg.io.destination import Destination
-from tmseg.io.images import open_images
-from tmseg.records import Record, to_strength
+from tmseg.core.header import Facts, Kind
+from tmseg.core.records import Record, to_strength
+from tmseg.features.handcrafted.grey_cues import to_grey
+from tmseg.io.images.sources import open_images
+from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
 
 SIGMA = 2.0

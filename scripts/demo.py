@@ -7,10 +7,10 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 from skimage import data
 
-from tmseg.features.dinov2 import Network, UnreachableWeightsError
-from tmseg.io.artifact import open_artifact
-from tmseg.io.images import open_images
-from tmseg.io.png_writer import palette
+from tmseg.features.backbones.dinov2 import Network, UnreachableWeightsError
+from tmseg.io.artifacts.archive import open_artifact
+from tmseg.io.images.sources import open_images
+from tmseg.io.output.png_writer import palette
 from tmseg.report.panels import thumbnail
 from tmseg.report.sheet import contact_sheet
 

@@ -14,20 +14,18 @@ from studies import Scores, markdown, mean_table, score, seeded, stored
 # isort: split
 import numpy as np
 
-from tmseg.header import Kind
-from tmseg.io.images import open_images
-from tmseg.records import Source
-from tmseg.settings import (
-    SEGMENT_SAMPLER,
+from tmseg.core.header import Kind
+from tmseg.core.records import Source
+from tmseg.core.settings.boundaries import CutSettings, PredictSettings
+from tmseg.core.settings.cleaning import MaskSettings, RefineSettings
+from tmseg.core.settings.segmenting import SEGMENT_SAMPLER
+from tmseg.core.settings.topics import (
     CodebookSettings,
-    CutSettings,
     DescriptorSettings,
     InferSettings,
-    MaskSettings,
-    PredictSettings,
-    RefineSettings,
     SpatialLdaSettings,
 )
+from tmseg.io.images.sources import open_images
 from tmseg.stages import cleaning, contours, topics, words
 
 TOPIC_COUNTS = 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20

@@ -14,15 +14,16 @@ from studies import markdown, score, seeded, stored
 import numpy as np
 from matplotlib.figure import Figure
 
-from tmseg.io.artifact import open_artifact
-from tmseg.io.images import open_images
-from tmseg.io.truth import TruthOptions, find_truth
-from tmseg.records import Source
+from tmseg.core.records import Source
+from tmseg.core.settings.cleaning import MaskSettings
+from tmseg.core.settings.topics import LdaSettings, SpatialLdaSettings
+from tmseg.io.artifacts.archive import open_artifact
+from tmseg.io.images.sources import open_images
+from tmseg.io.masks.truth import TruthOptions, find_truth
 from tmseg.report.panels import thumbnail
 from tmseg.report.plots import SWEEP_SCORES, figure_png, sweep_plot
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.tables import csv_text
-from tmseg.settings import LdaSettings, MaskSettings, SpatialLdaSettings
 from tmseg.stages import cleaning, sweeping, topics
 
 MODELS = {

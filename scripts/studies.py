@@ -6,16 +6,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tmseg.runtime import prepare_process
+from tmseg.core.runtime import prepare_process
 
 prepare_process()
+# ruff: noqa: E402 - the thread limits must be set before NumPy loads
 
-from tmseg.io.truth import TruthOptions, find_truth  # noqa: E402
-from tmseg.parallel import Workers  # noqa: E402
-from tmseg.records import Source  # noqa: E402
-from tmseg.settings import ScoreSettings  # noqa: E402
-from tmseg.stages.run import Run  # noqa: E402
-from tmseg.stages.scoring import evaluate  # noqa: E402
+from tmseg.core.records import Source
+from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.masks.truth import TruthOptions, find_truth
+from tmseg.parallel import Workers
+from tmseg.stages.run import Run
+from tmseg.stages.scoring import evaluate
 
 WORKERS = Workers(progress=sys.stderr.isatty())
 Scores = Mapping[str, float]

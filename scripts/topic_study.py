@@ -22,16 +22,17 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 import tmseg
-from tmseg.io.class_lists import read_class_list, real_classes
-from tmseg.io.images import Images, open_images
-from tmseg.io.truth import TruthOptions, find_truth
+from tmseg.core.settings.boundaries import CutSettings, PredictSettings
+from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE
+from tmseg.io.images.sources import Images, open_images
+from tmseg.io.masks.class_lists import read_class_list, real_classes
+from tmseg.io.masks.truth import TruthOptions, find_truth
 from tmseg.segmenters.base import full_labels
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_content import sample_content
 from tmseg.segmenters.topics_tokens import TokenTopicSegmenter, describe_for_fit
-from tmseg.settings import TOKEN_SAMPLE_SIZE, CutSettings, PredictSettings
 from tmseg.stages import cleaning, contours
-from tmseg.topics.token_model import read_out
+from tmseg.topics.tokens.model import read_out
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 Maps = dict[str, np.ndarray]

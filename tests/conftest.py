@@ -37,7 +37,7 @@ def data():
 @pytest.fixture(scope="session")
 def needs_network():
     """The default DINOv2 network. Skips the test where its weights cannot be fetched."""
-    from tmseg.features.dinov2 import Network, UnreachableWeightsError
+    from tmseg.features.backbones.dinov2 import Network, UnreachableWeightsError
 
     try:
         Network().digest()

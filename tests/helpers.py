@@ -6,12 +6,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from click.testing import CliRunner
 from PIL import Image
 
 import tmseg
-from tmseg.cli.main import cli
-from warm_process import run_warm
+from in_process import run_here
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tmseg"]
@@ -19,9 +17,9 @@ COLOURS = np.array([(200, 40, 40), (40, 170, 60), (50, 70, 210), (230, 220, 90)]
 
 
 def attempt(*arguments, stdin=b"", **options):
-    """With no options for `subprocess`, the process starts warm, which halves the tests' time."""
-    if not options and sys.platform == "linux":
-        return run_warm(list(map(str, arguments)), stdin)
+    """In this process, which is far quicker, unless an option for `subprocess` needs another."""
+    if options.keys() <= {"cwd"}:
+        return run_here(list(map(str, arguments)), stdin, **options)
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, timeout=600, **options
     )
@@ -45,10 +43,10 @@ def refused(*arguments, status=1, **options):
 
 
 def call(*arguments):
-    """Standard error of a command that runs in this process, which is quicker to start."""
-    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stderr
+    """Standard error of a command that must succeed."""
+    done = attempt(*arguments)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stderr.decode()
 
 
 def pipe(*stages):

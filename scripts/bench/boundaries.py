@@ -11,7 +11,7 @@ from skimage.segmentation import felzenszwalb
 import tmseg
 from bench.corpus import bsds_images
 from bench.measure import seconds, versus
-from tmseg.io.truth import TruthOptions, find_truth
+from tmseg.io.masks.truth import TruthOptions, find_truth
 
 # The peer takes about a second for each image and threshold.
 SCORED_IMAGES, THRESHOLDS = 20, 3

@@ -7,9 +7,9 @@ import numpy as np
 from studies import seeded
 
 from bench.measure import PAPER_IMAGES
-from tmseg.io.images import Images, open_images
-from tmseg.records import Source
-from tmseg.settings import CodebookSettings, DescriptorSettings
+from tmseg.core.records import Source
+from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings
+from tmseg.io.images.sources import Images, open_images
 from tmseg.stages.run import Run
 from tmseg.stages.words import codebook, describe, quantize
 

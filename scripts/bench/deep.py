@@ -18,7 +18,7 @@ def forward(folder: Path, threads: int) -> float:
     import transformers
     from PIL import Image
 
-    from tmseg.features.dinov2 import DEFAULT_WEIGHTS
+    from tmseg.features.backbones.dinov2 import DEFAULT_WEIGHTS
 
     torch.set_num_threads(threads)
     transformers.logging.disable_progress_bar()

@@ -19,8 +19,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import tmseg
 from bench.measure import header, row, seconds
-from tmseg.io.class_lists import class_list
-from tmseg.io.truth import TruthOptions, find_truth
+from tmseg.io.masks.class_lists import class_list
+from tmseg.io.masks.truth import TruthOptions, find_truth
 
 TEACHING_PIXELS = 40_000
 

@@ -11,11 +11,11 @@ from sklearn.mixture import GaussianMixture
 from bench.corpus import bsds_images
 from bench.measure import seconds, versus
 from tmseg import superpixel_gmm
+from tmseg.core.random_streams import generator
 from tmseg.mixtures.gaussian import RIDGE
 from tmseg.mixtures.pixel_features import pixel_features
 from tmseg.mixtures.segmentation import sample_pixels
 from tmseg.mixtures.superpixels import COMPACTNESS, find_superpixels
-from tmseg.random_streams import generator
 
 
 def main(_: Path, bsds: Path) -> None:

@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from bench.corpus import arrays, make_words, paper_images, paper_words
 from bench.measure import seconds, versus
 from tmseg import Workers, filterbank_descriptors
-from tmseg.settings import CodebookSettings
+from tmseg.core.settings.topics import CodebookSettings
 from tmseg.stages.run import Run
 
 

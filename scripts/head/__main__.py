@@ -14,11 +14,11 @@ import numpy as np
 
 from head.views import stored_views
 from tmseg.boundaries.head import Head
-from tmseg.header import Kind
-from tmseg.io.destination import Destination
-from tmseg.io.images import open_images
-from tmseg.io.truth import TruthOptions, truth_for
-from tmseg.settings import MaxentSettings
+from tmseg.core.header import Kind
+from tmseg.core.settings.boundaries import MaxentSettings
+from tmseg.io.images.sources import open_images
+from tmseg.io.masks.truth import TruthOptions, truth_for
+from tmseg.io.output.destination import Destination
 from tmseg.stages.training import maxent_train
 
 # Beside the head, the linear read-out adds nothing on photographs like these.

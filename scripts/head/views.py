@@ -10,10 +10,10 @@ from PIL import Image
 
 from tmseg.boundaries.head import SCORE_LIMIT, likeness
 from tmseg.boundaries.readout import PATCH
-from tmseg.features.dinov2 import Network
-from tmseg.io.berkeley import read_truth
+from tmseg.core.random_streams import generator
+from tmseg.features.backbones.dinov2 import Network
+from tmseg.io.masks.berkeley import read_truth
 from tmseg.parallel import Workers
-from tmseg.random_streams import generator
 
 VIEWS = 6
 # Standardised tokens are kept as 8-bit multiples of this.

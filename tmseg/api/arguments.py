@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tmseg.errors import SettingError, suggestion
-from tmseg.io.listing import key_of
+from tmseg.core.errors import SettingError, suggestion
+from tmseg.io.keys.listing import key_of
 
 
 def flags_of(options: Mapping[str, Any], known: type, paths: set[str]) -> dict[str, Any]:

@@ -10,14 +10,14 @@ import numpy as np
 
 from tmseg.api.arguments import flags_of
 from tmseg.api.given_maps import Maps, labels_of, truth_of
-from tmseg.io.class_lists import Names, class_list
-from tmseg.io.images import PathName
-from tmseg.io.maps import MapOptions
-from tmseg.io.truth import TruthOptions
+from tmseg.core.runtime import one_thread
+from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.images.sources import PathName
+from tmseg.io.masks.class_lists import Names, class_list
+from tmseg.io.masks.maps import MapOptions
+from tmseg.io.masks.truth import TruthOptions
 from tmseg.parallel import Workers
 from tmseg.report.scores import Scores
-from tmseg.runtime import one_thread
-from tmseg.settings import ScoreSettings
 from tmseg.stages.gating import SCORED_KINDS, gates_of, judged
 from tmseg.stages.run import Run
 

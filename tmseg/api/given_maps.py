@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from tmseg.api.arguments import with_keys
-from tmseg.errors import DataError
-from tmseg.header import Kind
-from tmseg.io.images import PathName
-from tmseg.io.maps import MapOptions, given_maps, open_maps
-from tmseg.io.pairing import Pairing, pair_lone_file
-from tmseg.io.stored_map import MapFile, NamedArray
-from tmseg.io.truth import TruthOptions, TruthSet, truth_for
+from tmseg.core.errors import DataError
+from tmseg.core.header import Kind
+from tmseg.core.records import Source
+from tmseg.io.images.sources import PathName
+from tmseg.io.keys.pairing import Pairing, pair_lone_file
+from tmseg.io.masks.maps import MapOptions, given_maps, open_maps
+from tmseg.io.masks.stored_map import MapFile, NamedArray
+from tmseg.io.masks.truth import TruthOptions, TruthSet, truth_for
 from tmseg.parallel import Workers
-from tmseg.records import Source
 
 Map = np.ndarray | PathName
 Maps = Map | Sequence[Map] | Mapping[str, Map]

@@ -7,16 +7,16 @@ import numpy as np
 
 from tmseg.api.given_maps import Maps, truth_of
 from tmseg.api.segmenting import Picture, Pictures, images_of, plan_of
-from tmseg.header import Kind
-from tmseg.io.class_lists import Names, class_list
-from tmseg.io.images import PathName
-from tmseg.io.truth import TruthOptions
-from tmseg.runtime import one_thread
+from tmseg.core.header import Kind
+from tmseg.core.runtime import one_thread
+from tmseg.core.settings.learning import LearnSettings
+from tmseg.io.images.sources import PathName
+from tmseg.io.masks.class_lists import Names, class_list
+from tmseg.io.masks.truth import TruthOptions
 from tmseg.segmenters import learning
 from tmseg.segmenters.classes import ClassSegmenter
 from tmseg.segmenters.job import Job
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import LearnSettings
 
 
 class LearnOptions(TypedDict, total=False):

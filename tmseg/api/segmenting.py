@@ -8,12 +8,12 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 import numpy as np
 
 from tmseg.api.arguments import flags_of, with_keys
-from tmseg.errors import DataError, SettingError
+from tmseg.core.errors import DataError, SettingError
+from tmseg.core.runtime import one_thread
 from tmseg.io.config import read_config
-from tmseg.io.destination import encoded
-from tmseg.io.images import Images, PathName, as_array, given_images
+from tmseg.io.images.sources import Images, PathName, as_array, given_images
+from tmseg.io.output.destination import encoded
 from tmseg.parallel import Workers
-from tmseg.runtime import one_thread
 from tmseg.segmenters.base import Segmenter, full_labels, one_image
 from tmseg.segmenters.job import Job
 from tmseg.segmenters.plan import Plan

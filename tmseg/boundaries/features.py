@@ -8,10 +8,10 @@ import numpy as np
 
 from tmseg.boundaries.head import TOKEN_LENGTH, Head
 from tmseg.boundaries.readout import PATCH, gradient_features, odds_features, read_out
-from tmseg.errors import DataError, SettingError, suggestion
-from tmseg.features import grey_cues, local
+from tmseg.core.errors import DataError, SettingError, suggestion
+from tmseg.core.settings.boundaries import MaxentSettings
+from tmseg.features.handcrafted import grey_cues, local
 from tmseg.features.tiling import Tile, faded, whole
-from tmseg.settings import MaxentSettings
 
 GROUPS = {
     "slides": ("brightness", "prewitt", "canny", "pattern", "laws"),

@@ -14,11 +14,11 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries.readout import CELLS, PATCH, as_float
-from tmseg.errors import DataError
-from tmseg.features.graph_cache import cached
-from tmseg.features.onnx_graph import Graph, open_session
+from tmseg.core.errors import DataError
+from tmseg.core.records import digest
+from tmseg.features.backbones.graph_cache import cached
+from tmseg.features.backbones.onnx_graph import Graph, open_session
 from tmseg.parallel import spare_cores
-from tmseg.records import digest
 
 # A tagger's artifact holds the head's arrays under names that start so.
 PREFIX = "head."

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries.features import WHOLE_PIXELS
-from tmseg.checks import as_map
-from tmseg.errors import DataError
-from tmseg.features.filterbank import gaussian
+from tmseg.core.checks import as_map
+from tmseg.core.errors import DataError
+from tmseg.core.records import Hierarchy
+from tmseg.features.handcrafted.filterbank import gaussian
 from tmseg.maps.merging import merge_by_strength
-from tmseg.records import Hierarchy
 
 _SOFTENING_SIGMA = 1.5
 

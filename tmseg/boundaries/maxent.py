@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
 from tmseg.parallel import Workers
 
 PATTERNS = 256

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries.maxent import sigmoid
-from tmseg.errors import DataError
-from tmseg.features.filterbank import gaussian
-from tmseg.features.local import enlarge, wide_blur
+from tmseg.core.errors import DataError
+from tmseg.features.handcrafted.filterbank import gaussian
+from tmseg.features.handcrafted.local import enlarge, wide_blur
 from tmseg.parallel import Workers
 
 PATCH = 10

@@ -9,13 +9,13 @@ import numpy as np
 
 from tmseg.boundaries.features import FeatureSet, crop, tiles_of
 from tmseg.boundaries.maxent import LogLinear, fit_log_linear, sigmoid
-from tmseg.errors import DataError
-from tmseg.features.filterbank import gaussian
+from tmseg.core.errors import DataError
+from tmseg.core.records import as_image
+from tmseg.core.settings.boundaries import MaxentSettings
+from tmseg.features.handcrafted.filterbank import gaussian
 from tmseg.features.tiling import Tile, join
 from tmseg.maps.thinning import thin
 from tmseg.parallel import Workers, side_by_side
-from tmseg.records import as_image
-from tmseg.settings import MaxentSettings
 
 # Added to a pixel's target to give its chance of being sampled.
 _BACKGROUND_CHANCE = 0.12

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import CodebookSettings, DescriptorSettings
+from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings
 
 
 @click.command()
@@ -22,8 +22,8 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
-    from tmseg.io.images import Images
+    from tmseg.core.header import Kind
+    from tmseg.io.images.sources import Images
     from tmseg.stages.words import codebook, describe
 
     given = Given(values)

@@ -34,7 +34,7 @@ def command(**values: Any) -> None:
       tmseg compare old.json new.json HED_bdry_thr.txt --format latex --plot pr.pdf
     """
     from tmseg.cli.given import Given
-    from tmseg.io.output import write_file
+    from tmseg.io.output.files import write_file
     from tmseg.metrics.comparison import compare
     from tmseg.metrics.gates import score_names
     from tmseg.report.comparison import comparison_table

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tmseg.errors import SettingError, suggestion
+from tmseg.core.errors import SettingError, suggestion
 
 TABLES = "tmseg.config"
 

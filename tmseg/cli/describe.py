@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import DescriptorSettings
+from tmseg.core.settings.topics import DescriptorSettings
 
 
 @click.command()

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import ScoreSettings
+from tmseg.core.settings.scoring import ScoreSettings
 
 
 @click.command()

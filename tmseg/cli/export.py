@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import ExportSettings, flag_of
+from tmseg.core.settings.base import flag_of
+from tmseg.core.settings.exporting import ExportSettings
 
 _ONLY_FOR = {("tolerance", "min_area"): ("labelme", "yolo"), ("keep", "plain"): ("cutouts",)}
 
@@ -28,7 +29,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.exporting import export
 
     given = Given(values)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import SpatialLdaSettings
+from tmseg.core.settings.topics import SpatialLdaSettings
 
 
 @click.command()
@@ -20,7 +20,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.topics import write_fit
 
     given = Given(values)

@@ -10,11 +10,11 @@ import click
 from click.core import ParameterSource
 
 from tmseg.cli.notes import print_notes
-from tmseg.errors import SettingError
-from tmseg.io.output import Inputs
+from tmseg.core.errors import SettingError
+from tmseg.core.runtime import prepare_libraries
+from tmseg.core.settings.base import Settings
+from tmseg.io.output.files import Inputs
 from tmseg.parallel import Workers
-from tmseg.runtime import prepare_libraries
-from tmseg.settings import Settings
 from tmseg.stages.run import Run
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

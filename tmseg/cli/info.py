@@ -20,8 +20,8 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
-    from tmseg.io.schema import MADE_BY
+    from tmseg.core.header import Kind
+    from tmseg.io.artifacts.schema import MADE_BY
     from tmseg.report.summary import describe_source, summary_text
 
     given = Given(values)

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tmseg.cli.given import Given
-from tmseg.errors import DataError, SettingError
-from tmseg.header import Facts, Kind
-from tmseg.io import truth
-from tmseg.io.artifact import expect, open_artifact
-from tmseg.io.class_lists import class_list
-from tmseg.io.images import Images, open_images
-from tmseg.io.listing import IMAGE_SUFFIXES
-from tmseg.io.maps import MapOptions, open_maps, restrict
-from tmseg.io.truth import TruthOptions, TruthSet
-from tmseg.records import Source
-from tmseg.settings import DescriptorSettings, ImageSettings
+from tmseg.core.errors import DataError, SettingError
+from tmseg.core.header import Facts, Kind
+from tmseg.core.records import Source
+from tmseg.core.settings.images import ImageSettings
+from tmseg.core.settings.topics import DescriptorSettings
+from tmseg.io.artifacts.archive import expect, open_artifact
+from tmseg.io.images.sources import Images, open_images
+from tmseg.io.keys.listing import IMAGE_SUFFIXES
+from tmseg.io.masks import truth
+from tmseg.io.masks.class_lists import class_list
+from tmseg.io.masks.maps import MapOptions, open_maps, restrict
+from tmseg.io.masks.truth import TruthOptions, TruthSet
 from tmseg.stages.reading import reading_of
 
 AnySource = TypeVar("AnySource", bound=Source)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import LearnSettings
+from tmseg.core.settings.learning import LearnSettings
 
 
 @click.command()
@@ -30,7 +30,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.segmenters.learning import learn
 
     given = Given(values)

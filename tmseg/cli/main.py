@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 from tmseg import __version__
-from tmseg.errors import TmsegError, suggestion
-from tmseg.runtime import prepare_process
+from tmseg.core.errors import TmsegError, suggestion
+from tmseg.core.runtime import prepare_process
 
 # The summaries live here so that listing the commands imports none of them.
 GROUPS = {
@@ -96,24 +96,33 @@ def main() -> NoReturn:
         signal.signal(number, lambda caught, _: _exit(128 + caught))
     if "_TMSEG_COMPLETE" in os.environ:
         cli.main(prog_name="tmseg")
-    try:
-        _run()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        _exit(141)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        sys.exit(2)
-    except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
-    except TmsegError as error:
-        _fail(error.message, error.exit_status)
-    except OSError as error:
-        _fail(f"{error.filename or 'output'}: {error.strerror or error}", 1)
-    except MemoryError:
-        _fail("out of memory; lower --jobs or --max-side", 1)
+    if status := execute(_arguments()):
+        _exit(status)
     gc.freeze()  # Spares the last collection, which can take longer than a small job.
     sys.exit(0)
+
+
+def execute(arguments: list[str]) -> int:
+    """Run one command, and give its exit status."""
+    try:
+        # `cli.main` would turn a closed pipe into status 1.
+        with suppress(click.exceptions.Exit), cli.make_context("tmseg", arguments) as context:
+            cli.invoke(context)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return 141
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        return _failure(error.format_message(), error.exit_code)
+    except TmsegError as error:
+        return _failure(error.message, error.exit_status)
+    except OSError as error:
+        return _failure(f"{error.filename or 'output'}: {error.strerror or error}", 1)
+    except MemoryError:
+        return _failure("out of memory; lower --jobs or --max-side", 1)
+    return 0
 
 
 def _fill_closed_streams() -> None:
@@ -140,19 +149,10 @@ def _arguments() -> list[str]:
     ]
 
 
-def _run() -> None:
-    """`cli.main` would turn a closed pipe into status 1."""
-    try:
-        with cli.make_context("tmseg", _arguments()) as context:
-            cli.invoke(context)
-    except click.exceptions.Exit:
-        return
-
-
-def _fail(message: str, status: int) -> NoReturn:
+def _failure(message: str, status: int) -> int:
     with suppress(OSError):
         click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
-    _exit(status)
+    return status
 
 
 def _exit(status: int) -> NoReturn:

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import PredictSettings
+from tmseg.core.settings.boundaries import PredictSettings
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.contours import maxent_predict
     from tmseg.stages.shipped import model_path
 

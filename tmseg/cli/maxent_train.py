@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import MaxentSettings
+from tmseg.core.settings.boundaries import MaxentSettings
 
 
 @click.command()
@@ -26,7 +26,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.training import maxent_train
 
     given = Given(values)

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import MeasureSettings
+from tmseg.core.settings.measuring import MeasureSettings
 
 
 @click.command()
@@ -25,8 +25,8 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
-    from tmseg.io.output import is_stream, whole_file
+    from tmseg.core.header import Kind
+    from tmseg.io.output.files import is_stream, whole_file
     from tmseg.report.tables import csv_text
     from tmseg.stages.measuring import measure
 

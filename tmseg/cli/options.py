@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from tmseg.cli import config
-from tmseg.settings import MAX_SIDE, Settings, flag_of, parse_bands
+from tmseg.core.settings.base import Settings, flag_of
+from tmseg.core.settings.images import MAX_SIDE, parse_bands
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path)

@@ -3,8 +3,8 @@
 import sys
 
 from tmseg.cli.given import Given
-from tmseg.errors import SettingError
-from tmseg.io.destination import Destination, folder_named
+from tmseg.core.errors import SettingError
+from tmseg.io.output.destination import Destination, folder_named
 
 
 def destination(given: Given, maps: bool = True) -> Destination:

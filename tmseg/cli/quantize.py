@@ -29,7 +29,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.words import quantize
 
     given = Given(values)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import RefineSettings
+from tmseg.core.settings.cleaning import RefineSettings
 
 
 @click.command()
@@ -23,7 +23,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.cleaning import refine_by_images, refine_by_regions
 
     given = Given(values, [({"images"}, {"regions"})])

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import CutSettings
+from tmseg.core.settings.boundaries import CutSettings
 
 
 @click.command()
@@ -24,7 +24,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.stages.contours import regions
 
     given = Given(values, [({"threshold"}, {"count"})])

@@ -38,7 +38,7 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs, outputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
+    from tmseg.core.header import Kind
     from tmseg.segmenters.relabelled import labels_to_vote
     from tmseg.stages import relabelling
 

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import RenderSettings, ScoreSettings
+from tmseg.core.settings.rendering import RenderSettings
+from tmseg.core.settings.scoring import ScoreSettings
 
 
 @click.command()
@@ -33,11 +34,11 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
-    from tmseg.io.destination import folder_named
-    from tmseg.io.folders import OutputFolder
-    from tmseg.io.output import whole_file
-    from tmseg.io.schema import MADE_BY
+    from tmseg.core.header import Kind
+    from tmseg.io.artifacts.schema import MADE_BY
+    from tmseg.io.output.destination import folder_named
+    from tmseg.io.output.files import whole_file
+    from tmseg.io.output.folders import OutputFolder
     from tmseg.stages import rendering
 
     given, path, folder = Given(values), Path(values["output"]), folder_named(values["output"])

@@ -3,17 +3,11 @@ from typing import Any
 import click
 
 from tmseg.cli import config, options
-from tmseg.registry import DESCRIPTORS, METHODS
-from tmseg.settings import (
-    SEGMENT_SAMPLER,
-    TOKEN_SAMPLER,
-    CodebookSettings,
-    CutSettings,
-    DescriptorSettings,
-    MixtureSettings,
-    PipelineSettings,
-    SpatialLdaSettings,
-)
+from tmseg.core.registry import DESCRIPTORS, METHODS
+from tmseg.core.settings.boundaries import CutSettings
+from tmseg.core.settings.mixtures import MixtureSettings
+from tmseg.core.settings.segmenting import SEGMENT_SAMPLER, TOKEN_SAMPLER, PipelineSettings
+from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings, SpatialLdaSettings
 
 
 @click.command()

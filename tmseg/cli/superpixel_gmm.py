@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import MixtureSettings
+from tmseg.core.settings.mixtures import MixtureSettings
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tmseg.cli import options
-from tmseg.settings import MaskSettings
+from tmseg.core.settings.cleaning import MaskSettings
 
 
 class _Listed(click.ParamType):
@@ -55,9 +55,9 @@ def command(**values: Any) -> None:
     """
     from tmseg.cli import inputs
     from tmseg.cli.given import Given
-    from tmseg.header import Kind
-    from tmseg.io.destination import folder_named
-    from tmseg.io.output import is_stream, whole_file
+    from tmseg.core.header import Kind
+    from tmseg.io.output.destination import folder_named
+    from tmseg.io.output.files import is_stream, whole_file
     from tmseg.report.tables import csv_text
     from tmseg.stages.sweeping import sweep
 

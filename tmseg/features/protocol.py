@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from tmseg.header import Facts
-from tmseg.registry import DESCRIPTORS, resolve
-from tmseg.settings import DEFAULT_WORDS
+from tmseg.core.header import Facts
+from tmseg.core.registry import DESCRIPTORS, resolve
+from tmseg.core.settings.topics import DEFAULT_WORDS
 
 if TYPE_CHECKING:
-    from tmseg.features.dinov2 import Network
+    from tmseg.features.backbones.dinov2 import Network
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from tmseg.errors import SettingError
-from tmseg.io.listing import read_text
+from tmseg.core.errors import SettingError
+from tmseg.io.keys.listing import read_text
 
 
 def read_config(path: Path) -> dict[str, dict[str, Any]]:

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from tmseg.compiler import vector_kernel
+from tmseg.core.compiler import vector_kernel
+from tmseg.core.records import VOID
 from tmseg.maps.pairs import LIGHTNESS, Axis, Pairs, likeness
-from tmseg.records import VOID
 
 # Colours are sampled twice along a cell's side, and a pixel sees this many samples either way.
 _REACH = 6

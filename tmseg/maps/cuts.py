@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tmseg.checks import as_labels
-from tmseg.compiler import kernel
-from tmseg.errors import DataError
-from tmseg.records import Hierarchy
-from tmseg.settings import CutSettings
+from tmseg.core.checks import as_labels
+from tmseg.core.compiler import kernel
+from tmseg.core.errors import DataError
+from tmseg.core.records import Hierarchy
+from tmseg.core.settings.boundaries import CutSettings
 
 
 def cut_lookup(

@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from tmseg.checks import as_labels
-from tmseg.compiler import kernel
-from tmseg.random_streams import random_bits, stream_seed, substream
-from tmseg.records import VOID
-from tmseg.settings import MaskSettings
+from tmseg.core.checks import as_labels
+from tmseg.core.compiler import kernel
+from tmseg.core.random_streams import random_bits, stream_seed, substream
+from tmseg.core.records import VOID
+from tmseg.core.settings.cleaning import MaskSettings
 
 # With more labels than this, a histogram per column costs more than it saves.
 _FEW_LABELS = 32

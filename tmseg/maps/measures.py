@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from skimage import measure
 
-from tmseg.records import VOID
+from tmseg.core.records import VOID
 
 Columns = dict[str, np.ndarray]
 Bands = Mapping[int, np.ndarray]  # An image's planes, by band number.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.compiler import kernel
-from tmseg.errors import DataError
-from tmseg.records import Hierarchy
+from tmseg.core.compiler import kernel
+from tmseg.core.errors import DataError
+from tmseg.core.records import Hierarchy
 
 _SMALL_SHARE = 0.05
 _DISCOUNT_POWER = 0.2

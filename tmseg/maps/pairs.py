@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.compiler import vector_kernel
-from tmseg.records import VOID
+from tmseg.core.compiler import vector_kernel
+from tmseg.core.records import VOID
 
 # A pixel hears the 5x5 cells around it. The 25 are padded to a whole number of vector lanes.
 _REACH, _SIDE, _LANES = 2, 5, 32

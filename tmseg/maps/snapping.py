@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from tmseg.checks import as_labels
-from tmseg.errors import DataError
-from tmseg.features.filterbank import to_lab
+from tmseg.core.checks import as_labels
+from tmseg.core.errors import DataError
+from tmseg.core.records import VOID, as_image
+from tmseg.core.settings.cleaning import RefineSettings
+from tmseg.features.handcrafted.filterbank import to_lab
 from tmseg.maps.masks import compact
-from tmseg.records import VOID, as_image
-from tmseg.settings import RefineSettings
 
 # Colour differences well under this, in Lab units, do not count as edges.
 _EDGE_CONTRAST = 4.0

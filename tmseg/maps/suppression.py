@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from tmseg.checks import as_map
-from tmseg.features.filterbank import gaussian
+from tmseg.core.checks import as_map
+from tmseg.features.handcrafted.filterbank import gaussian
 
 _ORIENTATION_SIGMA = 2.0
 # Lets both pixels of a flat crest through; thinning then leaves one.

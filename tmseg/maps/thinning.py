@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tmseg.checks import as_map
-from tmseg.compiler import kernel
+from tmseg.core.checks import as_map
+from tmseg.core.compiler import kernel
 
 
 def label_boundaries(labels: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
 from tmseg.maps.border_colours import settle_borders
 from tmseg.maps.pairs import Axis, spread
 

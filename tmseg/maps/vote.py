@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tmseg.checks import as_labels
-from tmseg.errors import DataError
-from tmseg.records import VOID
+from tmseg.core.checks import as_labels
+from tmseg.core.errors import DataError
+from tmseg.core.records import VOID
 
 
 def vote(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
+from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.maps.thinning import thin
 from tmseg.metrics import checks
 from tmseg.metrics.matching import Matcher
-from tmseg.settings import ScoreSettings
 
 
 class Point(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.errors import DataError
-from tmseg.records import VOID
+from tmseg.core.errors import DataError
+from tmseg.core.records import VOID
 
 _MAX_ID = np.iinfo(np.int32).max
 

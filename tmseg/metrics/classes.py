@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
+from tmseg.core.records import VOID
+from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.maps.masks import compact
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
-from tmseg.records import VOID
-from tmseg.settings import ScoreSettings
 
 # In a table of boundary bands, the class of the pixels that lie in no true band.
 OFF_BAND = -2

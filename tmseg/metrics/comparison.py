@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError, some
+from tmseg.core.errors import DataError, some
 from tmseg.metrics import boundary
 from tmseg.metrics.bootstrap import interval, resampled_scores
 from tmseg.metrics.gates import SCORE_NAMES, other_truth, per_image

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.compiler import kernel
+from tmseg.core.compiler import kernel
+from tmseg.core.records import VOID
 from tmseg.metrics.checks import same_shape
-from tmseg.records import VOID
 
 
 class Agreement(NamedTuple):

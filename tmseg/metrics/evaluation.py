@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
 from tmseg.metrics import boundary, region
 from tmseg.metrics.classes import Confusion, class_scores
 from tmseg.metrics.image_scores import ImageScores

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tmseg.errors import DataError, SettingError, some, suggestion
+from tmseg.core.errors import DataError, SettingError, some, suggestion
 
 CLASS_SCORES = ("accuracy", "mean_accuracy", "miou", "class_f1", "dice", "boundary_iou")
 MATCHED_BOUNDARY_SCORES = ("boundary_ods", "boundary_ois", "boundary_ap", "boundary_r50")

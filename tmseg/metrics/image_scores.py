@@ -6,15 +6,15 @@ from enum import StrEnum
 
 import numpy as np
 
-from tmseg.header import Kind
+from tmseg.core.header import Kind
+from tmseg.core.records import FULL_STRENGTH, VOID, Hierarchy, Record, Truth
+from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.maps.cuts import contour_map, cut_lookup
 from tmseg.maps.masks import compact
 from tmseg.maps.thinning import label_boundaries, thin
 from tmseg.maps.toolbox_suppression import toolbox_suppress
 from tmseg.metrics import boundary, classes, region
 from tmseg.metrics.contingency import Contingency
-from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record, Truth
-from tmseg.settings import ScoreSettings
 
 # A label map, and lookups that relabel it into one level each.
 Levels = Iterable[tuple[np.ndarray, Iterable[np.ndarray | None]]]

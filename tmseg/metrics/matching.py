@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from tmseg.compiler import kernel
-from tmseg.errors import DataError
+from tmseg.core.compiler import kernel
+from tmseg.core.errors import DataError
 
 # A pair takes 8 bytes. They are counted before any is stored, so a refusal is quick.
 MAX_PAIRS = 200_000_000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
 from tmseg.maps.masks import compact
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency

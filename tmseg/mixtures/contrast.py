@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from tmseg.features.filterbank import gaussian, to_lab
-from tmseg.features.halfdisc import halfdisc_gradients
-from tmseg.features.local import enlarge, lab_cues
+from tmseg.features.handcrafted.filterbank import gaussian, to_lab
+from tmseg.features.handcrafted.halfdisc import halfdisc_gradients
+from tmseg.features.handcrafted.local import enlarge, lab_cues
 from tmseg.parallel import side_by_side
 
 # In photographs, colour changes at least this much for each change in lightness.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmseg.clustering import kmeans, nearest
-from tmseg.compiler import vector_kernel
+from tmseg.core.compiler import vector_kernel
+from tmseg.features.clustering import kmeans, nearest
 
 # Features that sum to one have a singular covariance without it.
 RIDGE = 1e-3

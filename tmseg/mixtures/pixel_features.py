@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from tmseg.features.filterbank import gaussian, to_lab
+from tmseg.features.handcrafted.filterbank import gaussian, to_lab
 
 # An image whose a and b vary by less than this is grey.
 _GREY_CHROMA = 0.5

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
+from tmseg.core.random_streams import generator
+from tmseg.core.records import as_image
+from tmseg.core.runtime import one_thread
+from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.maps.cuts import cut
 from tmseg.maps.masks import compact
 from tmseg.maps.merging import merge_by_strength
@@ -14,10 +18,6 @@ from tmseg.mixtures.contrast import contrast
 from tmseg.mixtures.gaussian import Mixture, MixtureFitter, fit_variational_mixture
 from tmseg.mixtures.pixel_features import pixel_features
 from tmseg.mixtures.superpixels import find_superpixels
-from tmseg.random_streams import generator
-from tmseg.records import as_image
-from tmseg.runtime import one_thread
-from tmseg.settings import MixtureSettings
 
 _BLOCK = 1 << 20
 

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from tmseg.compiler import kernel, vector_kernel
-from tmseg.features.filterbank import to_lab
+from tmseg.core.compiler import kernel, vector_kernel
+from tmseg.features.handcrafted.filterbank import to_lab
 
 COMPACTNESS = 10
 _ROUNDS = 10

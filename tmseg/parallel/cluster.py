@@ -9,9 +9,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 import tmseg
-from tmseg.errors import TmsegError
+from tmseg.core.errors import TmsegError
+from tmseg.core.runtime import one_thread
 from tmseg.parallel.ordering import in_order
-from tmseg.runtime import one_thread
 
 CONNECT_SECONDS = 5
 # Long enough for a worker that died to be restarted.

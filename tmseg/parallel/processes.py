@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any
 
-from tmseg.errors import TmsegError
+from tmseg.core.errors import TmsegError
+from tmseg.core.runtime import prepare_libraries, prepare_process
 from tmseg.parallel.ordering import in_order
-from tmseg.runtime import prepare_libraries, prepare_process
 
 # A forked worker starts at once, with the kernels loaded. Only Linux's libraries allow that.
 _FORKS = sys.platform == "linux"

@@ -9,7 +9,7 @@ from itertools import islice
 from numbers import Integral
 from typing import TypeVar
 
-from tmseg.errors import SettingError
+from tmseg.core.errors import SettingError
 from tmseg.parallel.cores import available_cores, with_cores
 from tmseg.parallel.ordering import in_order
 

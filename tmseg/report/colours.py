@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tmseg.header import ClassList
-from tmseg.io.class_lists import Colour, canonical
-from tmseg.io.png_writer import palette
-from tmseg.records import VOID
+from tmseg.core.header import ClassList
+from tmseg.core.records import VOID
+from tmseg.io.masks.class_lists import Colour, canonical
+from tmseg.io.output.png_writer import palette
 
 
 class Colours:

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tmseg.header import Header
-from tmseg.io.class_lists import Colour
-from tmseg.records import VOID
+from tmseg.core.header import Header
+from tmseg.core.records import VOID
+from tmseg.io.masks.class_lists import Colour
 from tmseg.report.colours import Colours
 
 MOST_ROWS = 255

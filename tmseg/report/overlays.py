@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image
 
-from tmseg.header import Kind
+from tmseg.core.header import Kind
+from tmseg.core.records import FULL_STRENGTH, VOID, Hierarchy, Record
 from tmseg.maps.cuts import contour_map
 from tmseg.maps.thinning import label_boundaries
-from tmseg.records import FULL_STRENGTH, VOID, Hierarchy, Record
 from tmseg.report.colours import Colours
 
 WRONG = 230, 0, 40

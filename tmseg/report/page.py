@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from tmseg.io.class_lists import Colour
-from tmseg.records import VOID
+from tmseg.core.records import VOID
+from tmseg.io.masks.class_lists import Colour
 from tmseg.report.legend import LegendRow
 from tmseg.report.overlays import WRONG
 from tmseg.report.tables import score_table

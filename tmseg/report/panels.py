@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from tmseg.geometry import Geometry
-from tmseg.header import ClassList, Kind
-from tmseg.io.legend import looked_up
-from tmseg.records import VOID, Record, Truth
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import ClassList, Kind
+from tmseg.core.records import VOID, Record, Truth
+from tmseg.io.masks.legend import looked_up
 from tmseg.report import overlays
 from tmseg.report.colours import Colours
 from tmseg.report.sheet import thumbnail_shape

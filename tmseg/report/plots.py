@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from tmseg.io.png_mark import encode
+from tmseg.io.output.png_mark import encode
 
 SWEEP_SCORES = ("pair_f1", "ari", "class_f1")
 

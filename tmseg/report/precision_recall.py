@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
 from tmseg.metrics.comparison import Entry
 from tmseg.report.plots import figure_png
 from tmseg.report.tables import suppression_of

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tmseg.errors import SettingError
-from tmseg.io.output import Inputs, check_writable, write_file
-from tmseg.io.score_files import read_published, read_scores
+from tmseg.core.errors import SettingError
+from tmseg.io.artifacts.score_files import read_published, read_scores
+from tmseg.io.output.files import Inputs, check_writable, write_file
 from tmseg.metrics.comparison import Entry, check_comparable
 from tmseg.report import tables
 from tmseg.report.scores import Scores

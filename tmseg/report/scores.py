@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.header import Stage
+from tmseg.core.header import Stage
+from tmseg.core.records import VOID
 from tmseg.metrics.classes import translated
 from tmseg.metrics.evaluation import Evaluation
 from tmseg.metrics.image_scores import ImageScores
-from tmseg.records import VOID
 from tmseg.report.tables import score_table
 
 _MOST_CONFUSION_CLASSES = 1000

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.header import Kind, Stage
-from tmseg.records import Source
+from tmseg.core.header import Kind, Stage
+from tmseg.core.records import Source
 
 _PAIRS_SHOWN = 20
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.errors import some
+from tmseg.core.errors import some
 from tmseg.metrics.boundary import best_point, precision_recall
 from tmseg.metrics.evaluation import Evaluation
 from tmseg.metrics.gates import SCORE_NAMES

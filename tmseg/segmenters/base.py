@@ -8,16 +8,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import SettingError
-from tmseg.header import Facts, Header
-from tmseg.io.destination import Destination, encoded
-from tmseg.io.images import Images, PathName, as_array, given_images
-from tmseg.io.listing import key_of
+from tmseg.core.errors import SettingError
+from tmseg.core.header import Facts, Header
+from tmseg.core.records import Record, Source
+from tmseg.core.runtime import one_thread
+from tmseg.core.settings.images import ImageSettings
+from tmseg.io.images.sources import Images, PathName, as_array, given_images
+from tmseg.io.keys.listing import key_of
+from tmseg.io.output.destination import Destination, encoded
 from tmseg.parallel import Workers
-from tmseg.records import Record, Source
-from tmseg.runtime import one_thread
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import ImageSettings
 from tmseg.stages.reading import reading_of
 from tmseg.stages.run import Run
 

@@ -4,18 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmseg.classes import pixel_model
-from tmseg.classes.model import ClassModel, resized
-from tmseg.classes.tokens import width_of
-from tmseg.errors import DataError, SettingError
-from tmseg.features.dinov2 import Network
-from tmseg.geometry import Geometry
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.images import Images
+from tmseg.core.errors import DataError, SettingError
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source, digest
+from tmseg.features.backbones.dinov2 import Network
+from tmseg.io.images.sources import Images
 from tmseg.maps.upsampling import enlarge_labels
-from tmseg.records import Record, Source, digest
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import Plan
+from tmseg.supervised import pixel_model
+from tmseg.supervised.model import ClassModel, resized
+from tmseg.supervised.tokens import width_of
 
 
 @dataclass(frozen=True)

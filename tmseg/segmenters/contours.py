@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from tmseg.errors import SettingError
-from tmseg.header import Facts, Header
-from tmseg.io.images import Images
-from tmseg.records import Record, Source
+from tmseg.core.errors import SettingError
+from tmseg.core.header import Facts, Header
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.boundaries import CutSettings, PredictSettings
+from tmseg.io.images.sources import Images
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import CutSettings, PredictSettings
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.shipped import SHIPPED_MODELS

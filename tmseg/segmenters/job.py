@@ -4,18 +4,18 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tmseg.errors import SettingError, suggestion
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.artifact import artifact_bytes, expect, open_artifact
-from tmseg.io.destination import KEPT_MODEL, Destination
-from tmseg.io.images import Images, PathName, open_images
-from tmseg.io.output import Inputs
-from tmseg.records import Source
-from tmseg.registry import METHODS, MODELS, resolve
+from tmseg.core.errors import SettingError, suggestion
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Source
+from tmseg.core.registry import METHODS, MODELS, resolve
+from tmseg.core.settings.images import ImageSettings
+from tmseg.io.artifacts.archive import artifact_bytes, expect, open_artifact
+from tmseg.io.images.sources import Images, PathName, open_images
+from tmseg.io.output.destination import KEPT_MODEL, Destination
+from tmseg.io.output.files import Inputs
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import COMMON_OPTIONS, FIXED_BY_A_MODEL, Plan
 from tmseg.segmenters.relabelled import RelabelledSegmenter
-from tmseg.settings import ImageSettings
 from tmseg.stages.shipped import model_path
 
 

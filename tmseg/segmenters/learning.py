@@ -7,21 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from tmseg.classes.census import Census, Count
-from tmseg.classes.course import Outcome
-from tmseg.classes.lessons import Lesson, Study
-from tmseg.classes.teaching import Teacher
-from tmseg.errors import DataError, some
-from tmseg.header import ClassList, Facts, Kind, LabelClass
-from tmseg.io.images import Images
-from tmseg.io.label_sets import counted
-from tmseg.io.truth import TruthSet, check_size
-from tmseg.random_streams import generator
-from tmseg.records import VOID, Record, Truth
+from tmseg.core.errors import DataError, some
+from tmseg.core.header import ClassList, Facts, Kind, LabelClass
+from tmseg.core.random_streams import generator
+from tmseg.core.records import VOID, Record, Truth
+from tmseg.core.settings.learning import MAX_LEARNT_CLASSES, LearnSettings
+from tmseg.io.images.sources import Images
+from tmseg.io.masks.label_sets import counted
+from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.segmenters.classes import ClassSegmenter
-from tmseg.settings import MAX_LEARNT_CLASSES, LearnSettings
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
+from tmseg.supervised.census import Census, Count
+from tmseg.supervised.course import Outcome
+from tmseg.supervised.lessons import Lesson, Study
+from tmseg.supervised.teaching import Teacher
 
 log = logging.getLogger(__name__)
 

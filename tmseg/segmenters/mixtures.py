@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.images import Images
-from tmseg.io.maps import open_maps
-from tmseg.records import Record, Source
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.mixtures import MixtureSettings
+from tmseg.io.images.sources import Images
+from tmseg.io.masks.maps import open_maps
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import MixtureSettings
 from tmseg.stages.mixtures import Mixing, superpixel_gmm
 
 _STAGE = "superpixel-gmm"

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
-from tmseg.errors import SettingError, suggestion
+from tmseg.core.errors import SettingError, suggestion
+from tmseg.core.settings.base import Settings, flag_of
+from tmseg.core.settings.boundaries import CutSettings
 from tmseg.parallel import Workers
-from tmseg.settings import CutSettings, Settings, flag_of
 from tmseg.stages.run import Run
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from tmseg.errors import SettingError
-from tmseg.header import Header, json_digest
-from tmseg.io.images import Images
-from tmseg.records import Record, Source
-from tmseg.registry import MODELS, resolve
+from tmseg.core.errors import SettingError
+from tmseg.core.header import Header, json_digest
+from tmseg.core.records import Record, Source
+from tmseg.core.registry import MODELS, resolve
+from tmseg.io.images.sources import Images
 from tmseg.segmenters.base import Fitted, Segmenter
 from tmseg.segmenters.plan import Plan
 from tmseg.stages.relabelling import MODEL_KINDS, Relabelling

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.features.token_descriptor import token_descriptors
-from tmseg.header import Header, Kind, json_digest
-from tmseg.io.images import Images
-from tmseg.records import Record, Source
+from tmseg.core.header import Header, Kind, json_digest
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.segmenting import SEGMENT_SAMPLER
+from tmseg.core.settings.topics import InferSettings
+from tmseg.features.backbones.token_descriptor import token_descriptors
+from tmseg.io.images.sources import Images
 from tmseg.segmenters.base import Fitted, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_ending import Ending
 from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
-from tmseg.settings import (
-    SEGMENT_SAMPLER,
-    InferSettings,
-)
 from tmseg.stages import topics, words
 from tmseg.stages.reading import with_common_range
 

@@ -6,18 +6,13 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries import readout
-from tmseg.features.content import (
-    COLOURS,
-    content,
-    describe_content,
-    with_colour,
-)
-from tmseg.features.dinov2 import Network
-from tmseg.features.token_descriptor import LastLayer
-from tmseg.geometry import Geometry
-from tmseg.header import Facts, Header, Kind
-from tmseg.records import Record, Source
-from tmseg.settings import SEGMENT_FEATURES
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.segmenting import SEGMENT_FEATURES
+from tmseg.features.backbones.content import COLOURS, content, describe_content, with_colour
+from tmseg.features.backbones.dinov2 import Network
+from tmseg.features.backbones.token_descriptor import LastLayer
 from tmseg.stages.contours import Predicting
 from tmseg.topics.sampling import Sample, sample_patches
 

@@ -4,16 +4,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tmseg.boundaries import readout
-from tmseg.header import Header, Kind, json_digest
-from tmseg.records import Record, Source
+from tmseg.core.header import Header, Kind, json_digest
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.boundaries import PredictSettings
+from tmseg.core.settings.cleaning import MaskSettings, RefineSettings
+from tmseg.core.settings.images import ImageSettings
+from tmseg.core.settings.segmenting import PipelineSettings
 from tmseg.segmenters.plan import Plan
-from tmseg.settings import (
-    ImageSettings,
-    MaskSettings,
-    PipelineSettings,
-    PredictSettings,
-    RefineSettings,
-)
 from tmseg.stages.cleaning import Masking, Snapping, Upsampling, vote_in_regions, voted_header
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.words import Describing

@@ -4,20 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tmseg.header import Kind
-from tmseg.io.images import Images
-from tmseg.registry import MODELS, resolve
-from tmseg.segmenters.base import Fitted, Segmenter
-from tmseg.segmenters.plan import Plan
-from tmseg.settings import (
-    SEGMENT_FEATURES,
+from tmseg.core.header import Kind
+from tmseg.core.registry import MODELS, resolve
+from tmseg.core.settings.segmenting import SEGMENT_FEATURES, PipelineSettings
+from tmseg.core.settings.topics import (
     CodebookSettings,
     DescriptorSettings,
     LdaSettings,
-    PipelineSettings,
     SpatialLdaSettings,
     TopicSettings,
 )
+from tmseg.io.images.sources import Images
+from tmseg.segmenters.base import Fitted, Segmenter
+from tmseg.segmenters.plan import Plan
 
 # The keys of a sampler's table that mean something only to a model of words.
 _WORD_KEYS = {each.name for kind in (LdaSettings, SpatialLdaSettings) for each in fields(kind)}

@@ -7,30 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.errors import DataError
-from tmseg.features.content import position_directions
-from tmseg.features.token_descriptor import LastLayer
-from tmseg.header import Facts, Header, Kind, json_digest
-from tmseg.io.images import Images
-from tmseg.io.schema import topic_settings
-from tmseg.random_streams import stream_seed
-from tmseg.records import Record, Source, digest
+from tmseg.core.errors import DataError
+from tmseg.core.header import Facts, Header, Kind, json_digest
+from tmseg.core.random_streams import stream_seed
+from tmseg.core.records import Record, Source, digest
+from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE, TOKEN_SAMPLER
+from tmseg.core.settings.topics import InferSettings, TopicSettings
+from tmseg.features.backbones.content import position_directions
+from tmseg.features.backbones.token_descriptor import LastLayer
+from tmseg.io.artifacts.schema import topic_settings
+from tmseg.io.images.sources import Images
 from tmseg.segmenters.base import Fitted, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_content import ContentStep, sample_content
 from tmseg.segmenters.topics_ending import Ending
 from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
-from tmseg.settings import (
-    TOKEN_SAMPLE_SIZE,
-    TOKEN_SAMPLER,
-    InferSettings,
-    TopicSettings,
-)
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.words import Describing
-from tmseg.topics.token_model import TokenTopics, fit_token_topics
-from tmseg.topics.token_space import TokenSpace
+from tmseg.topics.tokens.model import TokenTopics, fit_token_topics
+from tmseg.topics.tokens.space import TokenSpace
 
 # A fit sees this many images at most, which bounds its temporary file. The rest are only labelled.
 FITTED_IMAGES = 300

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.geometry import Geometry
-from tmseg.header import Header, Kind
-from tmseg.io.images import Images
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Header, Kind
+from tmseg.core.records import VOID, Record, Source
+from tmseg.core.settings.cleaning import MaskSettings, RefineSettings
+from tmseg.io.images.sources import Images
 from tmseg.maps.masks import apply_mask
 from tmseg.maps.vote import vote
-from tmseg.records import VOID, Record, Source
-from tmseg.settings import MaskSettings, RefineSettings
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.run import Run, check_same_size
 

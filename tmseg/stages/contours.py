@@ -11,15 +11,15 @@ from tmseg.boundaries.head import Head
 from tmseg.boundaries.hierarchy import build_hierarchy
 from tmseg.boundaries.maxent import LogLinear
 from tmseg.boundaries.tagger import Tagger
-from tmseg.errors import DataError
-from tmseg.features.dinov2 import Network
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.artifact import expect, open_artifact
-from tmseg.io.images import Images
+from tmseg.core.errors import DataError
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import FULL_STRENGTH, Hierarchy, Record, Source, to_strength
+from tmseg.core.settings.boundaries import CutSettings, PredictSettings
+from tmseg.features.backbones.dinov2 import Network
+from tmseg.io.artifacts.archive import expect, open_artifact
+from tmseg.io.images.sources import Images
 from tmseg.maps.cuts import cut
 from tmseg.maps.suppression import suppress
-from tmseg.records import FULL_STRENGTH, Hierarchy, Record, Source, to_strength
-from tmseg.settings import CutSettings, PredictSettings
 from tmseg.stages.run import Run
 from tmseg.stages.shipped import model_path
 

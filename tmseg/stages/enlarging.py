@@ -1,6 +1,6 @@
 """Labels of a working copy to labels of the whole image, without a staircase."""
 
-from tmseg.records import Record
+from tmseg.core.records import Record
 
 
 def at_full_size(record: Record, image: Record) -> Record:

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tmseg import registry
-from tmseg.errors import DataError, SettingError, some
-from tmseg.header import Header, Kind, LabelClass, json_digest
+from tmseg.core import registry
+from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.header import Header, Kind, LabelClass, json_digest
+from tmseg.core.records import VOID, Record, Source
+from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled
-from tmseg.io.destination import folder_named
-from tmseg.io.folders import OutputFolder
-from tmseg.io.holdings import COMMON, Holdings
-from tmseg.io.images import Images
-from tmseg.io.output import Inputs, is_stream, whole_file
-from tmseg.records import VOID, Record, Source
+from tmseg.io.images.sources import Images
+from tmseg.io.output.destination import folder_named
+from tmseg.io.output.files import Inputs, is_stream, whole_file
+from tmseg.io.output.folder_contents import COMMON, Holdings
+from tmseg.io.output.folders import OutputFolder
 from tmseg.report.colours import Colours
 from tmseg.report.overlays import full_size
-from tmseg.settings import ExportSettings
 from tmseg.stages.run import Run, check_same_size
 
 log = logging.getLogger(__name__)

@@ -4,15 +4,15 @@ import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tmseg.errors import GateError, MissingImagesError, SettingError
-from tmseg.header import Kind
-from tmseg.io.score_files import read_scores
-from tmseg.io.truth import TruthSet
+from tmseg.core.errors import GateError, MissingImagesError, SettingError
+from tmseg.core.header import Kind
+from tmseg.core.records import Source
+from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.artifacts.score_files import read_scores
+from tmseg.io.masks.truth import TruthSet
 from tmseg.metrics.gates import Gates, Requirement
 from tmseg.metrics.image_scores import Suppression
-from tmseg.records import Source
 from tmseg.report.scores import Scores
-from tmseg.settings import ScoreSettings
 from tmseg.stages.run import Run
 from tmseg.stages.scoring import evaluate
 

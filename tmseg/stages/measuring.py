@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.geometry import Geometry
-from tmseg.header import Kind
-from tmseg.io.images import Images, Stored
-from tmseg.io.pixels import read_pixels
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.measuring import MeasureSettings
+from tmseg.io.images.pixels import read_pixels
+from tmseg.io.images.sources import Images, Stored
 from tmseg.maps.measures import Bands, Columns, class_measures, region_measures
-from tmseg.records import Record, Source
-from tmseg.settings import MeasureSettings
 from tmseg.stages.run import Run, check_same_size
 
 _COUNTS = "pixels", "fraction", "regions", "area"

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
-from tmseg.header import Header, Kind
-from tmseg.io.images import Images
+from tmseg.core.header import Header, Kind
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.mixtures import MixtureSettings
+from tmseg.io.images.sources import Images
 from tmseg.mixtures import segmentation
-from tmseg.records import Record, Source
-from tmseg.settings import MixtureSettings
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.run import Run, check_same_size
 

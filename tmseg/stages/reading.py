@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tmseg.header import Facts
-from tmseg.io.exposure import shown_range
-from tmseg.io.images import Images, deep_range
-from tmseg.records import unchanged
-from tmseg.settings import MAX_SIDE, ImageSettings
+from tmseg.core.header import Facts
+from tmseg.core.records import unchanged
+from tmseg.core.settings.images import MAX_SIDE, ImageSettings
+from tmseg.io.images.exposure import shown_range
+from tmseg.io.images.sources import Images, deep_range
 from tmseg.stages.run import Run
 
 

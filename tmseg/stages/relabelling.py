@@ -7,12 +7,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmseg.errors import DataError, SettingError, some
-from tmseg.header import ClassList, Facts, Header, Kind, LabelClass
-from tmseg.io.class_lists import MAX_ID, canonical, id_named, ids_by_name, is_void, real_classes
-from tmseg.io.listing import normal
-from tmseg.io.truth import TruthSet, check_size
-from tmseg.records import VOID, Record, Source, Truth
+from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.records import VOID, Record, Source, Truth
+from tmseg.io.keys.listing import normal
+from tmseg.io.masks.class_lists import (
+    MAX_ID,
+    canonical,
+    id_named,
+    ids_by_name,
+    is_void,
+    real_classes,
+)
+from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tmseg.errors import SettingError
-from tmseg.header import Kind, LabelClass
-from tmseg.io.images import Images
-from tmseg.io.png_mark import encode
-from tmseg.io.truth import TruthSet, check_size
-from tmseg.records import Record, Source, Truth
+from tmseg.core.errors import SettingError
+from tmseg.core.header import Kind, LabelClass
+from tmseg.core.records import Record, Source, Truth
+from tmseg.core.settings.boundaries import PredictSettings
+from tmseg.core.settings.rendering import RenderSettings
+from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.images.sources import Images
+from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.io.output.png_mark import encode
 from tmseg.report import overlays
 from tmseg.report.colours import Colours
 from tmseg.report.legend import EXAMPLES, LegendRow, example, legend_rows
@@ -25,7 +28,6 @@ from tmseg.report.panels import Painter
 from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
-from tmseg.settings import PredictSettings, RenderSettings, ScoreSettings
 from tmseg.stages.run import Fetch, Run, check_same_size
 from tmseg.stages.scoring import evaluate
 

@@ -6,13 +6,13 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tmseg.errors import BadImageError, DataError, SettingError
-from tmseg.io.artifact import pack, spool
+from tmseg.core.errors import BadImageError, DataError, SettingError
+from tmseg.core.records import Record, Source, required
+from tmseg.io.artifacts.archive import pack, spool
 from tmseg.parallel import Workers
-from tmseg.records import Record, Source, required
 
 if TYPE_CHECKING:
-    from tmseg.features.dinov2 import Network
+    from tmseg.features.backbones.dinov2 import Network
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Callable[[], Any]]
@@ -33,7 +33,7 @@ class Run:
         object.__setattr__(self, "seed", int(self.seed))
 
     def network(self, expected: str | None = None) -> "Network":
-        from tmseg.features.dinov2 import DEFAULT_WEIGHTS, Network
+        from tmseg.features.backbones.dinov2 import DEFAULT_WEIGHTS, Network
 
         return Network(self.weights or DEFAULT_WEIGHTS, self.device, expected)
 

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError
-from tmseg.header import Header, Kind
-from tmseg.io.class_lists import is_named
-from tmseg.io.truth import TruthSet, check_size
-from tmseg.io.truth_files import digests
+from tmseg.core.errors import DataError
+from tmseg.core.header import Header, Kind
+from tmseg.core.records import Record, Source, Truth
+from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.masks.class_lists import is_named
+from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.io.masks.truth_files import digests
 from tmseg.maps.masks import compact
 from tmseg.metrics.classes import band_overlaps, translated
 from tmseg.metrics.evaluation import Evaluation, add_bands, summarise
 from tmseg.metrics.gates import MATCHED_BOUNDARY_SCORES
 from tmseg.metrics.image_scores import ImageScores, Plan, Suppression, score_image
-from tmseg.records import Record, Source, Truth
 from tmseg.report.scores import Scores
-from tmseg.settings import ScoreSettings
-from tmseg.stages.meeting import Meeting, meeting_of
+from tmseg.stages.class_pairing import Meeting, meeting_of
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)

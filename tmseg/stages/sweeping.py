@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.errors import DataError
-from tmseg.io.truth import TruthSet, check_size
+from tmseg.core.errors import DataError
+from tmseg.core.records import VOID, Record, Source, Truth
+from tmseg.core.settings.cleaning import MaskSettings
+from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.maps.masks import compact, mask_passes
 from tmseg.metrics.classes import Confusion
 from tmseg.metrics.contingency import Contingency
-from tmseg.records import VOID, Record, Source, Truth
-from tmseg.settings import MaskSettings
+from tmseg.stages.class_pairing import meeting_of
 from tmseg.stages.cleaning import cell_labels
-from tmseg.stages.meeting import meeting_of
 from tmseg.stages.run import Run
 
 _MOST_CLASS_PAIRS = 5000

@@ -5,19 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source, digest, unchanged
+from tmseg.core.settings.topics import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.features.protocol import descriptor_class
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.artifact import artifact_bytes, expect, open_artifact
-from tmseg.io.destination import KEPT_MODEL, Destination
-from tmseg.io.schema import topic_settings
-from tmseg.records import Record, Source, digest, unchanged
-from tmseg.settings import InferSettings, SpatialLdaSettings, TopicSettings
+from tmseg.io.artifacts.archive import artifact_bytes, expect, open_artifact
+from tmseg.io.artifacts.schema import topic_settings
+from tmseg.io.output.destination import KEPT_MODEL, Destination
 from tmseg.stages.relabelling import Relabelling, relabel
 from tmseg.stages.run import Run
-from tmseg.topics.adjacency import word_affinity
-from tmseg.topics.fitting import fit_topics
-from tmseg.topics.gibbs import TopicMap, TopicModel
+from tmseg.topics.words.adjacency import word_affinity
+from tmseg.topics.words.fitting import fit_topics
+from tmseg.topics.words.gibbs import TopicMap, TopicModel
 
 
 def fit_header(words: Header, settings: TopicSettings, seed: int) -> Header:

@@ -14,15 +14,15 @@ from tmseg.boundaries import readout
 from tmseg.boundaries.features import FeatureSet, chosen_groups
 from tmseg.boundaries.head import Head
 from tmseg.boundaries.tagger import Pixels, fit_tagger, sample_pixels, training_target
-from tmseg.errors import DataError
-from tmseg.features.dinov2 import Network
-from tmseg.header import Facts, Kind
-from tmseg.io.images import Images
-from tmseg.io.truth import TruthSet, check_size
+from tmseg.core.errors import DataError
+from tmseg.core.header import Facts, Kind
+from tmseg.core.random_streams import generator
+from tmseg.core.records import Record, Source, Truth, digest
+from tmseg.core.settings.boundaries import MaxentSettings
+from tmseg.features.backbones.dinov2 import Network
+from tmseg.io.images.sources import Images
+from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.metrics.image_scores import true_boundaries
-from tmseg.random_streams import generator
-from tmseg.records import Record, Source, Truth, digest
-from tmseg.settings import MaxentSettings
 from tmseg.stages.contours import open_tagger
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run

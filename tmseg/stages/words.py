@@ -4,16 +4,16 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from tmseg.errors import DataError
+from tmseg.core.errors import DataError
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source, digest, unchanged
+from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings
 from tmseg.features.protocol import Descriptor, descriptor_class
-from tmseg.header import Facts, Header, Kind
-from tmseg.io.images import Images
-from tmseg.records import Record, Source, digest, unchanged
-from tmseg.settings import CodebookSettings, DescriptorSettings
+from tmseg.io.images.sources import Images
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.run import Run
-from tmseg.topics.codebook import Codebook, fit_codebook
 from tmseg.topics.sampling import sample_patches
+from tmseg.topics.words.codebook import Codebook, fit_codebook
 
 # What descriptors and the codebook that quantizes them must agree on.
 _MUST_AGREE = ("features", "patch", "dimensions", "weights")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.random_streams import generator
+from tmseg.core.random_streams import generator
 
 
 class Sample(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.clustering import kmeans, nearest
-from tmseg.random_streams import generator
+from tmseg.core.random_streams import generator
+from tmseg.features.clustering import kmeans, nearest
 
 # (V, V) symmetric weights: a NumPy array up to DENSE_WORDS words, and a SciPy sparse array above.
 Graph = Any

@@ -6,12 +6,12 @@ be written has `Writer`.
 
 from pathlib import Path
 
-from tmseg import registry
-from tmseg.header import ClassList
+from tmseg.core import registry
+from tmseg.core.header import ClassList
+from tmseg.core.records import Source
 from tmseg.io.annotations.reading import AnnotationSet, Request
-from tmseg.io.folder_index import listed_files
-from tmseg.io.pairing import Pairing
-from tmseg.records import Source
+from tmseg.io.keys.pairing import Pairing
+from tmseg.io.output.folder_index import listed_files
 
 
 def open_annotations(

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError, some
-from tmseg.header import LabelClass, json_digest
+from tmseg.core.errors import DataError, some
+from tmseg.core.header import LabelClass, json_digest
+from tmseg.core.records import VOID
+from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations import reading, run_lengths
 from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
 from tmseg.io.annotations.writing import Contents, Labelled
-from tmseg.io.class_lists import colour_of
-from tmseg.records import VOID
-from tmseg.settings import ExportSettings
+from tmseg.io.masks.class_lists import colour_of
 
 log = logging.getLogger(__name__)
 # Keys of tmseg's own, which other tools pass over.

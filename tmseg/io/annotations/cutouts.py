@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from tmseg.errors import SettingError, suggestion
+from tmseg.core.errors import SettingError, suggestion
+from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, png_bytes
-from tmseg.io.class_lists import canonical
-from tmseg.settings import ExportSettings
+from tmseg.io.masks.class_lists import canonical
 
 _LONGEST_NAME = 50  # Four bytes a letter still fit in a file name.
 

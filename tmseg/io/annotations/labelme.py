@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tmseg.errors import DataError, some
+from tmseg.core.errors import DataError, some
+from tmseg.core.records import VOID
 from tmseg.io.annotations import reading
 from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
 from tmseg.io.annotations.writing import FolderWriter, Labelled, listable, text_lines
-from tmseg.io.class_lists import MAX_ID, read_class_list
-from tmseg.io.folder_index import INDEX, read_index
-from tmseg.io.listing import key_of, walk
-from tmseg.io.pixels import decode, read_pixels
-from tmseg.records import VOID
+from tmseg.io.images.pixels import decode, read_pixels
+from tmseg.io.keys.listing import key_of, walk
+from tmseg.io.masks.class_lists import MAX_ID, read_class_list
+from tmseg.io.output.folder_index import INDEX, read_index
 
 log = logging.getLogger(__name__)
 _CLASS_LIST = "labels.txt"

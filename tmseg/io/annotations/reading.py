@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.errors import DataError, TmsegError
-from tmseg.geometry import Geometry
-from tmseg.header import ClassList, Facts, Header, Kind, LabelClass, bytes_digest
-from tmseg.io.class_lists import MAX_ID, canonical, is_void, real_classes
-from tmseg.io.folder_index import read_index
-from tmseg.io.listing import IMAGE_SUFFIXES, check_key, normal, read_text
-from tmseg.io.pairing import Pairing
-from tmseg.io.schema import parse_classes
-from tmseg.records import VOID, Record, Source
-from tmseg.settings import MAX_PIXELS
+from tmseg.core.errors import DataError, TmsegError
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass, bytes_digest
+from tmseg.core.records import VOID, Record, Source
+from tmseg.core.settings.images import MAX_PIXELS
+from tmseg.io.artifacts.schema import parse_classes
+from tmseg.io.keys.listing import IMAGE_SUFFIXES, check_key, normal, read_text
+from tmseg.io.keys.pairing import Pairing
+from tmseg.io.masks.class_lists import MAX_ID, canonical, is_void, real_classes
+from tmseg.io.output.folder_index import read_index
 
 BACKGROUND = "background"
 MAX_FILE_BYTES = 512 * 2**20

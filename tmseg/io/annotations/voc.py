@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tmseg.errors import DataError
-from tmseg.header import ClassList, LabelClass
+from tmseg.core.errors import DataError
+from tmseg.core.header import ClassList, LabelClass
+from tmseg.core.records import VOID
+from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import (
     Contents,
     FolderWriter,
@@ -16,9 +18,7 @@ from tmseg.io.annotations.writing import (
     png_bytes,
     text_lines,
 )
-from tmseg.io.class_lists import read_class_list
-from tmseg.records import VOID
-from tmseg.settings import ExportSettings
+from tmseg.io.masks.class_lists import read_class_list
 
 _MASKS = "SegmentationClass"
 _CLASS_LISTS = "labelmap.txt", "class_names.txt"

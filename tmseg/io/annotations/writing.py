@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tmseg.header import ClassList
+from tmseg.core.header import ClassList
+from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.reading import BACKGROUND
-from tmseg.io.class_lists import canonical
-from tmseg.settings import ExportSettings
+from tmseg.io.masks.class_lists import canonical
 
 log = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tmseg.errors import DataError
-from tmseg.header import ClassList
+from tmseg.core.errors import DataError
+from tmseg.core.header import ClassList
+from tmseg.core.records import VOID, Record, required
 from tmseg.io.annotations import reading
 from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
 from tmseg.io.annotations.writing import FolderWriter, Labelled, text_lines
-from tmseg.io.class_lists import read_class_list
-from tmseg.io.listing import IMAGE_SUFFIXES, key_of, walk
-from tmseg.io.pixels import read_pixels
-from tmseg.records import VOID, Record, required
+from tmseg.io.images.pixels import read_pixels
+from tmseg.io.keys.listing import IMAGE_SUFFIXES, key_of, walk
+from tmseg.io.masks.class_lists import read_class_list
 
 log = logging.getLogger(__name__)
 _YAML = ".yaml", ".yml"

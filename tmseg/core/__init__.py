@@ -1,0 +1,1 @@
+"""What every package shares: records, settings, errors and the list of commands."""

@@ -1,0 +1,27 @@
+"""A stack is read and labelled plane by plane, and each plane is a record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where a record lies in its stack."""
+
+    stack: str  # The key of the whole stack.
+    axes: str  # "Z", "T" or "TZ".
+    shape: tuple[int, ...]  # The stack's length along each of them.
+    index: tuple[int, ...]  # From 0.
+
+    @property
+    def key(self) -> str:
+        """Such as `cells@t02z11`. People count planes from 1, as ImageJ shows them."""
+        steps = zip(self.axes.lower(), self.index, self.shape)
+        return f"{self.stack}@" + "".join(f"{a}{i + 1:0{len(str(n))}}" for a, i, n in steps)
+
+    @classmethod
+    def from_json(cls, entry: Any) -> "Plane":
+        return cls(entry["stack"], entry["axes"], tuple(entry["shape"]), tuple(entry["index"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"shape": list(self.shape), "index": list(self.index)}

@@ -1,0 +1,231 @@
+"""The data that flows between stages: keyed records under one header."""
+
+import hashlib
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tmseg.core.calibration import Calibration
+from tmseg.core.errors import BadImageError, DataError, some
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Header, Kind
+from tmseg.core.planes import Plane
+
+Value = TypeVar("Value")
+VOID = -1
+# Boundary strengths are stored as 16-bit integers, so a PNG holds them exactly.
+FULL_STRENGTH = 65535
+# The notes on an image that hold for everything made from it.
+_HANDED_ON = "flat", "image", "plane", "calibration"
+
+
+class Hierarchy(NamedTuple):
+    """Nested regions. Merge i joins two nodes into node n + i; the n leaves are `regions`."""
+
+    regions: np.ndarray  # (H, W) int32, from 0 to n - 1
+    merges: np.ndarray  # (n - 1, 2) int32
+    heights: np.ndarray  # (n - 1,) boundary strength at each merge, never falling
+
+    @classmethod
+    def of(cls, record: "Record") -> "Hierarchy":
+        return cls(*(record.arrays[name] for name in cls._fields))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the annotators drew for one image."""
+
+    source: str
+    shape: tuple[int, ...]
+    segmentations: list[np.ndarray]  # int32 with VOID; empty if only boundaries were drawn
+    boundaries: list[np.ndarray] | None = None  # bool; None where they follow from the regions
+    has_classes: bool = False  # Whether an id means the same in every image.
+    stored: list[np.ndarray] = field(default_factory=list)  # `segmentations` as the files had them.
+    objects: np.ndarray | None = None  # As a record's, where objects were drawn one by one.
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image's arrays, and notes on what was chosen for it.
+
+    The arrays lie on `geometry`'s grid, apart from `full` and `transparent`, which have the
+    image's size. `labels` are always class or region ids. Where objects are told apart, `objects`
+    lies beside them: int32 numbers from 1, and 0 outside any object.
+    """
+
+    key: str
+    kind: Kind
+    geometry: Geometry
+    arrays: dict[str, np.ndarray]
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def cells(self) -> Geometry:
+        """The grid that a mask's size counts on. Labels may hold finer detail than it does."""
+        return Geometry.from_json(self.notes["cells"]) if "cells" in self.notes else self.geometry
+
+    @property
+    def plane(self) -> Plane | None:
+        return Plane.from_json(self.notes["plane"]) if "plane" in self.notes else None
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration.from_json(self.notes.get("calibration", {}))
+
+    def with_pixel_labels(self, labels: np.ndarray) -> "Record":
+        """The record with these labels of the image's size, still knowing its cells."""
+        plain = Geometry.plain(self.geometry.size)
+        notes = self.notes if self.cells == plain else self.notes | {"cells": self.cells.to_json()}
+        return replace(self, geometry=plain, arrays=self.arrays | {"labels": labels}, notes=notes)
+
+    def made_from(self, source: "Record") -> "Record":
+        """The record with what every stage hands on, and void where the image is transparent."""
+        kept = {name: source.notes[name] for name in _HANDED_ON if name in source.notes}
+        record = replace(self, notes=kept | self.notes)
+        if (transparent := source.arrays.get("transparent")) is None:
+            return record
+        if not self.kind.has_labels:
+            return replace(record, arrays=record.arrays | {"transparent": transparent})
+        labels = self.geometry.expand(self.arrays["labels"])
+        return record.with_pixel_labels(np.where(transparent, np.int32(VOID), labels))
+
+
+def _unknown(key: str) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Records that are read, or computed, by key and on demand, any number of times.
+
+    `read(key)` does the I/O and `decode` turns its result into the record. Both that result and
+    `decode` can be pickled, so workers, remote ones too, do the costly part without the files.
+    """
+
+    name: str
+    header: Header
+    keys: list[str] = field(default_factory=list)
+    read: Callable[[str], Any] = _unknown
+    shared: dict[str, np.ndarray] = field(default_factory=dict)
+    skip_bad: bool = False
+    files: Mapping[str, Path] = field(default_factory=dict)  # By key, where each has its own.
+    decode: Callable[[Any], Record] = operator.call
+    stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
+    resumed: bool = False  # Whether other keys of the same run were done before.
+    local: bool = False  # Whether its records depend on this process's memory.
+    # By key, the records that are planes of a stack. A stack's keys follow one another, in order.
+    planes: Mapping[str, Plane] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, header: Header, records: Sequence[Record], name: str = "the input") -> "Source":
+        """Records that are in memory."""
+        by_key = {record.key: record for record in records}
+        return cls(name, header, list(by_key), by_key.__getitem__, decode=unchanged)
+
+    def load(self, key: str) -> Record:
+        return self.fetch(key)()
+
+    def fetch(self, key: str) -> Callable[[], Record]:
+        """A picklable call that gives the record."""
+        return partial(self.decode, self.read(key))
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.load, self.keys)
+
+    def derive(
+        self, header: Header, function: Callable[..., Record], *others: "Source"
+    ) -> "Source":
+        """`function` of each record and of the others' under its key. Nothing is computed yet.
+
+        A chain of derived sources takes an image from its file to its result in one task.
+        """
+        others = tuple(other.paired_with(self) for other in others)
+
+        def read(key: str) -> list[Any]:
+            return [self.read(key), *(required(other.read, key) for other in others)]
+
+        def stamp(key: str) -> str | None:
+            stamps = [source.stamp(key) for source in (self, *others)]
+            return None if None in stamps else "+".join(map(str, stamps))
+
+        decode = partial(_derived, function, [source.decode for source in (self, *others)])
+        return replace(self, header=header, read=read, decode=decode, stamp=stamp, shared={})
+
+    def paired_with(self, source: "Source") -> "Source":
+        """This source, once it is known to hold every key of the other.
+
+        One image and one result belong together, whatever their names.
+        """
+        known = set(self.keys)
+        if not (missing := [key for key in source.keys if key not in known]):
+            return self
+        own = ""
+        if len(source.keys) == 1:
+            named_alone = len(self.keys) == 1 and self.name in map(str, self.files.values())
+            own = self.keys[0] if named_alone else source.image_key()
+        if own not in known:
+            raise DataError(f"{self.name} lacks images that {source.name} holds: {some(missing)}")
+        return replace(
+            self, keys=source.keys, read=lambda _: self.read(own), stamp=lambda _: self.stamp(own)
+        )
+
+    def image_key(self) -> str:
+        """The key of the image behind a lone result, which may be saved under any name."""
+        (key,) = self.keys
+        return key if self.header.kind == Kind.IMAGES else self.load(key).notes.get("image", key)
+
+
+def unchanged(value: Value) -> Value:
+    return value
+
+
+def required(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it for a second input. Only the images themselves may be skipped as unreadable."""
+    try:
+        return function(*arguments)
+    except BadImageError as error:
+        raise DataError(error.message) from error
+
+
+def _derived(
+    function: Callable[..., Record], decoders: list[Callable[[Any], Record]], inputs: list[Any]
+) -> Record:
+    record = decoders[0](inputs[0])
+    others = list(map(required, decoders[1:], inputs[1:]))
+    result = function(record, *others)
+    for source in (record, *(other for other in others if other.kind == Kind.IMAGES)):
+        result = result.made_from(source)
+    return result
+
+
+def as_image(image: np.ndarray) -> np.ndarray:
+    """An (H, W, 3) RGB image in [0, 1] as contiguous float32; uint8, uint16 and grey convert."""
+    image = np.asarray(image)
+    if image.dtype in (np.uint8, np.uint16):
+        image = np.divide(image, np.iinfo(image.dtype).max, dtype=np.float32)
+    if image.ndim == 2:
+        image = np.dstack([image] * 3)
+    if image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise DataError(f"an image must have the shape (H, W, 3) or (H, W), not {image.shape}")
+    if image.dtype.kind not in "biuf" or not (image.min() >= 0 and image.max() <= 1):
+        raise DataError("an image must be uint8 or uint16, or have values from 0 to 1")
+    return np.ascontiguousarray(image, np.float32)
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """A short hash of the arrays' shapes and contents."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(str(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:16]
+
+
+def to_strength(probability: np.ndarray) -> np.ndarray:
+    """Values in [0, 1] as stored."""
+    return np.rint(probability * FULL_STRENGTH).astype(np.uint16)

@@ -1,0 +1,1 @@
+"""Networks that describe an image as a grid of tokens."""

@@ -1,0 +1,60 @@
+"""From the name of some weights to a graph that is ready to run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tmseg.core.errors import DataError
+from tmseg.features.backbones.dinov2.hub import OFFICIAL, Files, locate
+from tmseg.features.backbones.graph_cache import Entry, cached
+
+# Protocol buffers, and so ONNX graphs, end at 2 GiB.
+_MOST_BYTES = 2_100_000_000
+_SOURCES = [Path(__file__).with_stem(name) for name in ("compiled", "checkpoint", "graph")]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """All that it takes to run a network, without its files."""
+
+    digest: str
+    width: int
+    patch_side: int
+    table_side: int
+    antialias: bool
+    graph: bytes = field(repr=False)
+
+
+def compile_weights(weights: str, eight_bit: bool) -> Compiled:
+    files = locate(weights)
+    try:
+        # The tensors are too large to read on every run, so their file's status stands for them.
+        path, status = files.tensors.resolve(), files.tensors.stat()
+        identity = ascii((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, eight_bit))
+        facts, graph = cached(
+            [files.config, *_SOURCES], identity, lambda: _build(weights, files, eight_bit)
+        )
+    except OSError as error:
+        raise DataError(f"{error.filename or weights}: {error.strerror}") from error
+    pinned = OFFICIAL.get(weights)
+    if pinned and facts["digest"] != pinned.digest and not Path(weights).is_dir():
+        raise DataError(
+            f"{path}: damaged, as these are not the published weights of {weights}; "
+            "delete this file, and it is downloaded again"
+        )
+    return Compiled(**facts, graph=graph)
+
+
+def _build(weights: str, files: Files, eight_bit: bool) -> Entry:
+    from tmseg.features.backbones.dinov2 import checkpoint, graph
+
+    config, tensors = checkpoint.read(weights, files)
+    if sum(tensor.size for tensor in tensors.values()) * (1 if eight_bit else 4) > _MOST_BYTES:
+        raise DataError(f"{weights}: this network is too large; an ONNX graph holds 2 GB")
+    facts = {
+        "digest": checkpoint.digest(tensors),
+        "width": config.hidden_size,
+        "patch_side": config.patch_size,
+        "table_side": config.table_side,
+        "antialias": config.model_type != "dinov2",
+    }
+    return facts, graph.build(config, tensors, eight_bit)

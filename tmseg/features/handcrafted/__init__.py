@@ -1,0 +1,1 @@
+"""Filter responses, colour and texture: evidence that needs no network."""

@@ -1,0 +1,1 @@
+"""The files that tmseg stores and reads back: artifacts and score files."""

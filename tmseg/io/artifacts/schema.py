@@ -1,0 +1,267 @@
+"""What each kind of artifact must hold. Compiled loops trust whatever passes here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import numpy as np
+
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.records import VOID, Record
+from tmseg.core.settings.images import MAX_PIXELS, ImageSettings, ValueRange
+from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
+from tmseg.core.settings.segmenting import SEGMENT_FEATURES
+from tmseg.core.settings.topics import (
+    MAX_TOPICS,
+    MAX_WORDS,
+    DescriptorSettings,
+    LdaSettings,
+    SpatialLdaSettings,
+    TopicSettings,
+)
+
+MADE_BY = {
+    Kind.DESCRIPTORS: "describe",
+    Kind.CODEBOOK: "codebook",
+    Kind.WORDS: "quantize",
+    Kind.TOPICS: "fit-lda or fit-slda",
+    Kind.TOKEN_TOPICS: "segment --save-model",
+    Kind.LABELS: "segment, fit-lda, fit-slda, superpixel-gmm or regions --count",
+    Kind.MIXTURES: "segment --method gmm --save-model",
+    Kind.MAXENT: "maxent-train",
+    Kind.CLASSES: "learn",
+    Kind.BOUNDARIES: "maxent-predict",
+    Kind.HIERARCHY: "regions",
+}
+# Models that were made from truth.
+TAUGHT_KINDS = (Kind.MAXENT, Kind.CLASSES)
+# All that a record may hold. DINOv2's descriptors can carry boundaries from the same pass.
+RECORD_ARRAYS = {
+    Kind.DESCRIPTORS: {"descriptors", "strength", "transparent"},
+    Kind.WORDS: {"words", "transparent"},
+    Kind.TOPICS: {"labels", "probabilities"},
+    Kind.TOKEN_TOPICS: {"labels", "probabilities"},
+    Kind.LABELS: {"labels", "probabilities", "unmasked"},
+    Kind.BOUNDARIES: {"strength", "transparent"},
+    Kind.HIERARCHY: {"regions", "merges", "heights", "transparent"},
+}
+_FROM_DESCRIPTORS = (Kind.DESCRIPTORS, Kind.CODEBOOK, Kind.WORDS, Kind.TOPICS)
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _typed(value: Any, hint: Any, what: str) -> Any:
+    """A value from JSON as the annotated type, with lists turned into tuples."""
+    if isinstance(hint, UnionType):
+        return None if value is None else _typed(value, get_args(hint)[0], what)
+    origin, parts = get_origin(hint) or hint, get_args(hint)
+    if hint is Any:
+        return value
+    if hasattr(hint, "_fields"):
+        given = hint(**value) if isinstance(value, dict) else hint(*value)
+        return hint(*(_typed(v, h, what) for v, h in zip(given, hint.__annotations__.values())))
+    accepted = {tuple: (list, tuple), float: (int, float)}.get(origin, (origin,))
+    require(type(value) in accepted, f"'{what}' has the wrong type")
+    if origin is tuple:
+        require(parts[-1] is ... or len(parts) == len(value), f"'{what}' has the wrong length")
+        return tuple(_typed(each, parts[0], what) for each in value)
+    return {k: _typed(v, parts[1], what) for k, v in value.items()} if origin is dict else value
+
+
+def parse_facts(stored: Any) -> Facts:
+    require(isinstance(stored, dict), "the facts are not a table")
+    hints = Facts.__annotations__
+    facts = Facts(**{name: _typed(value, hints[name], name) for name, value in stored.items()})
+    ImageSettings(facts.max_side or 0, facts.bands)
+    for old, new in facts.relabel or ():
+        require(0 <= old < 2**24 and VOID <= new < 2**24, "a relabelled id is out of range")
+    if shown := facts.value_range:
+        require(np.isfinite(shown).all() and shown.low < shown.high, "the value range is empty")
+    return facts
+
+
+def parse_classes(stored: Any) -> ClassList | None:
+    classes = _typed(stored, ClassList | None, "classes")
+    for each in classes or ():
+        require(all(0 <= part <= 255 for part in each.colour or ()), "a colour is out of range")
+    return classes
+
+
+def parse_header(manifest: Mapping[str, Any]) -> Header:
+    kind, facts = manifest["kind"], parse_facts(manifest["facts"])
+    require(kind in (*MADE_BY, Kind.PICTURES), f"the kind {kind!r} is unknown")
+    header = Header(
+        *(Kind(kind), manifest["stages"], manifest["shared_ids"], facts, manifest["skipped"]),
+        parse_classes(manifest.get("classes")),
+    )
+    require(isinstance(header.skipped, dict), "the skipped images are not a table")
+    require(isinstance(header.shared_ids, bool), "shared_ids is not true or false")
+    require(isinstance(header.stages, list), "the stages are not a list")
+    for stage in header.stages:
+        require(
+            isinstance(stage["stage"], str) and isinstance(stage["settings"], dict),
+            "a stage has no name or settings",
+        )
+    return _from_version_1(header) if manifest["version"] == 1 else header
+
+
+def _from_version_1(header: Header) -> Header:
+    facts = header.facts
+    if header.kind in _FROM_DESCRIPTORS:
+        # Version 1 never stretched 16-bit images, so its codebooks expect them as they are.
+        facts = replace(facts, value_range=ValueRange(0.0, 65535.0, 65535.0))
+    if facts.weights:
+        facts = replace(facts, precision="float32", cut_tiles=True)
+    if (
+        header.kind == Kind.BOUNDARIES
+        and header.stages[-1:]
+        and header.stages[-1]["stage"] == "regions"
+    ):
+        facts = replace(facts, of_hierarchy=True)
+    return replace(header, facts=facts)
+
+
+def check_count(header: Header, images: int) -> None:
+    """Topics may be a model alone."""
+    fits = bool(images) == (header.kind in RECORD_ARRAYS) or header.kind in (
+        Kind.TOPICS,
+        Kind.TOKEN_TOPICS,
+    )
+    require(fits and header.kind in MADE_BY, "wrong image count")
+
+
+def topic_settings(stored: Mapping[str, Any]) -> TopicSettings:
+    return (SpatialLdaSettings if "sigma" in stored else LdaSettings)(**stored)
+
+
+def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
+    """The facts and arrays that belong to the whole artifact."""
+    facts = header.facts
+    if header.kind in _FROM_DESCRIPTORS:
+        _require_facts(facts, "features", "patch", "max_side", "dimensions")
+        DescriptorSettings(str(facts.features), facts.patch)
+        require(bool(facts.weights) == bool(facts.network), "the weights are not recorded")
+    if header.kind in (Kind.CODEBOOK, Kind.WORDS, Kind.TOPICS):
+        _require_facts(facts, "codebook")
+        words, width = _array(shared, "centres", np.float32, (None, None)).shape
+        require(1 <= words <= MAX_WORDS, f"the number of words is not from 1 to {MAX_WORDS:,}")
+        require(width == facts.dimensions, "the centres have the wrong length")
+        _array(shared, "mean", np.float32, (width,))
+        require(
+            (_array(shared, "scale", np.float32, (width,)) > 0).all(), "a scale is not positive"
+        )
+    if header.kind == Kind.TOPICS:
+        counts = _array(shared, "topic_word", np.float64, (None, words), low=0)
+        require(1 <= len(counts) <= MAX_TOPICS, f"the topics are not from 1 to {MAX_TOPICS}")
+        _array(shared, "trace", np.float64, (None, 2))
+        _require_facts(facts, "topic_model")
+        topic_settings(facts.topic_model or {})
+    if header.kind == Kind.CLASSES:
+        _check_learnt(header, shared)
+    if header.kind == Kind.TOKEN_TOPICS:
+        _check_token_topics(facts, shared)
+    if header.kind == Kind.MAXENT:
+        names = shared["names"]
+        require(names.dtype.kind == "U" and names.ndim == 1, "the feature names are not text")
+        for name in ("mean", "scale", "weights"):
+            _array(shared, name, np.float32, names.shape)
+        require((shared["scale"] > 0).all(), "a scale is not positive")
+        _array(shared, "bias", np.float32, ())
+        require(facts.features in ("slides", "local", "dinov2"), "the features are unknown")
+        _require_facts(facts, "groups")
+        for name, shape in (("pattern_weights", (256,)), ("pair_weights", 2 * names.shape)):
+            if name in shared:
+                _array(shared, name, np.float32, shape)
+        if "readout" in shared:
+            _require_facts(facts, "weights")
+            _array(shared, "readout", np.float16, (None, 7, 7))
+
+
+def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
+    _require_facts(header.facts, "features", "max_side")
+    count = len(_array(shared, "ids", np.int32, (None,), low=0, high=2**24 - 1))
+    require(2 <= count <= MAX_LEARNT_CLASSES and header.classes, "the classes are not listed")
+    tokens, _ = _array(shared, "scale", np.float64, (2,), low=1, high=MAX_PIXELS)
+    require(tokens <= 2**16, "the grid is too fine")
+    require(_array(shared, "zoom", np.float64, (), high=1) > 0, "the zoom is not positive")
+    _array(shared, "detailed", np.bool_, ())
+    _array(shared, "iou", np.float64, (count,))
+    _array(shared, "token_weights", np.float32, (None, count))
+    if "pixel_weights" in shared:
+        ramps = _array(shared, "pixel_ramps", np.float32, (None, None))
+        _array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
+
+
+def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
+    _require_facts(facts, "max_side", "dimensions", "weights", "topic_model")
+    require(facts.features == SEGMENT_FEATURES, "the features are unknown")
+    DescriptorSettings(SEGMENT_FEATURES, facts.patch)
+    topics = topic_settings(facts.topic_model or {}).topics
+    from tmseg.features.backbones.content import COLOURS
+
+    width = _array(shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01).shape[1]
+    bounds = {"low": -1e6, "high": 1e6}
+    size = _array(shared, "projection", np.float32, (2 * width + COLOURS, None), **bounds).shape[1]
+    _array(shared, "offset", np.float32, (size,), **bounds)
+    _array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
+
+
+def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Record) -> None:
+    arrays, grid = record.arrays, record.geometry.grid
+    require(
+        set(arrays) <= RECORD_ARRAYS[header.kind], f"it holds arrays that no {header.kind} have"
+    )
+    require(record.cells.size == record.geometry.size, "its cells are another image's")
+    if "transparent" in arrays:
+        _array(arrays, "transparent", np.bool_, record.geometry.size)
+    if "probabilities" in arrays:
+        _array(arrays, "probabilities", np.float16, (*record.cells.grid, None), low=0)
+    if header.kind == Kind.DESCRIPTORS:
+        dtype = np.float16 if arrays["descriptors"].dtype == np.float16 else np.float32
+        _array(arrays, "descriptors", dtype, (*grid, header.facts.dimensions))
+    elif header.kind == Kind.WORDS:
+        _array(arrays, "words", np.int16, grid, low=0, high=len(shared["centres"]) - 1)
+    elif header.kind.has_labels:
+        _array(arrays, "labels", np.int32, grid, low=VOID, high=2**24 - 1)
+        if "unmasked" in arrays:
+            before = Geometry.from_json(record.notes["unmasked"])
+            _array(arrays, "unmasked", np.int32, before.grid, low=VOID)
+    elif header.kind == Kind.BOUNDARIES:
+        _array(arrays, "strength", np.uint16, grid)
+    elif header.kind == Kind.HIERARCHY:
+        merges = _array(arrays, "merges", np.int32, (None, 2), low=0)
+        heights = _array(arrays, "heights", np.float64, (len(merges),), low=0, high=1)
+        _array(arrays, "regions", np.int32, grid, low=0, high=len(merges))
+        parents = len(merges) + 1 + np.arange(len(merges))
+        require((merges < parents[:, None]).all(), "a merge uses a region that is made later")
+        require(len(np.unique(merges)) == merges.size, "a region is merged twice")
+        require((np.diff(heights) >= 0).all(), "the merges are not in order of height")
+
+
+def _require_facts(facts: Facts, *names: str) -> None:
+    for name in names:
+        require(getattr(facts, name) is not None, f"'{name}' is missing")
+
+
+def _array(
+    arrays: Mapping[str, np.ndarray],
+    name: str,
+    dtype: type,
+    shape: tuple[int | None, ...],
+    low: float | None = None,
+    high: float | None = None,
+) -> np.ndarray:
+    array = arrays[name]
+    require(array.dtype == dtype, f"'{name}' holds {array.dtype}, not {np.dtype(dtype)}")
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape))
+    require(fits, f"'{name}' has the wrong shape, {array.shape}")
+    require(array.dtype.kind != "f" or np.isfinite(array).all(), f"'{name}' is not finite")
+    if array.size:
+        in_range = (low is None or array.min() >= low) and (high is None or array.max() <= high)
+        require(in_range, f"'{name}' holds values out of range")
+    return array

@@ -1,0 +1,1 @@
+"""Finding files, giving each a key, and pairing them by it."""

@@ -1,0 +1,1 @@
+"""Label maps, boundary maps and truth, and what their values mean."""

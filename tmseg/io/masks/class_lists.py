@@ -1,0 +1,184 @@
+"""Class lists: a name on each line, a VOC or CVAT `labelmap.txt`, or a YOLO `data.yaml`."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tmseg.core.errors import DataError, SettingError, suggestion
+from tmseg.core.header import ClassList, LabelClass
+from tmseg.core.records import VOID
+from tmseg.io.keys.listing import normal, read_text
+
+Colour = tuple[int, int, int]
+Names = str | os.PathLike[str] | Iterable[str | LabelClass] | Mapping[int, str]
+
+MAX_ID = 2**24 - 1
+_IGNORE = "__ignore__"
+_RGB = r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)"
+_WITH_COLOUR = re.compile(rf"(.+?)\s*[:,]\s*{_RGB}\s*(?::.*)?")
+_WITHOUT_COLOUR = re.compile(r"([^:]+?)\s*::[^:]*:[^:]*")
+_NUMBERED = re.compile(r"(\d{1,7})[\s:,;=]+(\D.*)")
+_HEADINGS = re.compile(
+    r"(id|index|name|class|label)\w*\s*[,;\t]\s*(r\s*,|name|class|label).*", re.I
+)
+
+
+def canonical(name: str) -> str:
+    """The form in which names are compared."""
+    return "background" if name.lower() in ("background", "_background_") else name
+
+
+def is_void(name: str) -> bool:
+    return name.lower() in ("void", _IGNORE)
+
+
+def is_named(classes: ClassList | None) -> bool:
+    """A class that nobody named is called by its id."""
+    return any(each.name != str(each.id) for each in classes or ())
+
+
+def ids_by_name(classes: ClassList) -> dict[str, int]:
+    """Each class's id by its canonical name. Entries of one name are one class, the first."""
+    return {canonical(each.name): each.id for each in reversed(classes) if not is_void(each.name)}
+
+
+def real_classes(classes: ClassList) -> ClassList:
+    """The list without its void entries and its repeated names."""
+    kept = set(ids_by_name(classes).values())
+    return tuple(each for each in classes if each.id in kept)
+
+
+def id_named(name: str, classes: ClassList, flag: str) -> int:
+    """The id of the class that an option names. With no names, the background is 0."""
+    ids = ids_by_name(classes)
+    if is_void(name):
+        return VOID
+    if canonical(name) in ids:
+        return ids[canonical(name)]
+    if is_named(classes):
+        raise SettingError(f"{flag} {name}: there is no such class; {suggestion(name, ids)}")
+    if canonical(name) != "background":
+        raise SettingError(f"{flag} {name}: the classes have no names; add --names or give an id")
+    return 0
+
+
+def class_list(names: Names | None) -> ClassList | None:
+    """The classes in a file, a sequence of names or a mapping from id to name, void ones too."""
+    if names is None:
+        return None
+    if isinstance(names, str | os.PathLike):
+        return read_class_list(Path(names))
+    if not isinstance(names, Iterable) or isinstance(names, set | frozenset):
+        raise SettingError(f"--names must be a file, or a list or mapping of names, not {names!r}")
+    return _checked(_entries(names if isinstance(names, Mapping) else list(names)), "--names")
+
+
+def read_class_list(path: Path) -> ClassList:
+    """Entries that are void stay in the list, since their ids and colours must be known."""
+    text = read_text(path)
+    if path.suffix.lower() in (".yaml", ".yml", ".json") or text.lstrip().startswith(("[", "{")):
+        return _checked(_entries(_yaml_names(text, path)), path)
+    return _checked(_text_entries(text, path), path)
+
+
+def _yaml_names(text: str, path: Path) -> Any:
+    import yaml
+
+    try:
+        # The base loader keeps every value as text, so a class "no" or "007" stays as written.
+        content = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise DataError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    names = content.get("names", content) if isinstance(content, dict) else content
+    if not isinstance(names, list | dict) or (
+        isinstance(names, dict) and not all(key.isdecimal() for key in names)
+    ):
+        raise DataError(f"{path}: it needs 'names:', as a list or as lines such as '0: person'")
+    return {int(key): name for key, name in names.items()} if isinstance(names, dict) else names
+
+
+def _entries(names: Any) -> list[LabelClass]:
+    if isinstance(names, Mapping):
+        return [LabelClass(id_, name, None) for id_, name in names.items()]
+    if all(isinstance(each, LabelClass) for each in names):
+        return names
+    return _by_position([(name, None) for name in names])
+
+
+def _by_position(entries: list[tuple[str, Colour | None]]) -> list[LabelClass]:
+    first = VOID if entries and entries[0][0] == _IGNORE else 0
+    return [LabelClass(id_, name, colour) for id_, (name, colour) in enumerate(entries, first)]
+
+
+def _text_entries(text: str, path: Path) -> list[LabelClass]:
+    rows = [
+        (number, line.strip().rstrip(",;").strip().strip('"').strip())
+        for number, line in enumerate(text.splitlines(), 1)
+        if not line.lstrip().startswith("#")
+    ]
+    filled = [(number, line) for number, line in rows if line]
+    if filled and _HEADINGS.fullmatch(filled[0][1]):
+        del filled[0]
+    lines = [line for _, line in filled]
+    numbered = [found for line in lines if (found := _NUMBERED.fullmatch(line))]
+    ids = [int(found[1]) for found in numbered]
+    if len(ids) == len(lines) and len(set(ids)) == len(ids) and min(ids, default=2) <= 1:
+        return [LabelClass(int(found[1]), *_name_and_colour(found[2])) for found in numbered]
+    entries = [_name_and_colour(line) for line in lines]
+    is_labelmap = any(
+        name != line or line.endswith("::") for (name, _), line in zip(entries, lines)
+    )
+    for (name, _), (number, line) in zip(entries, filled):
+        if is_labelmap and name == line:
+            raise DataError(f"{path}: line {number}, '{line}', is not like 'road:128,64,128::'")
+    gaps = [n for n, line in rows if not line and filled and filled[0][0] < n < filled[-1][0]]
+    if gaps and not is_labelmap:
+        raise DataError(
+            f"{path}: line {gaps[0]} is empty, which leaves the ids after it in doubt; "
+            "delete it, or write 'void' there"
+        )
+    return _by_position(entries)
+
+
+def _name_and_colour(line: str) -> tuple[str, Colour | None]:
+    if found := _WITH_COLOUR.fullmatch(line):
+        return found[1].strip('"'), (int(found[2]), int(found[3]), int(found[4]))
+    found = _WITHOUT_COLOUR.fullmatch(line)
+    return found[1] if found else line, None
+
+
+def _checked(entries: list[LabelClass], source: object) -> ClassList:
+    owners: dict[Colour, str] = {}
+    for each in entries:
+        if not (isinstance(each.name, str) and each.name.strip()):
+            raise DataError(f"{source}: class {each.id} needs a name, as text")
+        if not (isinstance(each.id, int) and VOID <= each.id <= MAX_ID):
+            raise DataError(f"{source}: the id of '{each.name}' must be from 0 to {MAX_ID:,}")
+        if each.colour and max(each.colour) > 255:
+            raise DataError(f"{source}: the colour of '{each.name}' has a value above 255")
+        if each.colour and owners.setdefault(each.colour, each.name) != each.name:
+            raise DataError(f"{source}: '{owners[each.colour]}' and '{each.name}' have one colour")
+    classes = tuple(
+        LabelClass(each.id, normal(" ".join(each.name.split())), each.colour)
+        for each in sorted(entries, key=lambda each: each.id)
+    )
+    if not real_classes(classes):
+        raise DataError(f"{source}: the list names no class")
+    return classes
+
+
+def code_of(colour: Colour) -> int:
+    """A colour as 0xRRGGBB."""
+    return colour[0] << 16 | colour[1] << 8 | colour[2]
+
+
+def colour_of(code: int) -> Colour:
+    return code >> 16, code >> 8 & 255, code & 255
+
+
+def parse_colour(text: str) -> int | None:
+    """The code of a colour written as R,G,B."""
+    found = re.fullmatch(_RGB, text.strip())
+    return code_of((int(found[1]), int(found[2]), int(found[3]))) if found else None

@@ -1,0 +1,66 @@
+"""How the values of a set of boundary maps become strengths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmseg.core.errors import DataError
+from tmseg.core.records import FULL_STRENGTH, to_strength
+from tmseg.io.masks.stored_map import WHITE, Form, StoredMap
+from tmseg.io.masks.value_counts import Survey, Tally
+
+# Sigmoids and resampling overshoot a little.
+_SLACK = 1e-3
+
+
+@dataclass(frozen=True)
+class StrengthScale:
+    """The value of full strength in 8-bit and in deeper files, and whether edges are dark."""
+
+    full: int = 255
+    deep_full: int = FULL_STRENGTH
+    dark: bool = False
+
+    @classmethod
+    def of(cls, survey: Survey) -> "StrengthScale":
+        """A set that holds nothing but 0 and 1 is binary, whatever its files' depth."""
+        shown = Tally.of((survey.entries.values & 0xFFFFFF) // WHITE, survey.entries.counts)
+        highest, deep_highest = (
+            tally.values.max(initial=0) for tally in (survey.grey.joined(shown), survey.deep_grey)
+        )
+        deep_full = 1 if deep_highest <= 1 else 255 if deep_highest <= 255 else FULL_STRENGTH
+        return cls(1 if highest == 1 else 255, deep_full, _edges_are_dark(survey))
+
+    def apply(self, stored: StoredMap) -> np.ndarray:
+        """Strengths as uint16."""
+        grey = stored.grey()
+        if grey is None or (stored.form is not Form.FRACTIONS and grey.max() > FULL_STRENGTH):
+            raise DataError(
+                f"{stored.name}: a boundary map must be 8- or 16-bit grey; this looks like labels"
+            )
+        low, high = (-_SLACK, 1 + _SLACK) if stored.form is Form.FRACTIONS else (-1, FULL_STRENGTH)
+        if not (grey.min() >= low and grey.max() <= high):
+            raise DataError(
+                f"{stored.name}: strengths must lie from 0 to 1, but these run from "
+                f"{grey.min():g} to {grey.max():g}; rescale them, or if they are logits, "
+                "apply the sigmoid"
+            )
+        scale = StrengthScale() if stored.mark else self
+        if stored.form is Form.FRACTIONS:
+            strength = to_strength(grey.clip(0, 1))
+        else:
+            step = FULL_STRENGTH // (scale.deep_full if stored.is_deep else scale.full)
+            strength = (grey.clip(0) * step).astype(np.uint16)
+        return np.where(grey == -1, 0, ~strength) if scale.dark else strength
+
+
+def _edges_are_dark(survey: Survey) -> bool:
+    """A tenth of the maps may be so crowded with edges that they seem the other way round."""
+    on_white = [name for name, bright in survey.bright.items() if bright]
+    on_black = [name for name, bright in survey.bright.items() if not bright]
+    if min(len(on_white), len(on_black)) > len(survey.bright) / 10:
+        raise DataError(
+            f"{on_white[0]} has dark edges on white, but {on_black[0]} has bright ones on black; "
+            "save all the maps one way"
+        )
+    return len(on_white) > len(on_black)

@@ -1,0 +1,270 @@
+"""Writing results into a folder without losing any that are there.
+
+A result under a new key is put in place at once. One that replaces another waits in the progress
+folder until the run has succeeded. The index is written last.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from tmseg.core.errors import DataError, some
+from tmseg.core.header import Header, bytes_digest, json_digest
+from tmseg.core.records import Source
+from tmseg.io.keys.listing import check_key
+from tmseg.io.masks.class_lists import is_named
+from tmseg.io.output.files import Inputs, blaming, uninterrupted
+from tmseg.io.output.folder_contents import COMMON, Holdings, Result
+from tmseg.io.output.folder_index import INDEX, JOURNAL, PROGRESS, UNFINISHED
+from tmseg.io.output.folder_lock import LOCK, locked
+
+log = logging.getLogger(__name__)
+
+
+def _png_name(key: str) -> Sequence[str]:
+    return [f"{key}.png"]
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """Where a run writes results of one `kind`, with settings whose digest is `recipe`.
+
+    `names(key)` are the files that a key will get, and `common` those for all the images.
+    """
+
+    path: Path
+    kind: str
+    recipe: str
+    inputs: Inputs = field(default_factory=Inputs)
+    clean: bool = False
+    resume: bool = False
+    names: Callable[[str], Sequence[str]] = _png_name
+    common: Sequence[str] = ()
+
+    @contextmanager
+    def open(self, source: Source) -> Iterator["FolderRun"]:
+        """Wait for any other run, and refuse now whatever would lose or mix results."""
+        with blaming(self.path, unless_named=True), locked(self.path):
+            yield FolderRun(self, source)
+
+
+class FolderRun:
+    """One run's hold on a folder: `add` a result for each of `pending`, and then `finish`."""
+
+    def __init__(self, folder: OutputFolder, source: Source) -> None:
+        self._folder, self._source, self._path = folder, source, folder.path
+        self._held = held = Holdings.of(folder.path)
+        self._keys, self._started = set(source.keys), False
+        self._added: set[str] = set()
+        if kinds := {result.kind for result in held.results.values()} - {folder.kind}:
+            raise DataError(
+                f"{self._path} holds {min(kinds)}, which {folder.kind} never replace; "
+                "choose another folder"
+            )
+        self._abandoned = {
+            key: result
+            for key, result in held.staged.items()
+            if not (folder.resume and result.recipe == folder.recipe)
+        }
+        self.pending = [key for key in source.keys if not self._is_done(key)]
+        self._protected_common = COMMON in held.results and held.protection(COMMON)
+        for key in self.pending:
+            self._check_writable(key, folder.names(key))
+        if folder.common and not (folder.resume and self._protected_common):
+            self._check_writable(COMMON, folder.common)
+        replaced = self._keys
+        if folder.resume and not folder.clean:
+            # To resume is to keep what is there, unless a stopped run was already replacing it.
+            stopped = held.staged.keys() - self._abandoned.keys()
+            replaced = set(self.pending) | stopped if stopped else set()
+        self._leftovers(replaced)
+
+    def _is_done(self, key: str) -> bool:
+        held = self._held
+        if not self._folder.resume:
+            return False
+        if key in held.results and held.protection(key):
+            self._abandoned |= {key: held.staged[key]} if key in held.staged else {}
+            return True
+        result = None if key in self._abandoned else held.staged.get(key)
+        if result is None and key in held.results and held.is_whole(key):
+            result = held.results[key]
+        if result is None or result.recipe != self._folder.recipe:
+            return False
+        return result.input is not None and result.input == self._source.stamp(key)
+
+    def _check_writable(self, key: str, names: Sequence[str]) -> None:
+        own = self._held.results.get(key)
+        for name in names:
+            path = self._path / check_key(name, self._path)
+            self._folder.inputs.protect(path)
+            if not path.parent.resolve().is_relative_to(self._path.resolve()):
+                raise DataError(f"{path}: a link leads out of the output folder")
+            if path.exists() and not (own and name in own.files):
+                raise DataError(f"{path}: tmseg did not write this file and will not replace it")
+        if own and (reason := self._held.protection(key)):
+            raise DataError(f"{reason}; keep it with --resume, or move it away")
+
+    def _leftovers(self, replaced: set[str]) -> list[str]:
+        """The results that `--clean` removes. None that was made otherwise may stay."""
+        folder, held = self._folder, self._held
+        others = [key for key in held.results if key not in replaced and key != COMMON]
+        unlike = [key for key in others if held.results[key].recipe != folder.recipe]
+        if folder.resume:  # An edited result is the user's own, however it began.
+            unlike = [key for key in unlike if key not in self._keys or not held.protection(key)]
+        if unlike and not folder.clean:
+            raise DataError(
+                f"{self._path} holds results made with other settings ({some(unlike, 3)}); "
+                "repeat those settings, remove them with --clean, or choose another folder"
+            )
+        for key in unlike:
+            if reason := held.protection(key):
+                raise DataError(f"{reason}, so --clean does not remove it; move it away")
+        if not folder.clean:
+            return []
+        stale = {key for key in others if key not in self._keys} | set(unlike)
+        removed = [key for key in sorted(stale) if not held.protection(key)]
+        for name in (name for key in removed for name in held.results[key].files):
+            folder.inputs.protect(self._path / name)
+        return removed
+
+    def kept(self, name: str) -> Path | None:
+        """On `--resume`, a common file that a run with the same settings left."""
+        held = self._held
+        if not self._folder.resume:
+            return None
+        if COMMON in held.staged and COMMON not in self._abandoned:
+            return held.staged_path(name)
+        result = held.results.get(COMMON)
+        alike = result and result.recipe == self._folder.recipe and name in result.files
+        return self._path / name if alike else None
+
+    @property
+    def keys(self) -> list[str]:
+        """Every key that the index would list now."""
+        removed = set(self._leftovers(self._added | self._held.staged.keys()))
+        listed = (self._held.results.keys() | self._held.staged.keys()) - removed - {COMMON}
+        return sorted(listed)
+
+    def made(self, key: str) -> dict[str, str | None]:
+        """How this run makes a key's result."""
+        stamp = None if key == COMMON else self._source.stamp(key)
+        header = self._source.header
+        classes = json_digest(header.classes) if is_named(header.classes) else None
+        made = {"recipe": self._folder.recipe, "model": header.facts.model, "input": stamp}
+        return made | {"classes": classes}
+
+    def add(
+        self, key: str, files: Mapping[str, bytes], made: Mapping[str, str | None] | None = None
+    ) -> None:
+        """Store a key's files, or under COMMON those for all the images."""
+        held = self._held
+        if key == COMMON and self._folder.resume and self._protected_common:
+            return
+        self._start()
+        self._check_writable(key, list(files))
+        digests = {name: bytes_digest(data) for name, data in files.items()}
+        result = Result(self._folder.kind, digests, **(made or self.made(key)))
+        with uninterrupted():
+            try:
+                for name, data in files.items():
+                    held.staged_path(name).with_suffix(".part").write_bytes(data)
+                for name in files:
+                    held.staged_path(name).with_suffix(".part").replace(held.staged_path(name))
+            finally:
+                for name in files:
+                    held.staged_path(name).with_suffix(".part").unlink(missing_ok=True)
+            with (self._path / PROGRESS / JOURNAL).open("a") as journal:
+                journal.write("\n" + json.dumps([key, asdict(result)]))
+            held.staged[key] = result
+            self._added.add(key)
+            if key not in held.results:
+                self._put_in_place(key)
+
+    def _start(self) -> None:
+        """Drop what a stopped run had staged, unless this run goes on with it."""
+        if not self._started:
+            self._started = True
+            for key, result in self._abandoned.items():
+                del self._held.staged[key]
+                for name in result.files:
+                    self._held.staged_path(name).unlink(missing_ok=True)
+
+    def _put_in_place(self, key: str) -> None:
+        held = self._held
+        result = held.staged.pop(key)
+        outdated = (
+            held.results[key].files.keys() - result.files.keys() if key in held.results else ()
+        )
+        for name in result.files:
+            if held.staged_path(name).exists():
+                (self._path / name).parent.mkdir(parents=True, exist_ok=True)
+                held.staged_path(name).replace(self._path / name)
+        for name in outdated:
+            (self._path / name).unlink(missing_ok=True)
+        held.results[key] = result
+
+    def finish(self, header: Header) -> None:
+        """Swap the replacements in, and write the index."""
+        self._start()
+        held, progress = self._held, self._path / PROGRESS
+        made = self._added | held.staged.keys()
+        removed = self._leftovers(made)
+        for key in held.staged.keys() & held.results.keys():
+            self._check_writable(key, [])  # It may have been edited during the run.
+        results = {
+            k: r for k, r in sorted((held.results | held.staged).items()) if k not in removed
+        }
+        keys = [key for key in results if key != COMMON]
+        # Models that were taught the same named classes agree on what a label means.
+        mixed = len({results[key].classes or results[key].model for key in keys}) > 1
+        index = self._merged(header, keys, made, mixed).to_json() | {"kind": self._folder.kind}
+        index |= {"keys": keys, "results": {key: asdict(each) for key, each in results.items()}}
+        with uninterrupted():
+            (progress / "next").write_text(json.dumps(index, indent=1))
+            if (held.staged or removed) and (self._path / INDEX).exists():
+                (progress / JOURNAL).touch()
+                (self._path / INDEX).replace(progress / INDEX)
+            for name in (name for key in removed for name in held.results[key].files):
+                (self._path / name).unlink(missing_ok=True)
+            for key in list(held.staged):
+                self._put_in_place(key)
+            (progress / "next").replace(self._path / INDEX)
+            (self._path / INDEX).touch()  # Make must see it as newer than the results.
+            for path in (*progress.iterdir(), self._path / UNFINISHED):
+                if path.name != LOCK:
+                    path.unlink(missing_ok=True)
+        self._report(set(keys) - made, len(removed), mixed and header.shared_ids)
+
+    def _merged(self, header: Header, keys: list[str], made: set[str], mixed: bool) -> Header:
+        """The run's header, amended for the results that stay from earlier runs."""
+        earlier = self._held.index if set(keys) - made and not self._folder.clean else {}
+        skipped = {k: v for k, v in earlier.get("skipped", {}).items() if k not in self._keys}
+        header = replace(header, skipped=skipped | header.skipped)
+        if not mixed:
+            return header
+        facts = replace(header.facts, model=None, codebook=None)
+        return replace(header, shared_ids=False, classes=None, facts=facts)
+
+    def _report(self, earlier: set[str], removed: int, unshared: bool) -> None:
+        if done := earlier & self._keys:
+            log.info("%s: %d images were done already", self._path, len(done))
+        if others := sorted(earlier - self._keys):
+            kept = f"; edited or read-only: {some(others)}" if self._folder.clean else ""
+            log.info(
+                "%s: also holds %d results that this run did not make%s",
+                self._path,
+                len(others),
+                kept,
+            )
+        if removed:
+            log.info("%s: removed %d earlier results", self._path, removed)
+        if unshared:
+            log.warning(
+                "%s: its results come from different models, so a label no longer means the same "
+                "in every image; segment the images together, or with one --model",
+                self._path,
+            )

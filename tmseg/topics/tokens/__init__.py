@@ -1,0 +1,1 @@
+"""Groups of a network's tokens."""

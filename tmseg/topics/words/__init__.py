@@ -1,0 +1,1 @@
+"""Visual words, and LDA and Spatial LDA over them."""
