@@ -1,21 +1,114 @@
 """The real size of an image's pixels, and its place on the map."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+# The units of length that tmseg converts between, in metres.
+METRES = {"pm": 1e-12, "angstrom": 1e-10, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2}
+METRES |= {"inch": 0.0254, "ft": 0.3048, "m": 1.0, "km": 1e3}
+_SPELLINGS = {
+    "um": "\u00b5m \u03bcm \\u00b5m micron microns micrometer micrometre micrometers micrometres",
+    "nm": "nanometer nanometre nanometers nanometres",
+    "mm": "millimeter millimetre millimeters millimetres",
+    "m": "meter metre meters metres",
+    "angstrom": "\u00e5 \\u00c5 \\u212b",
+    "inch": "in inches",
+}
+# GeoTIFF's keys, by their numbers in the standard.
+MODEL_TYPE, RASTER_TYPE, GEOGRAPHIC_SYSTEM, PROJECTED_SYSTEM = 1024, 1025, 2048, 3072
+_LATITUDE_LONGITUDE, _PIXEL_IS_POINT, _USER_DEFINED, _WEB_MERCATOR = 2, 2, 32767, 3857
+# WGS 84's equatorial radius in metres, and its eccentricity squared.
+_RADIUS, _ECCENTRICITY = 6378137.0, 0.00669437999014
+
+Transform = tuple[float, float, float, float, float, float]
+
+
+def unit_named(text: str) -> str:
+    """One spelling for each unit in `METRES`. Any other stays as it is."""
+    word = text.strip().lower()
+    known = (unit for unit, spellings in _SPELLINGS.items() if word in spellings.split())
+    return next(known, text.strip())
 
 
 @dataclass(frozen=True)
 class Calibration:
     """As the file states it. With no `spacing`, lengths are in pixels."""
 
-    spacing: tuple[float, float] | None = None  # A pixel's height and width, in `unit`.
+    # A pixel's height and width, in `unit`. Where that varies over a map, at its centre.
+    spacing: tuple[float, float] | None = None
     unit: str | None = None
     depth: float | None = None  # From one plane to the next in Z, in `unit`.
-    place: dict[str, Any] | None = None  # A GeoTIFF's own tags.
+    place: dict[str, Any] | None = None  # A GeoTIFF's own tags, by tifffile's names.
+    interval: float | None = None  # From one plane to the next in T, in seconds.
+    imagej_unit: str | None = None  # `unit` as an ImageJ file spelt it.
 
     @classmethod
     def from_json(cls, entry: Any) -> "Calibration":
         return cls(**entry | ({"spacing": tuple(entry["spacing"])} if "spacing" in entry else {}))
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        stated = {name: value for name, value in vars(self).items() if value is not None}
+        return stated | ({"spacing": list(self.spacing)} if self.spacing else {})
+
+    def geo_key(self, number: int) -> Any:
+        """The number that one of the GeoTIFF's keys holds, or None."""
+        place = self.place or {}
+        for key, tag, _, value in np.reshape(place.get("GeoKeyDirectoryTag", [])[4:], (-1, 4)):
+            if key == number:
+                return place["GeoDoubleParamsTag"][value] if tag else int(value)
+        return None
+
+    @property
+    def is_geographic(self) -> bool:
+        """Whether the map's coordinates are longitude and latitude."""
+        return self.geo_key(MODEL_TYPE) == _LATITUDE_LONGITUDE
+
+    @property
+    def epsg(self) -> int | None:
+        """The code of the map's coordinate system, if it has one."""
+        code = self.geo_key(GEOGRAPHIC_SYSTEM if self.is_geographic else PROJECTED_SYSTEM)
+        return None if code in (0, _USER_DEFINED) else code
+
+    @property
+    def transform(self) -> Transform | None:
+        """(a, b, c, d, e, f): the pixel corner (x, y) lies at (ax + by + c, dx + ey + f)."""
+        place = self.place or {}
+        if "ModelPixelScaleTag" in place and "ModelTiepointTag" in place:
+            x, y, _, east, north = place["ModelTiepointTag"][:5]
+            a, b, d, e = place["ModelPixelScaleTag"][0], 0.0, 0.0, -place["ModelPixelScaleTag"][1]
+            c, f = east - a * x, north - e * y
+        elif "ModelTransformationTag" in place:
+            a, b, _, c, d, e, _, f = place["ModelTransformationTag"][:8]
+        else:
+            return None
+        if self.geo_key(RASTER_TYPE) == _PIXEL_IS_POINT:  # The tags then place a pixel's centre.
+            c, f = c - (a + b) / 2, f - (d + e) / 2
+        return a, b, c, d, e, f
+
+    @property
+    def varies(self) -> bool:
+        """Whether a pixel's size on the ground depends on its latitude."""
+        return bool(self.transform) and (self.is_geographic or self.epsg == _WEB_MERCATOR)
+
+    def row_spacing(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The true height and width of a pixel in each of these rows: in `unit`, or else 1."""
+        centres = np.asarray(rows, float) + 0.5
+        if not (self.spacing and self.varies and self.transform):
+            height, width = self.spacing or (1.0, 1.0)
+            return np.full_like(centres, height), np.full_like(centres, width)
+        a, b, _, d, e, f = self.transform
+        if self.is_geographic:
+            latitude = np.radians(e * centres + f)
+            turn_east = turn_north = math.radians(1)
+        else:
+            latitude = np.arctan(np.sinh((e * centres + f) / _RADIUS))
+            turn_east, turn_north = 1 / _RADIUS, np.cos(latitude) / _RADIUS
+        # Metres for one step of the map's coordinates, from the ellipsoid's two curvatures.
+        flattened = 1 - _ECCENTRICITY * np.sin(latitude) ** 2
+        east = turn_east * _RADIUS * np.cos(latitude) / np.sqrt(flattened)
+        north = turn_north * _RADIUS * (1 - _ECCENTRICITY) / flattened**1.5
+        widths = np.hypot(a * east, d * north)
+        return np.abs((a * e - b * d) * east * north) / widths, widths

@@ -22,15 +22,15 @@ class Geometry:
         return cls((shape[0], shape[1]), (shape[0], shape[1]))
 
     @classmethod
-    def from_json(cls, entry: Any) -> "Geometry":
+    def from_json(cls, entry: Any, most: int = MAX_PIXELS) -> "Geometry":
         (height, width), (rows, columns), patch = entry["size"], entry["work"], entry["patch"]
         numbers = height, width, rows, columns, patch
-        if not all(type(n) is int and 0 < n <= MAX_PIXELS for n in numbers):
+        if not all(type(n) is int and 0 < n <= most for n in numbers):
             raise ValueError("a size is not valid")
         if rows > height or columns > width:
             raise ValueError("a working copy is larger than its image")
-        if height * width > MAX_PIXELS:
-            raise ValueError(f"an image is over the limit of {MAX_PIXELS:,} pixels")
+        if height * width > most:
+            raise ValueError(f"an image is over the limit of {most:,} pixels")
         return cls((height, width), (rows, columns), patch)
 
     def to_json(self) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, TypedDict
 
-from tmseg.core.settings.images import ValueRange
+from tmseg.core.settings.images import BandView, ValueRange
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Kind(StrEnum):
@@ -64,6 +64,7 @@ class Facts:
     max_side: int | None = None
     bands: tuple[int, ...] | None = None
     value_range: ValueRange | None = None
+    view: BandView | None = None
     # The descriptor, or a tagger's features and their groups.
     features: str | None = None
     patch: int | None = None
@@ -73,6 +74,9 @@ class Facts:
     network: str | None = None
     precision: str | None = None
     cut_tiles: bool | None = None
+    # How many of the network's blocks are run, and the most tokens along a side of its tiles.
+    depth: int | None = None
+    window: int | None = None
     # Digests.
     weights: str | None = None
     codebook: str | None = None
@@ -137,7 +141,8 @@ class Header:
         """A digest of the stages' settings, less those that were measured from the images."""
 
         def chosen(settings: dict[str, Any]) -> dict[str, Any]:
-            measured = {"value_range", "images", *(["topics"] * bool(settings.get("auto_topics")))}
+            measured = {"value_range", "view", "images"}
+            measured |= {"topics"} if settings.get("auto_topics") else set()
             return {name: value for name, value in settings.items() if name not in measured}
 
         return json_digest([(each["stage"], chosen(each["settings"])) for each in self.stages])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Plane:
@@ -18,6 +20,11 @@ class Plane:
         """Such as `cells@t02z11`. People count planes from 1, as ImageJ shows them."""
         steps = zip(self.axes.lower(), self.index, self.shape)
         return f"{self.stack}@" + "".join(f"{a}{i + 1:0{len(str(n))}}" for a, i, n in steps)
+
+    @property
+    def number(self) -> int:
+        """Its place among all the stack's planes, from 0."""
+        return int(np.ravel_multi_index(self.index, self.shape))
 
     @classmethod
     def from_json(cls, entry: Any) -> "Plane":

@@ -5,8 +5,9 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -92,6 +93,11 @@ class Record:
         if not self.kind.has_labels:
             return replace(record, arrays=record.arrays | {"transparent": transparent})
         labels = self.geometry.expand(self.arrays["labels"])
+        if "objects" in self.arrays:
+            objects = np.where(
+                transparent, np.int32(0), self.geometry.expand(self.arrays["objects"])
+            )
+            record = replace(record, arrays=record.arrays | {"objects": objects})
         return record.with_pixel_labels(np.where(transparent, np.int32(VOID), labels))
 
 
@@ -120,12 +126,29 @@ class Source:
     local: bool = False  # Whether its records depend on this process's memory.
     # By key, the records that are planes of a stack. A stack's keys follow one another, in order.
     planes: Mapping[str, Plane] = field(default_factory=dict)
+    # The keys that only a TIFF can hold, stacks aside: georeferenced, or too large for memory.
+    in_tiff: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, header: Header, records: Sequence[Record], name: str = "the input") -> "Source":
         """Records that are in memory."""
         by_key = {record.key: record for record in records}
-        return cls(name, header, list(by_key), by_key.__getitem__, decode=unchanged)
+        source = cls(name, header, list(by_key), by_key.__getitem__, decode=unchanged)
+        return source.with_notes({record.key: record.notes for record in records})
+
+    def with_notes(self, notes: Mapping[str, Mapping[str, Any]]) -> Self:
+        """With the planes and places that its records' notes tell."""
+        planes = {key: Plane.from_json(n["plane"]) for key, n in notes.items() if "plane" in n}
+        placed = (key for key, each in notes.items() if "place" in each.get("calibration", ()))
+        return replace(self, planes=planes, in_tiff=frozenset(placed))
+
+    def file_key(self, key: str) -> str:
+        """The key of the stack that a record belongs to, or else its own."""
+        return self.planes[key].stack if key in self.planes else key
+
+    def stacks(self) -> dict[str, list[str]]:
+        """The keys of the records, by the key of the file that holds them."""
+        return {name: list(keys) for name, keys in groupby(self.keys, self.file_key)}
 
     def load(self, key: str) -> Record:
         return self.fetch(key)()
@@ -156,28 +179,48 @@ class Source:
         decode = partial(_derived, function, [source.decode for source in (self, *others)])
         return replace(self, header=header, read=read, decode=decode, stamp=stamp, shared={})
 
-    def paired_with(self, source: "Source") -> "Source":
+    def paired_with(self, source: "Source") -> Self:
         """This source, once it is known to hold every key of the other.
 
-        One image and one result belong together, whatever their names.
+        One image and one result belong together, whatever their names, and so do two stacks.
         """
         known = set(self.keys)
         if not (missing := [key for key in source.keys if key not in known]):
             return self
-        own = ""
-        if len(source.keys) == 1:
-            named_alone = len(self.keys) == 1 and self.name in map(str, self.files.values())
-            own = self.keys[0] if named_alone else source.image_key()
-        if own not in known:
+        stacks, own = self.stacks(), None
+        if len(source.stacks()) == 1:
+            named_alone = len(stacks) == 1 and self.name in map(str, self.files.values())
+            own = stacks.get(next(iter(stacks)) if named_alone else source.image_key())
+        if own is None:
             raise DataError(f"{self.name} lacks images that {source.name} holds: {some(missing)}")
+        mine, theirs = self.planes.get(own[0]), source.planes.get(source.keys[0])
+        if (mine and mine.shape) != (theirs and theirs.shape):
+            raise DataError(f"{source.name} has {_count(theirs)}, but {self.name} {_count(mine)}")
+        keys = dict.fromkeys(source.keys, own[0])
+        if mine:
+            keys = {key: replace(mine, index=source.planes[key].index).key for key in source.keys}
+        return replace(self.renamed(keys), planes=source.planes)
+
+    def renamed(self, own: Mapping[str, str]) -> Self:
+        """Under other keys, each of which stands for one of its `own`."""
         return replace(
-            self, keys=source.keys, read=lambda _: self.read(own), stamp=lambda _: self.stamp(own)
+            self,
+            keys=list(own),
+            read=lambda key: self.read(own[key]),
+            stamp=lambda key: self.stamp(own[key]),
+            files={**self.files, **{k: self.files[o] for k, o in own.items() if o in self.files}},
         )
 
     def image_key(self) -> str:
-        """The key of the image behind a lone result, which may be saved under any name."""
-        (key,) = self.keys
-        return key if self.header.kind == Kind.IMAGES else self.load(key).notes.get("image", key)
+        """The key of the image or stack behind a lone result, which may be saved under any name."""
+        (key,) = self.stacks()
+        if self.header.kind == Kind.IMAGES:
+            return key
+        return self.load(self.keys[0]).notes.get("image", key)
+
+
+def _count(plane: Plane | None) -> str:
+    return " x ".join(map(str, plane.shape)) + " planes" if plane else "one plane"
 
 
 def unchanged(value: Value) -> Value:

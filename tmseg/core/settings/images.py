@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 from tmseg.core.errors import SettingError
 
 MAX_SIDE = 512
+MAX_BANDS = 64
+MAX_PLANES = 100_000
+# An image or map of more pixels is never held whole, only read by window.
 MAX_PIXELS = 200_000_000
+MAX_WINDOWED_PIXELS = 100_000_000_000
 
 
 class ValueRange(NamedTuple):
@@ -18,18 +22,39 @@ class ValueRange(NamedTuple):
     scale: float
 
 
+class BandView(NamedTuple):
+    """The bands that a model was fitted on, and how they become the three that a network sees."""
+
+    bands: int
+    names: tuple[str, ...] | None = None
+    # For each band, its values that count as 0 and 1. None for grey and colour pictures.
+    ranges: tuple[tuple[float, float], ...] | None = None
+    # Red, green and blue: a weight for each band, and then an offset.
+    mix: tuple[tuple[float, ...], ...] | None = None
+    # Whether a picture's `value_range` stays as it is, even for an image that it clips.
+    fixed: bool = False
+
+    @property
+    def channels(self) -> int:
+        """Of a record's `bands`, or where it has none, of its `image`."""
+        return self.bands if self.ranges else 3
+
+
 @dataclass(frozen=True)
 class ImageSettings:
     """How an image becomes a working copy.
 
     Without a `value_range`, each deep image is stretched by itself. `full` also keeps an 8-bit
-    copy at full size, where the working copy is smaller.
+    copy at full size, where the working copy is smaller. Without a `view`, only the first three
+    bands are seen.
     """
 
     max_side: int = MAX_SIDE
     bands: tuple[int, ...] | None = None
     value_range: ValueRange | None = None
     full: bool = False
+    axes: str | None = None
+    view: BandView | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.max_side, Integral) and self.max_side >= 0):
@@ -37,6 +62,8 @@ class ImageSettings:
         object.__setattr__(self, "max_side", int(self.max_side))
         if self.bands is not None:
             object.__setattr__(self, "bands", parse_bands(self.bands))
+        if self.axes is not None:
+            object.__setattr__(self, "axes", parse_axes(self.axes))
 
 
 def parse_bands(bands: Any) -> tuple[int, ...]:
@@ -44,6 +71,16 @@ def parse_bands(bands: Any) -> tuple[int, ...]:
     if isinstance(bands, str):
         bands = bands.split(",")
     texts = [str(band).strip() for band in (bands if hasattr(bands, "__len__") else [bands])]
-    if not (1 <= len(texts) <= 3 and all(text.isdecimal() and int(text) for text in texts)):
-        raise SettingError("--bands takes one to three band numbers, counted from 1, like 3,2,1")
+    if not (1 <= len(texts) <= MAX_BANDS and all(text.isdecimal() and int(text) for text in texts)):
+        raise SettingError(f"--bands takes 1 to {MAX_BANDS} numbers, counted from 1, like 3,2,1")
     return tuple(map(int, texts))
+
+
+def parse_axes(axes: Any) -> str:
+    """From text like "zcyx". S, as tifffile calls a pixel's colour samples, counts as bands."""
+    letters = str(axes).strip().upper()
+    if len(set(letters)) < len(letters) or not set("YX") <= set(letters) <= set("TZCSYX"):
+        raise SettingError(
+            f"--axes takes Y, X and any of Z, T and C, each once, like ZCYX; not {axes!r}"
+        )
+    return letters

@@ -90,7 +90,7 @@ def check_keeps_models(path: Path, kind: Kind) -> None:
     """Spare other programs' arrays, and a model of another kind that took labels to make."""
     held, is_foreign = None, False
     if path.suffix.lower() == ".npz" and path.is_file():
-        with suppress(DataError, OSError), _reading(""), zipfile.ZipFile(path) as archive:
+        with suppress(DataError, OSError), reading(""), zipfile.ZipFile(path) as archive:
             is_foreign = "manifest.npy" not in archive.namelist()
             held = json.loads(_read_member(archive, "manifest").item())["kind"]
     if is_foreign:
@@ -129,7 +129,8 @@ def expect(source: Source, *kinds: Kind) -> Source:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
+    """Turn a failed check of an artifact's content into an error that names the file."""
     try:
         yield
     except DataError:
@@ -144,7 +145,7 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
     if not zipfile.is_zipfile(file):
         file.close()
         raise DataError(f"{name}: not a tmseg .npz artifact, or one that was cut short")
-    with _reading(name):
+    with reading(name):
         archive = zipfile.ZipFile(file)
         weakref.finalize(archive, file.close)
         manifest = _read_manifest(archive, file, name)
@@ -154,6 +155,8 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
         schema.check_count(header, len(keys))
         geometries = {key: Geometry.from_json(manifest["images"][key]) for key in keys}
         notes = {key: dict(manifest["images"][key]["notes"]) for key in keys}
+        for key in keys:
+            schema.check_notes(key, notes[key])
         shared = {}
         members: dict[str, list[str]] = {key: [] for key in keys}
         for member in archive.namelist():
@@ -167,7 +170,7 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
     def read(key: str) -> Record:
         if key not in members:
             raise DataError(f"{name} holds no image {key!r}")
-        with _reading(f"{name}, image {key}"):
+        with reading(f"{name}, image {key}"):
             arrays = {each: _read_member(archive, f"images/{key}/{each}") for each in members[key]}
             record = Record(key, header.kind, geometries[key], arrays, notes[key])
             schema.check_record(header, shared, record)
@@ -177,7 +180,7 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
         checksums = [archive.getinfo(f"images/{key}/{each}.npy").CRC for each in members[key]]
         return json_digest([checksums, geometries[key].to_json()])
 
-    return Source(name, header, keys, read, shared, decode=unchanged, stamp=stamp)
+    return Source(name, header, keys, read, shared, decode=unchanged, stamp=stamp).with_notes(notes)
 
 
 def _read_manifest(archive: zipfile.ZipFile, file: IO[bytes], name: str) -> dict[str, Any]:

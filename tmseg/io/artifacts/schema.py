@@ -1,5 +1,6 @@
 """What each kind of artifact must hold. Compiled loops trust whatever passes here."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from types import UnionType
@@ -7,10 +8,12 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.planes import Plane
 from tmseg.core.records import VOID, Record
-from tmseg.core.settings.images import MAX_PIXELS, ImageSettings, ValueRange
+from tmseg.core.settings.images import MAX_PIXELS, MAX_PLANES, ImageSettings, ValueRange
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
 from tmseg.core.settings.segmenting import SEGMENT_FEATURES
 from tmseg.core.settings.topics import (
@@ -43,7 +46,7 @@ RECORD_ARRAYS = {
     Kind.WORDS: {"words", "transparent"},
     Kind.TOPICS: {"labels", "probabilities"},
     Kind.TOKEN_TOPICS: {"labels", "probabilities"},
-    Kind.LABELS: {"labels", "probabilities", "unmasked"},
+    Kind.LABELS: {"labels", "objects", "probabilities", "unmasked"},
     Kind.BOUNDARIES: {"strength", "transparent"},
     Kind.HIERARCHY: {"regions", "merges", "heights", "transparent"},
 }
@@ -82,6 +85,12 @@ def parse_facts(stored: Any) -> Facts:
         require(0 <= old < 2**24 and VOID <= new < 2**24, "a relabelled id is out of range")
     if shown := facts.value_range:
         require(np.isfinite(shown).all() and shown.low < shown.high, "the value range is empty")
+    if (view := facts.view) and view.ranges:
+        ranges, mix = np.array(view.ranges), np.array(view.mix, float)
+        fits = len(ranges) == view.bands and mix.shape == (3, view.bands + 1)
+        require(
+            fits and np.isfinite(mix).all() and (np.diff(ranges) > 0).all(), "a band's view is bad"
+        )
     return facts
 
 
@@ -90,6 +99,18 @@ def parse_classes(stored: Any) -> ClassList | None:
     for each in classes or ():
         require(all(0 <= part <= 255 for part in each.colour or ()), "a colour is out of range")
     return classes
+
+
+def check_notes(key: str, notes: Mapping[str, Any]) -> None:
+    """A record's place in its stack, and its calibration."""
+    if "plane" in notes:
+        plane = Plane.from_json(notes["plane"])
+        named = plane.axes in ("Z", "T", "TZ") and len(plane.axes) == len(plane.shape)
+        require(named and math.prod(plane.shape) <= MAX_PLANES, "a stack's axes are not valid")
+        require(plane.number >= 0 and plane.key == key, "a plane is not under its key")
+    hints, stated = Calibration.__annotations__, notes.get("calibration", {})
+    calibration = Calibration(**{n: _typed(value, hints[n], n) for n, value in stated.items()})
+    require(all(0 < side < np.inf for side in calibration.spacing or ()), "a pixel has no size")
 
 
 def parse_header(manifest: Mapping[str, Any]) -> Header:
@@ -148,17 +169,18 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         require(bool(facts.weights) == bool(facts.network), "the weights are not recorded")
     if header.kind in (Kind.CODEBOOK, Kind.WORDS, Kind.TOPICS):
         _require_facts(facts, "codebook")
-        words, width = _array(shared, "centres", np.float32, (None, None)).shape
+        words, width = checked_array(shared, "centres", np.float32, (None, None)).shape
         require(1 <= words <= MAX_WORDS, f"the number of words is not from 1 to {MAX_WORDS:,}")
         require(width == facts.dimensions, "the centres have the wrong length")
-        _array(shared, "mean", np.float32, (width,))
+        checked_array(shared, "mean", np.float32, (width,))
         require(
-            (_array(shared, "scale", np.float32, (width,)) > 0).all(), "a scale is not positive"
+            (checked_array(shared, "scale", np.float32, (width,)) > 0).all(),
+            "a scale is not positive",
         )
     if header.kind == Kind.TOPICS:
-        counts = _array(shared, "topic_word", np.float64, (None, words), low=0)
+        counts = checked_array(shared, "topic_word", np.float64, (None, words), low=0)
         require(1 <= len(counts) <= MAX_TOPICS, f"the topics are not from 1 to {MAX_TOPICS}")
-        _array(shared, "trace", np.float64, (None, 2))
+        checked_array(shared, "trace", np.float64, (None, 2))
         _require_facts(facts, "topic_model")
         topic_settings(facts.topic_model or {})
     if header.kind == Kind.CLASSES:
@@ -169,32 +191,35 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         names = shared["names"]
         require(names.dtype.kind == "U" and names.ndim == 1, "the feature names are not text")
         for name in ("mean", "scale", "weights"):
-            _array(shared, name, np.float32, names.shape)
+            checked_array(shared, name, np.float32, names.shape)
         require((shared["scale"] > 0).all(), "a scale is not positive")
-        _array(shared, "bias", np.float32, ())
+        checked_array(shared, "bias", np.float32, ())
         require(facts.features in ("slides", "local", "dinov2"), "the features are unknown")
         _require_facts(facts, "groups")
         for name, shape in (("pattern_weights", (256,)), ("pair_weights", 2 * names.shape)):
             if name in shared:
-                _array(shared, name, np.float32, shape)
+                checked_array(shared, name, np.float32, shape)
         if "readout" in shared:
             _require_facts(facts, "weights")
-            _array(shared, "readout", np.float16, (None, 7, 7))
+            checked_array(shared, "readout", np.float16, (None, 7, 7))
 
 
 def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
+    if "zoom" not in shared:  # Only version 2 has it. A later model checks itself as it is loaded.
+        require(header.classes, "the classes are not listed")
+        return
     _require_facts(header.facts, "features", "max_side")
-    count = len(_array(shared, "ids", np.int32, (None,), low=0, high=2**24 - 1))
+    count = len(checked_array(shared, "ids", np.int32, (None,), low=0, high=2**24 - 1))
     require(2 <= count <= MAX_LEARNT_CLASSES and header.classes, "the classes are not listed")
-    tokens, _ = _array(shared, "scale", np.float64, (2,), low=1, high=MAX_PIXELS)
+    tokens, _ = checked_array(shared, "scale", np.float64, (2,), low=1, high=MAX_PIXELS)
     require(tokens <= 2**16, "the grid is too fine")
-    require(_array(shared, "zoom", np.float64, (), high=1) > 0, "the zoom is not positive")
-    _array(shared, "detailed", np.bool_, ())
-    _array(shared, "iou", np.float64, (count,))
-    _array(shared, "token_weights", np.float32, (None, count))
+    require(checked_array(shared, "zoom", np.float64, (), high=1) > 0, "the zoom is not positive")
+    checked_array(shared, "detailed", np.bool_, ())
+    checked_array(shared, "iou", np.float64, (count,))
+    checked_array(shared, "token_weights", np.float32, (None, count))
     if "pixel_weights" in shared:
-        ramps = _array(shared, "pixel_ramps", np.float32, (None, None))
-        _array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
+        ramps = checked_array(shared, "pixel_ramps", np.float32, (None, None))
+        checked_array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
 
 
 def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
@@ -204,11 +229,15 @@ def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
     topics = topic_settings(facts.topic_model or {}).topics
     from tmseg.features.backbones.content import COLOURS
 
-    width = _array(shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01).shape[1]
+    width = checked_array(
+        shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01
+    ).shape[1]
     bounds = {"low": -1e6, "high": 1e6}
-    size = _array(shared, "projection", np.float32, (2 * width + COLOURS, None), **bounds).shape[1]
-    _array(shared, "offset", np.float32, (size,), **bounds)
-    _array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
+    size = checked_array(
+        shared, "projection", np.float32, (2 * width + COLOURS, None), **bounds
+    ).shape[1]
+    checked_array(shared, "offset", np.float32, (size,), **bounds)
+    checked_array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
 
 
 def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Record) -> None:
@@ -218,25 +247,27 @@ def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Recor
     )
     require(record.cells.size == record.geometry.size, "its cells are another image's")
     if "transparent" in arrays:
-        _array(arrays, "transparent", np.bool_, record.geometry.size)
+        checked_array(arrays, "transparent", np.bool_, record.geometry.size)
     if "probabilities" in arrays:
-        _array(arrays, "probabilities", np.float16, (*record.cells.grid, None), low=0)
+        checked_array(arrays, "probabilities", np.float16, (*record.cells.grid, None), low=0)
     if header.kind == Kind.DESCRIPTORS:
         dtype = np.float16 if arrays["descriptors"].dtype == np.float16 else np.float32
-        _array(arrays, "descriptors", dtype, (*grid, header.facts.dimensions))
+        checked_array(arrays, "descriptors", dtype, (*grid, header.facts.dimensions))
     elif header.kind == Kind.WORDS:
-        _array(arrays, "words", np.int16, grid, low=0, high=len(shared["centres"]) - 1)
+        checked_array(arrays, "words", np.int16, grid, low=0, high=len(shared["centres"]) - 1)
     elif header.kind.has_labels:
-        _array(arrays, "labels", np.int32, grid, low=VOID, high=2**24 - 1)
+        checked_array(arrays, "labels", np.int32, grid, low=VOID, high=2**24 - 1)
+        if "objects" in arrays:
+            checked_array(arrays, "objects", np.int32, grid, low=0)
         if "unmasked" in arrays:
             before = Geometry.from_json(record.notes["unmasked"])
-            _array(arrays, "unmasked", np.int32, before.grid, low=VOID)
+            checked_array(arrays, "unmasked", np.int32, before.grid, low=VOID)
     elif header.kind == Kind.BOUNDARIES:
-        _array(arrays, "strength", np.uint16, grid)
+        checked_array(arrays, "strength", np.uint16, grid)
     elif header.kind == Kind.HIERARCHY:
-        merges = _array(arrays, "merges", np.int32, (None, 2), low=0)
-        heights = _array(arrays, "heights", np.float64, (len(merges),), low=0, high=1)
-        _array(arrays, "regions", np.int32, grid, low=0, high=len(merges))
+        merges = checked_array(arrays, "merges", np.int32, (None, 2), low=0)
+        heights = checked_array(arrays, "heights", np.float64, (len(merges),), low=0, high=1)
+        checked_array(arrays, "regions", np.int32, grid, low=0, high=len(merges))
         parents = len(merges) + 1 + np.arange(len(merges))
         require((merges < parents[:, None]).all(), "a merge uses a region that is made later")
         require(len(np.unique(merges)) == merges.size, "a region is merged twice")
@@ -248,7 +279,7 @@ def _require_facts(facts: Facts, *names: str) -> None:
         require(getattr(facts, name) is not None, f"'{name}' is missing")
 
 
-def _array(
+def checked_array(
     arrays: Mapping[str, np.ndarray],
     name: str,
     dtype: type,
