@@ -33,8 +33,14 @@ def soft(pixels):
     return {key: ndimage.gaussian_filter(line, 1) for key, line in lines.items()}
 
 
+def evaluated(maps, truth, **options):
+    first = next(iter(maps.values() if isinstance(maps, dict) else maps))
+    few = {"thresholds": 9} if first.dtype.kind == "f" else {}
+    return tmseg.evaluate(maps, truth, **few | options)
+
+
 def stored(path, labels, truth=TRUTH, **options):
-    path.write_text(tmseg.evaluate(labels, truth, **{"thresholds": 9} | options).json())
+    path.write_text(evaluated(labels, truth, **options).json())
     return path
 
 
@@ -136,10 +142,10 @@ def test_a_resample_scores_as_those_images_do(monkeypatch):
     monkeypatch.setattr(bootstrap, "RESAMPLES", 1)
     draw = [list(TRUTH)[n] for n in np.random.default_rng(3).integers(6, size=6)]
     for maps, options in ((shifted(4), {"match": "one-to-one"}), (soft(1), {"tolerance": 0.02})):
-        document = tmseg.evaluate(maps, TRUTH, thresholds=9, **options).document()
+        document = evaluated(maps, TRUTH, **options).document()
         found = bootstrap.resampled_scores(document, list(TRUTH), 3)
         drawn = [maps[key] for key in draw], [TRUTH[key] for key in draw]
-        expected = tmseg.evaluate(*drawn, thresholds=9, **options).scores
+        expected = evaluated(*drawn, **options).scores
         assert {name: values[0] for name, values in found.items()} == pytest.approx(expected)
 
 
@@ -153,8 +159,8 @@ def test_a_resample_scores_as_those_images_do(monkeypatch):
     ],
 )
 def test_runs_that_do_not_compare_are_refused(tmp_path, options, reason):
-    first = stored(tmp_path / "a.json", TRUTH)
-    second = stored(tmp_path / "b.json", **{"labels": TRUTH} | options)
+    first = stored(tmp_path / "a.json", soft(0))
+    second = stored(tmp_path / "b.json", **{"labels": soft(0)} | options)
     with pytest.raises(tmseg.DataError, match=reason):
         printed(first, second)
 

@@ -136,7 +136,7 @@ def test_the_table_and_the_files(sets):
 def test_require(sets):
     command = "evaluate", sets / "worse", "--truth", sets / "truth", "-o", sets / "s.json"
     message = refused(*command, "--require", "ari>0.1", "--require", "covering>=0.99", status=3)
-    assert "covering>=0.99" in message and "covering: b (" in message and "ari" not in message
+    assert "covering>=0.99" in message and " b (" in message and "ari" not in message
     assert not (sets / "s.json").exists() and (sets / "s.failed.json").exists()
     assert "does not apply" in refused(*command, "--require", "miou>=0", status=3)
     assert "did you mean 'covering'" in refused(*command, "--require", "coverage>=0", status=2)
@@ -164,7 +164,7 @@ def test_baseline(sets):
     run(*against("good", "worse.json"))
     run(*against("worse", "good.json"), "--margin", 1)
     message = refused(*against("worse", "good.json"), "--margin", 0.01, status=3)
-    assert "vi went from 0.0000" in message and "by vi: b (" in message
+    assert "vi<=0.0100" in message and "  b (+" in message
     refused(*against("worse", "good.json"), "--margin", "nan", status=3)
     assert "tolerance" in refused(*against("good", "good.json"), "--tolerance", 0.01)
     assert "is an input" in refused(*against("good", "good.json"), "-o", sets / "good.json")

@@ -1,12 +1,14 @@
 """Whether two runs' scores really differ: a paired bootstrap over the images."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tmseg.metrics import boundary
 from tmseg.metrics.classes import Confusion
+from tmseg.metrics.objects import by_image, object_scores
 
 RESAMPLES = 2000
 _CONFIDENCE = 0.95
@@ -71,6 +73,8 @@ def _pools(document: Document, keys: Sequence[str]) -> Iterator[Pool]:
         yield _class_pool(counts, document["settings"]["match"])
     if (edges := stacked(counts, "boundaries")) is not None:
         yield _boundary_pool(edges)
+    if all("objects" in each for each in counts):
+        yield partial(object_scores, by_image(each["objects"] for each in counts))
 
 
 def _best_mean(name: str, curves: np.ndarray, sizes: np.ndarray) -> Pool:

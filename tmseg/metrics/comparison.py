@@ -8,10 +8,10 @@ import numpy as np
 from tmseg.core.errors import DataError, some
 from tmseg.metrics import boundary
 from tmseg.metrics.bootstrap import interval, resampled_scores
-from tmseg.metrics.gates import SCORE_NAMES, other_truth, per_image
+from tmseg.metrics.gates import OBJECT_SCORES, SCORE_NAMES, benchmark_rules, other_truth, per_image
 
 # The score by which images are said to have gained or lost: the first that both runs have.
-_HEADLINES = "miou", "boundary_ap", "covering", "boundary_ods"
+_HEADLINES = "object_f1", "miou", "boundary_ap", "covering", "boundary_ods"
 _IMAGES_LISTED = 5
 
 
@@ -40,7 +40,7 @@ def check_comparable(entries: Sequence[Entry]) -> None:
     for name, document, _ in runs[1:]:
         first_name, first, _ = runs[0]
         both = f"{first_name} and {name} were scored"
-        ours, theirs = first["images"], document["images"]
+        ours, theirs = first["truth"], document["truth"]
         if ours.keys() != theirs.keys():
             only = [
                 f"only {owner} has {some(keys)}"
@@ -53,7 +53,7 @@ def check_comparable(entries: Sequence[Entry]) -> None:
             raise DataError(f"{both} on other images: {'; '.join(only)}")
         if changed := other_truth(first, document):
             raise DataError(f"{both} on other truth for {some(changed)}")
-        for setting in ("thresholds", "tolerance"):
+        for setting in sorted({*benchmark_rules(first)} & {*benchmark_rules(document)}):
             before, after = (each["settings"].get(setting) for each in (first, document))
             if before != after:
                 raise DataError(f"{both} with other settings: --{setting} {before} and {after}")
@@ -63,15 +63,15 @@ def compare(entries: Sequence[Entry], seed: int) -> dict[str, Any]:
     """What `compare --json` prints. An interval's ends are None where counts are lacking."""
     check_comparable(entries)
     runs = [entry for entry in entries if not entry.published]
-    keys = sorted(key for key, row in runs[0].document["images"].items() if row) if runs else []
-    samples = [_samples(run, keys, seed) if min(len(runs), len(keys)) > 1 else {} for run in runs]
+    samples = [_samples(run, seed) if len(runs) > 1 else {} for run in runs]
     differences, changes = {}, {}
     for (name, document, _), sample in zip(runs[1:], samples[1:]):
         first, found = runs[0].document, {}
         for score in (n for n in SCORE_NAMES if n in document["scores"] and n in first["scores"]):
             low = high = None
             if score in sample and score in samples[0]:
-                low, high = interval(sample[score] - samples[0][score], len(keys))
+                images = len(_scored(first, score in OBJECT_SCORES))
+                low, high = interval(sample[score] - samples[0][score], images)
             difference = document["scores"][score] - first["scores"][score]
             found[score] = {"difference": difference, "low": low, "high": high}
         differences[name] = found
@@ -83,16 +83,25 @@ def compare(entries: Sequence[Entry], seed: int) -> dict[str, Any]:
             for name, document, _ in runs
         },
         "published": {e.name: {"scores": e.document["scores"]} for e in entries if e.published},
-        "images": len(keys),
+        "images": len(_scored(runs[0].document, False)) if runs else 0,
         "differences": differences,
         "changes": changes,
     }
 
 
-def _samples(run: Entry, keys: list[str], seed: int) -> dict[str, np.ndarray]:
+def _scored(document: Mapping[str, Any], objects: bool) -> list[str]:
+    """The keys to draw from. In Z, object scores belong to whole stacks, and others to planes."""
+    wanted = {name for name in SCORE_NAMES if (name in OBJECT_SCORES) == objects}
+    return sorted(key for key, row in document["images"].items() if wanted & row.keys())
+
+
+def _samples(run: Entry, seed: int) -> dict[str, np.ndarray]:
+    samples: dict[str, np.ndarray] = {}
     try:
         with np.errstate(divide="raise", invalid="raise"):
-            return resampled_scores(run.document, keys, seed)
+            for keys in {tuple(_scored(run.document, objects)) for objects in (False, True)}:
+                samples |= resampled_scores(run.document, keys, seed) if len(keys) > 1 else {}
+        return samples
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise DataError(f"{run.name}: its counts are damaged; score the run again") from error
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmseg.core.compiler import kernel
 from tmseg.core.records import VOID
+from tmseg.maps.overlaps import overlaps
 from tmseg.metrics.checks import same_shape
 
 
@@ -36,16 +37,10 @@ class Contingency:
     def of(cls, labels: np.ndarray, truth: np.ndarray) -> "Contingency":
         """`labels` are not negative. Pixels whose truth is void are left out."""
         same_shape(labels, truth)
-        labels, truth = labels.ravel(), truth.ravel()
-        changes = (labels[1:] != labels[:-1]) | (truth[1:] != truth[:-1])
-        starts = np.flatnonzero(np.concatenate([[True], changes]))
-        lengths = np.diff(starts, append=len(labels))
-        known = truth[starts] != VOID
-        starts, lengths = starts[known], lengths[known]
-        codes, runs = np.unique(truth[starts].astype(np.int64) << 32 | labels[starts], False, True)
-        region_ids, regions = np.unique(codes >> 32, return_inverse=True)
-        counts = np.bincount(runs, lengths).astype(np.float64)
-        return cls(codes & 0xFFFFFFFF, regions, counts, region_ids)
+        rows = overlaps(truth, labels)
+        true, found, counts = rows[rows[:, 0] != VOID].T.copy()
+        region_ids, regions = np.unique(true, return_inverse=True)
+        return cls(found, regions, counts.astype(np.float64), region_ids)
 
     def relabelled(self, lookup: np.ndarray) -> "Contingency":
         """The table of `lookup[labels]`, without a further look at the pixels."""

@@ -1,5 +1,6 @@
 """A set's scores, pooled from its images' counts."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from tmseg.core.errors import DataError
 from tmseg.metrics import boundary, region
 from tmseg.metrics.classes import Confusion, class_scores
 from tmseg.metrics.image_scores import ImageScores
+from tmseg.metrics.objects import ObjectOverlaps, by_image, object_counts, object_scores
 
 # Says which class each label of a table stands for.
 Assign = Callable[[Confusion], dict[int, int]]
@@ -26,6 +28,10 @@ class Evaluation:
     confusion: Confusion | None = None  # With class ids for labels.
     boundaries: boundary.BoundarySummary | None = None
     regions: region.RegionSummary | None = None
+    object_counts: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # By image, or body of planes.
+    objects: Counter[str] = field(default_factory=Counter)  # How many had each outcome.
 
 
 def summarise(images: Mapping[str, ImageScores], assign: Assign) -> Evaluation:
@@ -73,6 +79,20 @@ def add_bands(result: Evaluation, bands: Mapping[str, np.ndarray]) -> None:
         result.classes[id_]["boundary_iou"] = iou
     for key, table in bands.items():
         result.images[key]["boundary_iou"] = float(Confusion(*table.T).areas().iou.mean())
+
+
+def add_objects(result: Evaluation, images: Mapping[str, ObjectOverlaps], by_class: bool) -> None:
+    for key, tables in images.items():
+        counts, outcomes = object_counts(tables, result.assignment if by_class else None)
+        result.object_counts[key] = counts
+        result.objects.update(outcomes)
+        result.images[key] = object_scores(by_image([counts])) | result.images.get(key, {})
+    result.scores = object_scores(by_image(result.object_counts.values())) | result.scores
+    for id_, row in result.classes.items() if by_class else ():
+        counts = by_image(result.object_counts.values(), id_)
+        true, found = counts[:, :2].sum(axis=0).astype(int).tolist()
+        if true or found:
+            row |= {"true": true, "found": found} | object_scores(counts[counts.any(axis=1)])
 
 
 def _add_regions(result: Evaluation, curves: Mapping[str, region.RegionCurves]) -> None:

@@ -2,15 +2,17 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tmseg.core.errors import DataError, SettingError, some, suggestion
 
 CLASS_SCORES = ("accuracy", "mean_accuracy", "miou", "class_f1", "dice", "boundary_iou")
 MATCHED_BOUNDARY_SCORES = ("boundary_ods", "boundary_ois", "boundary_ap", "boundary_r50")
+OBJECT_SCORES = ("object_f1", "object_f1_75", "object_ap", "panoptic_quality", "count_error")
 SCORE_NAMES = (
+    *OBJECT_SCORES,
     *("pair_f1", "ari", *CLASS_SCORES),
     *("covering", "covering_ois", "covering_best", "pri", "pri_ois", "vi", "vi_ois"),
     *MATCHED_BOUNDARY_SCORES,
@@ -27,8 +29,17 @@ _ROUNDING = 1e-9
 Document = Mapping[str, Any]
 
 
+class Failure(NamedTuple):
+    """A test that a score did not pass, and the images that did most to fail it."""
+
+    test: str
+    value: float | None  # None if the score does not apply.
+    figure: str = ""  # What the images are ranked by.
+    worst: tuple[str, ...] = ()
+
+
 def better_sign(name: str) -> int:
-    return -1 if name.startswith("vi") else 1
+    return -1 if name.startswith("vi") or name == "count_error" else 1
 
 
 def score_names(text: str) -> list[str]:
@@ -60,19 +71,18 @@ class Requirement:
             raise SettingError(f"--require '{text}': no score '{found[1]}'; {hint}")
         return cls(found[1], found[2], float(found[3]))
 
-    def failure(self, document: Document) -> str | None:
-        """Why the scores do not meet it, or None if they do."""
-        wanted = f"{self.name}{self.comparison}{self.bound:g}"
-        if self.name not in document["scores"]:
-            hint = "; class scores need --shared-ids or --names" * (self.name in CLASS_SCORES)
-            return f"{wanted}: this score does not apply to these predictions and this truth{hint}"
-        value = document["scores"][self.name]
+    def failure(self, document: Document) -> Failure | None:
+        test, value = (
+            f"{self.name}{self.comparison}{self.bound:g}",
+            document["scores"].get(self.name),
+        )
+        if value is None:
+            return Failure(test, None)
         if _COMPARISONS[self.comparison](value, self.bound):
             return None
         name, (values,) = per_image(self.name, document)
         worst = sorted(values, key=lambda key: better_sign(name) * values[key])[:3]
-        listed = ", ".join(f"{key} ({values[key]:.3f})" for key in worst)
-        return f"{wanted}: it is {value:.6g}; worst images by {name}: {listed}"
+        return Failure(test, value, name, tuple(f"{key} ({values[key]:.3f})" for key in worst))
 
 
 def per_image(score: str, *documents: Document) -> tuple[str, list[dict[str, float]]]:
@@ -93,9 +103,19 @@ def other_truth(first: Document, second: Document) -> list[str]:
         meant = document["truth"].get(key)
         return [meant, document.get("truth_as_stored", {}).get(key, meant)]
 
-    return [
-        k for k in first["truth"] if not any(d in digests(second, k) for d in digests(first, k))
-    ]
+    keys = first["truth"]
+    changed = [k for k in keys if not any(d in digests(second, k) for d in digests(first, k))]
+    ours, theirs = (each.get("true_objects", {}) for each in (first, second))
+    return changed or [key for key in ours if theirs.get(key, ours[key]) != ours[key]]
+
+
+def benchmark_rules(document: Document) -> list[str]:
+    """Which of `--thresholds` and `--tolerance` had a part in the scores."""
+    used = {
+        "thresholds": document.get("best_thresholds"),
+        "tolerance": "boundary_ods" in document["scores"],
+    }
+    return [name for name in used if used[name]]
 
 
 @dataclass(frozen=True)
@@ -115,13 +135,20 @@ class Gates:
         required = {each.name for each in self.requirements}
         return required | set(self.baseline["scores"] if self.baseline else ())
 
-    def failures(self, document: Document) -> list[str]:
-        found = [failure for each in self.requirements if (failure := each.failure(document))]
+    def failures(self, document: Document) -> tuple[list[Failure], list[str]]:
+        """The scores that fail, and any other reasons why the gate does."""
+        failed = [failure for each in self.requirements if (failure := each.failure(document))]
+        reasons = []
         if self and (skipped := document["coverage"]["skipped"]):
-            found.append(f"images were skipped as unreadable: {some(skipped)}")
+            reasons.append(f"images were skipped as unreadable: {some(skipped)}")
         if self.baseline:
-            found += _baseline_failures(document, self.baseline, self.margin, self.baseline_name)
-        return found
+            baseline, name = _under_the_key_of(document, self.baseline), self.baseline_name
+            if missing := [key for key in baseline["images"] if key not in document["images"]]:
+                reasons.append(f"images of the baseline {name} are missing: {some(missing)}")
+            else:
+                _check_comparable(document, baseline, name)
+                failed += _baseline_failures(document, baseline, self.margin)
+        return failed, reasons
 
 
 def _under_the_key_of(document: Document, baseline: Document) -> Document:
@@ -145,7 +172,7 @@ def _check_comparable(document: Document, baseline: Document, source: object) ->
             "or with another --truth-void"
         )
     now, then = document["settings"], baseline["settings"]
-    for name in ("thresholds", "tolerance", "nms", "nms_radius", "match"):
+    for name in (*benchmark_rules(baseline), "nms", "nms_radius", "match"):
         before = then.get(name, now[name])
         if before != now[name] and None not in (before, now[name]):
             flag = "--" + name.replace("_", "-")
@@ -154,26 +181,16 @@ def _check_comparable(document: Document, baseline: Document, source: object) ->
             )
 
 
-def _baseline_failures(
-    document: Document, baseline: Document, margin: float, source: object
-) -> list[str]:
+def _baseline_failures(document: Document, baseline: Document, margin: float) -> Iterator[Failure]:
     """Each score that is worse than the baseline's by more than `margin`."""
-    baseline = _under_the_key_of(document, baseline)
-    if missing := [key for key in baseline["images"] if key not in document["images"]]:
-        return [f"images of the baseline {source} are missing: {some(missing)}"]
-    _check_comparable(document, baseline, source)
-    failures = []
     for score, old in baseline["scores"].items():
         new, sign = document["scores"].get(score), better_sign(score)
+        test = f"{score}{'>=' if sign > 0 else '<='}{old - sign * margin:.4f}"
         if new is None:
-            failures.append(f"{score} is in the baseline, but does not apply to these predictions")
+            yield Failure(test, None)
         elif not sign * (old - new) <= margin + _ROUNDING:
             name, (now, then) = per_image(score, document, baseline)
             falls = {key: sign * (then[key] - now[key]) for key in now if key in then}
             fallen = [k for k in sorted(falls, key=lambda key: -falls[key])[:3] if falls[k] > 0]
-            listed = ", ".join(f"{key} ({then[key]:.3f} to {now[key]:.3f})" for key in fallen)
-            failures.append(
-                f"{score} went from {old:.4f} to {new:.4f}, past the margin {margin:g}"
-                + (f"; worsened most by {name}: {listed}" if fallen else "")
-            )
-    return failures
+            worst = tuple(f"{key} ({now[key] - then[key]:+.3f})" for key in fallen)
+            yield Failure(test, new, name, worst)

@@ -15,6 +15,7 @@ from tmseg.maps.thinning import label_boundaries, thin
 from tmseg.maps.toolbox_suppression import toolbox_suppress
 from tmseg.metrics import boundary, classes, region
 from tmseg.metrics.contingency import Contingency
+from tmseg.metrics.objects import ObjectOverlaps
 
 # A label map, and lookups that relabel it into one level each.
 Levels = Iterable[tuple[np.ndarray, Iterable[np.ndarray | None]]]
@@ -37,6 +38,8 @@ class Plan:
     boundaries: bool = False
     classes: bool = False
     bands: bool = False
+    objects: bool = False
+    foreground: bool = False  # Whether the classes are only "in an object" or not.
 
 
 @dataclass
@@ -48,6 +51,7 @@ class ImageScores:
     regions: region.RegionCurves | None = None
     overlaps: np.ndarray | None = None
     bands: np.ndarray | None = None
+    objects: ObjectOverlaps | None = None
     is_label_map: bool = False
 
 
@@ -75,6 +79,9 @@ def score_image(record: Record, truth: Truth, plan: Plan) -> ImageScores:
         positions = record.geometry.expand(cells)
         tables = [Contingency.of(positions, m) for m in annotators]
         result.regions = region.region_curves([tables])
+        if plan.objects and truth.objects is not None:
+            found = record.geometry.expand(record.arrays["objects"])
+            result.objects = ObjectOverlaps.of(found, ids[positions], truth.objects, annotators[0])
         if plan.classes and truth.has_classes:
             result.overlaps = classes.overlaps(tables[0], ids)
             if plan.bands:

@@ -5,12 +5,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tmseg.core.errors import SettingError, some
 from tmseg.metrics.gates import SCORE_NAMES
 from tmseg.report.tables import aligned, csv_text, suppression_of
 
 Comparison = Mapping[str, Any]
 
 _HEADINGS = {
+    "object_f1": "object F1", "object_f1_75": "object F1 at .75", "object_ap": "object AP",
+    "panoptic_quality": "PQ", "count_error": "count error",
     "pair_f1": "pair F1", "ari": "ARI", "accuracy": "accuracy", "mean_accuracy": "mAcc",
     "miou": "mIoU", "class_f1": "class F1", "dice": "Dice", "boundary_iou": "boundary IoU",
     "covering": "covering", "covering_ois": "covering OIS", "covering_best": "covering best",
@@ -163,8 +166,27 @@ def _json(comparison: Comparison, scores: Sequence[str]) -> str:
     return json.dumps(comparison, indent=1) + "\n"
 
 
+def _only(comparison: Comparison, scores: Sequence[str]) -> Comparison:
+    def kept(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {score: table[score] for score in scores if score in table}
+
+    runs = _runs(comparison).values()
+    if absent := [score for score in scores if not any(score in run["scores"] for run in runs)]:
+        raise SettingError(f"--scores: no run has {some(absent)}")
+    chosen = {
+        part: {
+            name: run | {"scores": kept(run["scores"])} for name, run in comparison[part].items()
+        }
+        for part in ("runs", "published")
+    }
+    differences = {name: kept(table) for name, table in comparison["differences"].items()}
+    return {**comparison, **chosen, "differences": differences}
+
+
 _WRITERS = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv, "json": _json}
 
 
 def comparison_table(comparison: Comparison, format: str, scores: Sequence[str] = ()) -> str:
-    return _WRITERS[format](comparison, scores or shown_scores(comparison))
+    if scores:
+        return _WRITERS[format](_only(comparison, scores), scores)
+    return _WRITERS[format](comparison, shown_scores(comparison))

@@ -29,6 +29,7 @@ class Scores:
     truth_digests: dict[str, tuple[str, str]]
     coverage: dict[str, Any]
     stages: list[Stage]
+    true_objects: dict[str, str]  # Digests, since the classes' do not tell touching objects apart.
 
     @property
     def scores(self) -> dict[str, float]:
@@ -63,6 +64,8 @@ class Scores:
             "truth_as_stored": {k: s for k, (meant, s) in self.truth_digests.items() if s != meant},
             "stages": self.stages,
         }
+        if result.object_counts:
+            document |= {"objects": dict(result.objects), "true_objects": self.true_objects}
         if result.confusion and len(result.classes) <= _MOST_CONFUSION_CLASSES:
             ids, table = np.array(list(result.classes)), result.confusion
             matrix = np.zeros((len(ids), len(ids) + 1), np.int64)
@@ -76,7 +79,10 @@ class Scores:
         if result.boundaries:
             columns = result.boundaries.curve.T.tolist()
             document["curve"] = dict(zip(("threshold", "recall", "precision", "f"), columns))
-        return document | {"counts": {key: self._counts(key) for key in self.counts}}
+        counts = {key: self._counts(key) for key in self.counts}
+        for key, rows in result.object_counts.items():
+            counts.setdefault(key, {})["objects"] = rows.tolist()
+        return document | {"counts": counts}
 
     def _best_thresholds(self) -> dict[str, float]:
         result, best = self.evaluation, {}

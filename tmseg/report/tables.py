@@ -10,7 +10,7 @@ import numpy as np
 from tmseg.core.errors import some
 from tmseg.metrics.boundary import best_point, precision_recall
 from tmseg.metrics.evaluation import Evaluation
-from tmseg.metrics.gates import SCORE_NAMES
+from tmseg.metrics.gates import CLASS_SCORES, OBJECT_SCORES, SCORE_NAMES, Failure
 from tmseg.metrics.image_scores import ImageScores, Suppression
 
 
@@ -32,6 +32,8 @@ def score_table(document: Mapping[str, Any], per_class: bool, per_image: bool) -
     title, beside = ("at threshold", levels) if levels else ("one region", document["one_region"])
     rows = [[name, scores[name], beside.get(name, "")] for name in names]
     parts = [aligned([["score", "value", title if beside else ""], *rows])]
+    if outcomes := document.get("objects"):
+        parts.append(aligned([["objects", *outcomes], ["", *outcomes.values()]]))
     if per_class and document["classes"]:
         parts.append(aligned(class_rows(document)))
     if per_image:
@@ -40,8 +42,25 @@ def score_table(document: Mapping[str, Any], per_class: bool, per_image: bool) -
     return "\n".join([*parts, *lines]) + "\n"
 
 
+def failure_table(failures: Sequence[Failure]) -> list[str]:
+    """One short line for each score that failed a gate."""
+    rows = [["test", "value", "worst images"]]
+    for test, value, figure, worst in failures:
+        if value is None:
+            hint = "; class scores need --shared-ids or --names" * test.startswith(CLASS_SCORES)
+            hint += "; object scores need --objects" * test.startswith(OBJECT_SCORES)
+            rows.append([test, "-", f"this score does not apply here{hint}"])
+            continue
+        shown = [each for n, each in enumerate(worst) if not n or len("".join(worst[: n + 1])) < 50]
+        by = f"by {figure}: " * bool(shown and not test.startswith((f"{figure}>", f"{figure}<")))
+        rows.append([test, f"{value:.6g}", by + ", ".join(shown)])
+    return aligned(rows, flush_left=3).splitlines() if failures else []
+
+
 def class_rows(document: Mapping[str, Any]) -> list[list[Any]]:
-    columns = "pixels", "iou", "f1", "accuracy", "boundary_iou"
+    columns: Sequence[str] = "pixels", "iou", "f1", "accuracy", "boundary_iou"
+    if any("object_f1" in row for row in document["classes"].values()):
+        columns = "iou", "true", "found", *OBJECT_SCORES
     return [
         ["class", "label", *columns],
         *(

@@ -13,6 +13,7 @@ from tmseg.io.masks.truth import TruthSet
 from tmseg.metrics.gates import Gates, Requirement
 from tmseg.metrics.image_scores import Suppression
 from tmseg.report.scores import Scores
+from tmseg.report.tables import failure_table
 from tmseg.stages.run import Run
 from tmseg.stages.scoring import evaluate
 
@@ -43,15 +44,16 @@ def judged(
         raise GateError(f"gate failed: {error.message}") if gates else error from None
     truth = open_truth(source)
     scores = evaluate(source, truth, settings, run, gates.score_names, _as_in_baseline(gates))
-    failures = gates.failures(scores.document())
-    if not failures:
+    failures, reasons = gates.failures(scores.document()) if gates else ([], [])
+    if not (failures or reasons):
         truth.announce()
         header = source.header
         if header.kind.has_labels and truth.classes and not (scores.classes or header.stages):
             log.info("for miou and the other class scores, add --shared-ids or --names")
         return scores, None
-    reasons = [*failures, f"truth: {truth.description}", *truth.warnings]
-    return scores, GateError("gate failed: " + " | ".join(reasons))
+    title = "gate failed" + f" (baseline: {gates.baseline_name})" * bool(gates.baseline)
+    lines = [*failure_table(failures), *reasons, f"truth: {truth.description}", *truth.warnings]
+    return scores, GateError("\n  ".join([title, *lines]))
 
 
 def _as_in_baseline(gates: Gates) -> Suppression | None:

@@ -1,6 +1,7 @@
 """`evaluate`: each prediction against its truth, and the pooled scores."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -8,23 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.core.errors import DataError
-from tmseg.core.header import Header, Kind
-from tmseg.core.records import Record, Source, Truth
+from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.header import ClassList, Header, Kind
+from tmseg.core.records import VOID, Record, Source, Truth, digest
 from tmseg.core.settings.scoring import ScoreSettings
-from tmseg.io.masks.class_lists import is_named
+from tmseg.io.masks.class_lists import canonical, is_named
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.io.masks.truth_files import digests
 from tmseg.maps.masks import compact
 from tmseg.metrics.classes import band_overlaps, translated
-from tmseg.metrics.evaluation import Evaluation, add_bands, summarise
+from tmseg.metrics.evaluation import Evaluation, add_bands, add_objects, summarise
 from tmseg.metrics.gates import MATCHED_BOUNDARY_SCORES
 from tmseg.metrics.image_scores import ImageScores, Plan, Suppression, score_image
+from tmseg.metrics.objects import ObjectOverlaps
 from tmseg.report.scores import Scores
 from tmseg.stages.class_pairing import Meeting, meeting_of
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
+
+# The classes of masks that only number objects. Against these, the other side's do not count.
+_PLAIN_OBJECTS = "background", "object"
 
 
 class _Image(NamedTuple):
@@ -32,6 +37,7 @@ class _Image(NamedTuple):
     scores: ImageScores
     one_region: ImageScores | None
     digests: tuple[str, str]
+    true_objects: str | None
 
 
 def evaluate(
@@ -44,7 +50,12 @@ def evaluate(
 ) -> Scores:
     """Every score that applies. Those in `wanted` are computed even where they are costly."""
     header = source.header
-    meeting = meeting_of(header, truth, settings.match)
+    objects = _with_objects(source, truth, settings)
+    foreground = objects and _PLAIN_OBJECTS in map(_names, (header.classes, truth.classes))
+    if foreground:
+        meeting: Meeting | None = Meeting("none", "id", names=dict(enumerate(_PLAIN_OBJECTS)))
+    else:
+        meeting = meeting_of(header, truth, settings.match)
     if meeting is None and header.kind.has_labels and is_named(truth.classes):
         log.info("no class scores, since a label does not mean the same in every image")
     plan = Plan(
@@ -53,7 +64,10 @@ def evaluate(
         boundaries=_with_boundaries(header, truth, settings, wanted),
         classes=meeting is not None,
         bands=meeting is not None and meeting.match != "many-to-one",
+        objects=objects,
+        foreground=foreground,
     )
+    _check_options(plan, header.kind, wanted)
     done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
     images = {each.key: each.scores for each in done}
     result = summarise(images, meeting or Meeting("none", "id"))
@@ -64,6 +78,12 @@ def evaluate(
         )
     if meeting and result.classes:
         _add_boundary_iou(result, images, source, truth, run)
+    if objects:
+        several = max(
+            len({*_names(c)} - {"background", "0"}) for c in (header.classes, truth.classes)
+        )
+        by_class = bool(result.classes) and several > 1 and not foreground
+        add_objects(result, _bodies(source, images), by_class)
     plain = {each.key: each.one_region for each in done if each.one_region}
     return Scores(
         result,
@@ -73,13 +93,56 @@ def evaluate(
         _stated(plan, meeting if result.classes else None),
         {each.key: each.digests for each in done},
         {
-            "scored": sum(bool(scores) for scores in result.images.values()),
+            "scored": sum(bool(result.images[key]) for key in images),
             "all_void": [key for key, scores in result.images.items() if not scores],
             "skipped": sorted(header.skipped),
             "truth_without_prediction": len(set(truth.files) - set(images)),
         },
         header.stages,
+        {each.key: each.true_objects for each in done if each.true_objects},
     )
+
+
+def _names(classes: ClassList | None) -> tuple[str, ...]:
+    return tuple(canonical(each.name) for each in classes or ())
+
+
+def _with_objects(source: Source, truth: TruthSet, settings: ScoreSettings) -> bool:
+    if settings.objects and not source.header.facts.objects:
+        raise DataError(
+            f"{source.name} holds no objects; make them from classes with tmseg objects"
+        )
+    if settings.objects and not truth.objects:
+        raise DataError(f"--objects: the truth ({truth.description}) does not number objects")
+    return bool(source.header.facts.objects and getattr(truth, "objects", False))
+
+
+def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
+    """Each image's objects. The planes in Z of one stack and moment are one image."""
+    parts = defaultdict(list)
+    for key, image in images.items():
+        if (plane := source.planes.get(key)) and "Z" in plane.axes:
+            moment = replace(plane, axes="T")
+            key = moment.key if "T" in plane.axes else plane.stack
+        if image.objects:
+            parts[key].append(image.objects)
+    return {key: ObjectOverlaps.total(planes) for key, planes in parts.items()}
+
+
+def _check_options(plan: Plan, kind: Kind, wanted: Collection[str]) -> None:
+    """Refuse an option that would do nothing."""
+    settings = plan.settings
+    for name, acts, needs in (
+        ("match", plan.classes and not plan.foreground, "classes on both sides"),
+        ("thresholds", not kind.has_labels, "boundary maps or a hierarchy, not labels"),
+        ("tolerance", plan.boundaries, "boundary scores; add --boundary-scores yes"),
+        ("nms", kind == Kind.BOUNDARIES, "boundary maps"),
+    ):
+        if not acts and getattr(settings, name) != getattr(ScoreSettings, name):
+            raise SettingError(f"--{name} needs {needs}")
+    if settings.boundary_scores == "no" and plan.boundaries:
+        needed = some(name for name in MATCHED_BOUNDARY_SCORES if name in wanted)
+        raise SettingError(f"--boundary-scores no leaves out what the gate needs: {needed}")
 
 
 def _suppression(header: Header, settings: ScoreSettings, told: Suppression | None) -> Suppression:
@@ -112,6 +175,12 @@ def _stated(plan: Plan, meeting: Meeting | None) -> dict[str, Any]:
 
 def _score(plan: Plan, record: Record, truth: Truth) -> _Image:
     check_size(truth, record.geometry.size, record.key)
+    meant = digests(truth)
+    if plan.foreground and truth.objects is not None:
+        labels = _foreground(record.arrays["labels"], record.arrays["objects"])
+        record = replace(record, arrays=record.arrays | {"labels": labels})
+        classes = _foreground(truth.segmentations[0], truth.objects)
+        truth = replace(truth, segmentations=[classes], has_classes=True, stored=[])
     try:
         scores = score_image(record, truth, plan)
     except DataError as error:
@@ -119,8 +188,17 @@ def _score(plan: Plan, record: Record, truth: Truth) -> _Image:
     one_region = None
     if scores.is_label_map:
         blank = replace(record, arrays={"labels": np.zeros_like(record.arrays["labels"])})
-        one_region = score_image(blank, truth, replace(plan, boundaries=False, bands=False))
-    return _Image(record.key, scores, one_region, digests(truth))
+        one_region = score_image(blank, truth, Plan(plan.settings, classes=plan.classes))
+    true_objects = None
+    if scores.objects:
+        # The objects' sizes stay the same when they are numbered in another order.
+        numbers, _, pixels = scores.objects.classes.T
+        true_objects = digest(np.sort(pixels[numbers > 0]))
+    return _Image(record.key, scores, one_region, meant, true_objects)
+
+
+def _foreground(labels: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    return np.where(labels == VOID, labels, objects > 0)
 
 
 def _add_boundary_iou(

@@ -15,6 +15,7 @@ class ScoreSettings(Settings):
         "How labels meet classes.  [default: none; one-to-one for unnamed topics]",
         of="none one-to-one many-to-one",
     )
+    objects: bool = setting(False, "Score objects: other tools' masks number them.")
     thresholds: int = setting(99, "Evenly spaced thresholds between 0 and 1.", 1, 9999)
     tolerance: float = setting(0.0075, "Match distance, as a share of the diagonal.", 0, 0.1)
     nms: bool = setting(False, "Suppress non-maxima first, as edge detection papers do.")

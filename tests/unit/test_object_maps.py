@@ -1,0 +1,118 @@
+"""Splitting touching objects, and linking them across planes and windows."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import measure
+
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.planes import Plane
+from tmseg.core.raster import windows
+from tmseg.core.records import Record
+from tmseg.maps.linking import Tile, linked, stitched
+from tmseg.maps.splitting import peaks, split_by_shape
+
+
+def discs(*circles, shape=(64, 96)):
+    y, x = np.indices(shape)
+    return np.any([np.hypot(y - a, x - b) <= r for a, b, r in circles], axis=0).astype(np.int32)
+
+
+def clouds(seed, shape):
+    """Three classes in winding pieces."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2)
+    return np.digitize(noise, np.quantile(noise, [0.6, 0.9])).astype(np.int32)
+
+
+def same_objects(first, second):
+    pairs = np.unique([first.ravel(), second.ravel()], axis=1)
+    sizes = {pairs.shape[1], len(np.unique(first)), len(np.unique(second))}
+    return len(sizes) == 1 and np.array_equal(first > 0, second > 0)
+
+
+def link(labels, axes, find=split_by_shape, **options):
+    records = []
+    for index in np.ndindex(labels.shape[:-2]):
+        plane = Plane("s", axes, labels.shape[:-2], index)
+        arrays = {"labels": labels[index], "objects": find(labels[index]).astype(np.int32)}
+        geometry = Geometry.plain(labels.shape[-2:])
+        records.append(Record(plane.key, Kind.LABELS, geometry, arrays, {"plane": plane.to_json()}))
+    done = list(linked(records, **options))
+    assert [each.key for each in done] == [each.key for each in records]
+    return np.reshape([each.arrays["objects"] for each in done], labels.shape)
+
+
+@pytest.mark.parametrize("radius", [5, 12, 60])
+def test_touching_discs_are_cut_at_the_neck_at_any_size(radius):
+    r = radius
+    pair = discs((2 * r, 2 * r, r), (2 * r, 3.7 * r, r), shape=(4 * r, 6 * r))
+    found = split_by_shape(pair)
+    assert np.array_equal(found > 0, pair > 0)
+    left, right = np.bincount(found.ravel())[1:]
+    assert abs(left - right) < 0.15 * left
+
+
+def test_convex_shapes_stay_whole():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[-60:60, -60:60]
+    for _ in range(60):
+        turn, width = rng.uniform(0, np.pi), rng.uniform(3, 18)
+        u, v = x * np.cos(turn) + y * np.sin(turn), y * np.cos(turn) - x * np.sin(turn)
+        u, v = u / width, v / width / rng.uniform(1, 3)
+        for shape in (np.hypot(u, v) < 1, np.maximum(abs(u), abs(v)) < 1):
+            assert split_by_shape(shape).max() == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_peaks_against_libraries(seed):
+    from skimage.morphology import h_maxima
+
+    labels, rng = clouds(seed, (50, 70)), np.random.default_rng(seed)
+    height = ndimage.gaussian_filter(rng.random(labels.shape), 1.5).astype(np.float32)
+    assert same_objects(peaks(height, labels, 0, 0), measure.label(labels))
+    found, tops = peaks(height, np.ones_like(labels), 1, 0.02), h_maxima(height, 0.02) > 0
+    assert sorted(found[tops]) == list(range(1, found.max() + 1))
+
+
+def test_branching_bodies_are_the_connected_pieces():
+    labels = clouds(0, (12, 40, 40))
+    reach = np.zeros((3, 3, 3))
+    reach[1], reach[:, 1, 1] = 1, 1
+    first, second = (ndimage.label(labels == id_, reach)[0] for id_ in (1, 2))
+    bodies = np.where(second, second + first.max(), first)
+    assert same_objects(link(labels, "Z", measure.label, branching=True), bodies)
+    large = bodies * (np.bincount(bodies.ravel())[bodies] >= 30)
+    assert same_objects(link(labels, "Z", measure.label, branching=True, min_area=30), large)
+
+
+def test_touching_balls_keep_their_numbers_as_they_move():
+    z, y, x = np.indices((24, 32, 80))
+
+    def ball(at):
+        return (z - 12) ** 2 + (y - 16) ** 2 + (x - at) ** 2 < 100
+
+    film = [ball(14 + 3 * t) | ball(32 + 3 * t) | (ball(68) & (t != 1)) for t in range(3)]
+    found = link(np.array(film, np.int32), "TZ")
+    assert [list(np.unique(each)[1:]) for each in found] == [[1, 2, 3], [1, 2], [1, 2, 4]]
+    for t in range(3):
+        assert (found[t][ball(14 + 3 * t)] == 1).mean() > 0.97
+
+
+def test_a_daughter_gets_a_new_number_and_an_empty_frame_ends_all():
+    whole, parted = discs((32, 40, 16)), discs((32, 34, 9), (32, 52, 6))
+    found = link(np.array([whole, parted, 0 * whole, whole]), "T")
+    assert [found[1, 32, 34], found[1, 32, 52], found[3, 32, 40]] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("side, margin", [(16, 1), (23, 5), (200, 1)])
+def test_windows_give_the_objects_of_the_whole(side, margin):
+    labels = clouds(side, (70, 93))
+
+    def tile(window):
+        outer = tuple(slice(max(s.start - margin, 0), s.stop + margin) for s in window)
+        return Tile(window, outer, labels[outer], measure.label(labels[outer]).astype(np.int32))
+
+    maps = stitched("a", labels.shape, map(tile, windows(labels.shape, side)))
+    objects, whole = maps["objects"][:, :], measure.label(labels)
+    assert same_objects(objects, whole) and objects.max() == whole.max()
+    assert np.array_equal(maps["labels"][10:50, 20:], labels[10:50, 20:])

@@ -1,0 +1,210 @@
+"""Objects that were found plane by plane, or window by window, get one number each."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from tmseg.core.raster import Raster, Window
+from tmseg.core.records import Record
+from tmseg.maps.overlaps import largest, overlaps, summed, totals
+from tmseg.maps.splitting import only
+
+# Objects in neighbouring planes may be one if they share this much of the smaller.
+_LEAST_OVERLAP = 0.25
+_NO_PAIRS = np.zeros((0, 2), np.int64)
+
+
+class _Shelf:
+    """Values in a temporary file, since no number is final until the last part is seen."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.ends, self.lock = [0], threading.Lock()
+        weakref.finalize(self, self.file.close)
+
+    def append(self, value: Any) -> None:
+        self.ends.append(self.ends[-1] + self.file.write(zlib.compress(pickle.dumps(value), 1)))
+
+    def __getitem__(self, index: int) -> Any:
+        start, end = self.ends[index], self.ends[index + 1]
+        with self.lock:
+            self.file.seek(start)
+            packed = self.file.read(end - start)
+        return pickle.loads(zlib.decompress(packed))
+
+
+class _Pieces:
+    """The parts of objects, numbered on from one plane or window to the next."""
+
+    def __init__(self) -> None:
+        self.count, self.tables, self.links = 0, [np.zeros((1, 3), np.int64)], [_NO_PAIRS]
+
+    def add(self, objects: np.ndarray, labels: np.ndarray, counted: Any = ...) -> np.ndarray:
+        """The map with its pieces' numbers. Only the pixels in `counted` give them area."""
+        pieces = np.where(objects > 0, objects + np.int32(self.count), 0)
+        rows = overlaps(pieces[counted], labels[counted])
+        self.tables.append(rows[rows[:, 0] > 0])
+        self.count += int(objects.max())
+        return pieces
+
+    def join(self, min_area: int) -> tuple[np.ndarray, np.ndarray]:
+        """By piece, its object's number, or 0 for a small one; and by number, the class."""
+        links, size = np.concatenate(self.links), self.count + 1
+        graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (size, size))
+        joined = connected_components(graph, directed=False)[1]
+        pieces, labels, pixels = np.concatenate(self.tables).T
+        numbers = only(joined, np.bincount(joined[pieces], pixels, size) >= min_area)
+        return numbers, largest(summed(numbers[pieces], labels, pixels))[:, 1]
+
+
+class _Volume:
+    """The planes of one moment, with their objects joined into bodies."""
+
+    def __init__(self, planes: Iterable[Record], branching: bool, min_area: int) -> None:
+        self.shelf, pieces, before = _Shelf(), _Pieces(), None
+        for record in planes:
+            numbers = pieces.add(record.arrays["objects"], record.arrays["labels"])
+            self.shelf.append(_with_objects(record, numbers))
+            if before is not None:
+                classes = dict(largest(np.concatenate(pieces.tables[-2:]))[:, :2].tolist())
+                pieces.links.append(_pairs(overlaps(before, numbers), classes, classes, branching))
+            before = numbers
+        self.numbers, classes = pieces.join(min_area)
+        self.classes = dict(enumerate(classes.tolist()))
+
+    def follow(self, earlier: "_Volume", used: int) -> int:
+        """Take the numbers of the earlier bodies, or else those after `used`. Gives the last."""
+        tables = [overlaps(a.arrays["objects"], b.arrays["objects"]) for a, b in zip(earlier, self)]
+        old, own = _pairs(summed(*np.concatenate(tables).T), earlier.classes, self.classes).T
+        numbers = np.zeros(len(self.classes), np.int32)
+        numbers[own] = old
+        new = np.flatnonzero(numbers == 0)[1:]
+        numbers[new] = used + 1 + np.arange(len(new))
+        self.numbers = numbers[self.numbers]
+        self.classes = dict(zip(numbers.tolist(), self.classes.values()))
+        return used + len(new)
+
+    def __iter__(self) -> Iterator[Record]:
+        for record in map(self.shelf.__getitem__, range(len(self.shelf.ends) - 1)):
+            yield _with_objects(record, self.numbers[record.arrays["objects"]])
+
+
+def _moment(record: Record) -> int:
+    return plane.index[0] if (plane := record.plane) and "T" in plane.axes else 0
+
+
+def _with_objects(record: Record, objects: np.ndarray) -> Record:
+    return replace(record, arrays=record.arrays | {"objects": objects})
+
+
+def _pairs(
+    rows: np.ndarray, classes: dict[int, int], later: dict[int, int], every: bool = False
+) -> np.ndarray:
+    """Of the overlapping objects of one class, `every` pair, or else one to one, best IoU first."""
+    first, second, common = rows.T
+    areas = totals(first, common), totals(second, common)
+    order = np.argsort(-common / (sum(areas) - common), kind="stable")
+    enough = every | (common >= _LEAST_OVERLAP * np.minimum(*areas))
+    pairs, ended, begun = [], set(), set()
+    for one, other in rows[order[enough[order]], :2].tolist():
+        is_free = every or not (one in ended or other in begun)
+        if one and other and is_free and classes[one] == later[other]:
+            pairs.append((one, other))
+            ended.add(one)
+            begun.add(other)
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def linked(
+    records: Iterable[Record], branching: bool = False, min_area: int = 1
+) -> Iterator[Record]:
+    """The records in their order, with each stack's objects numbered throughout the stack.
+
+    With `branching`, all the objects of a class that overlap in Z are one body. Bodies of fewer
+    than `min_area` pixels are dropped. In T, whole bodies are followed.
+    """
+    for stack, planes in groupby(records, lambda record: record.plane and record.plane.stack):
+        if stack is None:
+            yield from planes
+            continue
+        earlier, used = None, 0
+        for _, moment in groupby(planes, _moment):
+            volume = _Volume(moment, branching, min_area)
+            used = volume.follow(earlier, used) if earlier else len(volume.classes) - 1
+            yield from (earlier := volume)
+
+
+class Tile(NamedTuple):
+    """What was found in `outer`, which is `window` and a margin of a pixel or more."""
+
+    window: Window
+    outer: Window
+    labels: np.ndarray
+    objects: np.ndarray
+
+
+def stitched(
+    name: str, shape: tuple[int, ...], tiles: Iterable[Tile], min_area: int = 1
+) -> dict[str, Raster]:
+    """The `labels` and `objects` of a map whose tiles come as `windows` gives them.
+
+    Two tiles both see the pixels on either side of their seam. Objects that share most of theirs
+    are one, and take the class of most of their pixels.
+    """
+    shelf, pieces, places = _Shelf(), _Pieces(), []
+    seams: dict[tuple[int, int, int], np.ndarray] = {}
+    for window, outer, labels, objects in tiles:
+        inner = _within(window, outer)
+        numbers = pieces.add(objects, labels, inner)
+        shelf.append({"labels": labels[inner], "objects": numbers[inner]})
+        places.append(window)
+        for axis, lines in enumerate((numbers[:, inner[1]], numbers[inner[0]].T)):
+            for edge in {window[axis].start, window[axis].stop} - {0, shape[axis]}:
+                at, seam = edge - outer[axis].start, (axis, edge, window[1 - axis].start)
+                if seam not in seams:
+                    seams[seam] = lines[at - 1 : at + 1].copy()
+                    continue
+                first, second, common = (
+                    rows := overlaps(seams.pop(seam), lines[at - 1 : at + 1])
+                ).T
+                most = 2 * common > np.minimum(totals(first, common), totals(second, common))
+                pieces.links.append(rows[most & (first > 0) & (second > 0), :2])
+    numbers, classes = pieces.join(min_area)
+
+    @lru_cache(4)
+    def finished(index: int) -> dict[str, np.ndarray]:
+        tile = shelf[index]
+        objects = numbers[tile["objects"]]
+        return {"objects": objects, "labels": np.where(objects, classes[objects], tile["labels"])}
+
+    def read(array: str, window: Window) -> np.ndarray:
+        values = np.empty([span.stop - span.start for span in window], np.int32)
+        for index, place in enumerate(places):
+            rows, columns = (
+                slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, place)
+            )
+            if rows.start < rows.stop and columns.start < columns.stop:
+                part = finished(index)[array][_within((rows, columns), place)]
+                values[_within((rows, columns), window)] = part
+        return values
+
+    return {
+        array: Raster(name, shape[:2], np.dtype(np.int32), partial(read, array))
+        for array in ("labels", "objects")
+    }
+
+
+def _within(window: Window, outer: Window) -> Window:
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer))
+    return rows, columns
