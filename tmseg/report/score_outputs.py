@@ -48,7 +48,8 @@ class ScoreOutputs:
         if self.plot:
             check_output("--plot", self.plot, PLOT_SUFFIXES, self.inputs)
         if self.official:
-            check_writable(self.official / "eval_bdry.txt", self.inputs)
+            for name in tables.OFFICIAL_NAMES:
+                check_writable(self.official / name, self.inputs)
 
     def write(self, name: str, scores: Scores, failed: bool) -> None:
         """After a failed gate, `output` gets another name, so that make tries again."""

@@ -1,7 +1,6 @@
-"""Outputs that appear whole or not at all, and never in place of an input."""
+"""Outputs that appear whole or not at all, and never in place of an input or a user's file."""
 
 import os
-import re
 import shutil
 import signal
 import stat
@@ -14,10 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from tmseg.core.errors import DataError
-from tmseg.io.keys.listing import IMAGE_SUFFIXES
-from tmseg.io.output.png_mark import is_untouched, mark_of_file
-
-_ANNOTATION_KEYS = re.compile(rb'"(category_id|imagePath)"\s*:')  # COCO's and labelme's.
+from tmseg.io.output import seals
+from tmseg.io.output.replacing import REPORT, check_artifact_keeps_models, check_ours
+from tmseg.io.output.replacing import is_read_only as is_read_only
 
 
 class Inputs:
@@ -38,32 +36,9 @@ class Inputs:
             raise DataError(f"{path}: this is an input of the command; choose another output")
 
 
-def is_read_only(path: Path) -> bool:
-    """By its mode, since the superuser may write any file."""
-    return not path.stat().st_mode & stat.S_IWUSR
-
-
-def check_replaceable(path: Path, inputs: Inputs, kind: str = "picture") -> None:
-    """Of pictures, only tmseg's own may go, if they are unedited and of the same `kind`."""
+def check_replaceable(path: Path, inputs: Inputs, kind: str = REPORT) -> None:
     inputs.protect(path)
-    if path.is_dir():
-        raise DataError(f"{path}: this is a folder, but a file is to be written there")
-    if path.is_file() and is_read_only(path):
-        raise DataError(f"{path} is read-only; choose another output")
-    is_json = path.suffix.lower() == ".json" and path.is_file()
-    if is_json and kind != "annotations" and _ANNOTATION_KEYS.search(path.read_bytes()):
-        raise DataError(f"{path} holds annotations; choose another output")
-    if not (path.suffix.lower() in IMAGE_SUFFIXES and path.is_file() and path.stat().st_size):
-        return
-    mark = mark_of_file(path)
-    if not mark:
-        raise DataError(f"{path}: tmseg did not write this picture and will not replace it")
-    if (held := mark.get("shows", mark.get("kind"))) != kind:
-        raise DataError(f"{path} holds another kind of result ({held}); choose another output")
-    if "digest" not in mark and held in ("labels", "boundaries"):
-        raise DataError(f"{path} is from tmseg 0.1.0 and may have been edited; move it away")
-    if "digest" in mark and not is_untouched(path):
-        raise DataError(f"{path} was edited since tmseg wrote it; move it away")
+    check_ours(path, kind)
 
 
 def is_stream(path: Path) -> bool:
@@ -81,7 +56,7 @@ def nameless_file(near: Path) -> IO[bytes]:
 
 
 @contextmanager
-def whole_file(path: Path, inputs: Inputs, kind: str = "picture") -> Iterator[IO[bytes]]:
+def whole_file(path: Path, inputs: Inputs, kind: str = REPORT) -> Iterator[IO[bytes]]:
     """A seekable file that becomes `path` if the block succeeds. Entering checks that it can.
 
     The file has no name until then, so even SIGKILL during the work leaves nothing behind.
@@ -99,11 +74,16 @@ def whole_file(path: Path, inputs: Inputs, kind: str = "picture") -> Iterator[IO
                 shutil.copyfileobj(spooled, stream)
         else:
             check_replaceable(path, inputs, kind)
+            check_artifact_keeps_models(path, spooled)
+            seals.seal(spooled, path, kind)
             with blaming(path), uninterrupted():
-                _put_in_place(spooled, path.resolve())
+                put_in_place(spooled, path.resolve())
+                seals.remember(spooled, path, kind)
 
 
-def _put_in_place(content: IO[bytes], target: Path) -> None:
+def put_in_place(content: IO[bytes], target: Path) -> None:
+    """Replace `target` in one step, with no check of whose it is."""
+    content.seek(0)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name[:50]}.{os.getpid()}.part")
     try:
@@ -116,14 +96,14 @@ def _put_in_place(content: IO[bytes], target: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def check_writable(path: Path, inputs: Inputs, kind: str = "picture") -> None:
+def check_writable(path: Path, inputs: Inputs, kind: str = REPORT) -> None:
     """What `whole_file` checks on entry, for an output that is written later."""
     check_replaceable(path, inputs, kind)
     nameless_file(path.resolve().parent).close()
 
 
-def write_file(path: Path, content: str | bytes, inputs: Inputs) -> None:
-    with whole_file(path, inputs) as file:
+def write_file(path: Path, content: str | bytes, inputs: Inputs, kind: str = REPORT) -> None:
+    with whole_file(path, inputs, kind) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
