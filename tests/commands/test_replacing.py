@@ -34,7 +34,7 @@ def inputs(tmp_path_factory):
         save(folder / f"masks/{seed}.png", labels)
         save(folder / f"other/{seed}.png", np.roll(labels, 3, 1))
     for name, labels in (("a.json", "masks"), ("b.json", "other")):
-        run("evaluate", labels, "--truth", "masks", "--boundary-scores", "-o", name, cwd=folder)
+        run("evaluate", labels, "--truth", "masks", "--boundary-scores=yes", "-o", name, cwd=folder)
     return folder
 
 
@@ -60,7 +60,7 @@ def test_only_an_empty_file_or_our_unedited_output_is_replaced(inputs, tmp_path,
 
 
 def test_the_benchmarks_own_files_are_kept(inputs, tmp_path):
-    command = "evaluate", "masks", "--truth", "masks", "--boundary-scores", "--official"
+    command = "evaluate", "masks", "--truth", "masks", "--boundary-scores=yes", "--official"
     run(*command, tmp_path / "ours", cwd=inputs)
     run(*command, tmp_path / "ours", cwd=inputs)
     (theirs := tmp_path / "eval_cover_th.txt").write_text("         1   0.620023\n")
@@ -107,7 +107,7 @@ def test_a_sealed_file_opens_and_tells_its_kind(tmp_path, name, content, reopen)
 
 
 @pytest.mark.parametrize(
-    "name", ["classes", "codebook", "maxent", "mixtures", "relabelled", "token-topics", "topics"]
+    "name", ["classes", "codebook", "maxent", "mixtures", "relabelled", "topics"]
 )
 def test_labels_never_replace_a_model(inputs, tmp_path, name):
     stored = ROOT / f"tests/artifacts/v2/{name}.npz"

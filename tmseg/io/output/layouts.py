@@ -21,8 +21,8 @@ _SCORE = (
     r"|boundary_(iou|ods|ois|ap|r50)|object_(f1|f1_75|ap)|panoptic_quality|count_error)"
 )
 _MEASURE = (
-    r"(area|centroid_[xyz]|box_[a-z]+|perimeter|equivalent_diameter|touches_edge|eccentricity"
-    r"|(major|minor)_axis|mean_intensity|mean_band_\d+|unit|feret_m(ax|in)|length|width"
+    r"(area|centroid_[xyz]|box_[a-z]+|perimeter|equivalent_diameter|touches_edge"
+    r"|mean_intensity|mean_band_\d+|unit|feret_m(ax|in)|length|width"
     r"|orientation|solidity|plane|volume)"
 )
 _CSV_HEADING = re.compile(

@@ -58,7 +58,9 @@ def _png_origin(path: Path) -> Origin | None:
     held = mark.get("shows", mark.get("kind"))
     if "digest" not in mark and held in (Kind.LABELS, Kind.BOUNDARIES):
         raise DataError(f"{path} is from tmseg 0.1.0 and may have been edited; move it away")
-    return Origin(REPORT if held == "picture" else held, "digest" in mark and not is_untouched(path))
+    return Origin(
+        REPORT if held == "picture" else held, "digest" in mark and not is_untouched(path)
+    )
 
 
 def _artifact_origin(path: Path) -> Origin | None:
