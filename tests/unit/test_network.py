@@ -9,8 +9,10 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
@@ -23,8 +25,18 @@ from helpers import as_float
 from tmseg.core.errors import DataError, TmsegError
 from tmseg.core.header import Facts
 from tmseg.features import tiling
-from tmseg.features.backbones.dinov2 import Network, UnreachableWeightsError, checkpoint, hub, tiles
+from tmseg.features.backbones.cache import cached_embedding
+from tmseg.features.backbones.dinov2 import (
+    Network,
+    UnreachableWeightsError,
+    checkpoint,
+    forward,
+    hub,
+)
+from tmseg.features.backbones.dinov2 import network as tiles
 from tmseg.features.backbones.dinov2.compiled import compile_weights
+from tmseg.features.backbones.filters import Filters
+from tmseg.features.backbones.protocol import LAYERS, unit_layers
 
 CAT = as_float(samples.chelsea())
 TINY = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 70}
@@ -33,8 +45,9 @@ TINY = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "im
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "tmseg.features.backbones.graph_cache.user_cache_path", lambda _: tmp_path / "cache"
+        "tmseg.features.backbones.cache.user_cache_path", lambda _: tmp_path / "cache"
     )
+    monkeypatch.setenv("TMSEG_CACHE", "off")
     return tmp_path / "cache"
 
 
@@ -149,7 +162,7 @@ def test_tiles_put_each_token_in_its_place_and_leave_no_seam(needs_network, monk
 def test_tiles_of_any_grid_add_up_to_it(blended):
     rng = np.random.default_rng(0)
     for shape in [(1, 5000), (65, 64), *rng.integers(1, 300, (20, 2)).tolist()]:
-        grid, layout = rng.random(shape), tiles.layout(*shape, blended)
+        grid, layout = rng.random(shape), Network(blended=blended).tiles(*shape)
         parts = [grid[d.start : d.stop, a.start : a.stop] for d, a in layout]
         assert max(part.size for part in parts) <= tiles.WHOLE**2
         assert np.allclose(tiling.join(layout, parts), grid, atol=1e-6)
@@ -247,6 +260,52 @@ def test_the_graph_is_built_once_and_a_bad_cache_costs_only_time(folder, cache, 
     assert compile_weights(str(folder), True) == first
 
 
+def test_no_pass_is_made_twice_and_the_cache_changes_no_token(folder, tmp_path, monkeypatch):
+    image, other = CAT[:90, :120], CAT[:90, :120].copy()
+    other[0, 0, 0] /= 2
+    networks = [
+        Network(folder, **changed)
+        for changed in ({}, {"precision": "float32"}, {"depth": 2}, {"window": 6})
+    ]
+    calls = [partial(network.tokens, image, 10) for network in networks]
+    calls += [partial(networks[0].tokens, other, 10), partial(networks[0].tokens, image, 9)]
+    expected = [call().tobytes() for call in calls]
+    assert len(set(expected)) == len(calls) and not list(tmp_path.rglob("*.embedding"))
+    monkeypatch.setenv("TMSEG_CACHE", str(tmp_path / "kept"))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda call: call().tobytes(), calls * 2)) == expected * 2
+    with monkeypatch.context() as patch:
+        patch.delattr(forward, "_session")
+        assert [call().tobytes() for call in calls] == expected
+    for kept in (tmp_path / "kept").iterdir():
+        kept.write_bytes(kept.read_bytes()[:-2] + b"xx")
+    assert [call().tobytes() for call in calls] == expected
+
+
+def test_the_cache_is_bounded_and_removes_only_its_own_oldest_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMSEG_CACHE", str(tmp_path))
+    monkeypatch.setattr("tmseg.features.backbones.cache.EMBEDDING_BYTES", 1_000_000)
+    (tmp_path / "mine.embedding").write_bytes(bytes(2_000_000))
+    made = []
+
+    def embed(number):
+        return made.append(number) or np.full(100_000, number, np.uint8)
+
+    for number in range(1, 30):
+        for each in (0, number):
+            assert cached_embedding(str(each), [], partial(embed, each))[-1] == each
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 3_000_000
+        time.sleep(0.005)  # Files' times are only so fine.
+    assert made == list(range(30)) and (tmp_path / "mine.embedding").exists()
+
+
+def test_both_backbones_give_a_grid_of_layers(folder):
+    for backbone in (Network(folder), Filters()):
+        tokens = backbone.grid_tokens(CAT, 5, 7)
+        assert tokens.shape == (5, 7, LAYERS, backbone.width())
+        assert np.allclose(backbone.grid_tokens(CAT, 5, 7, unit_layers), unit_layers(tokens))
+
+
 def digest_elsewhere(weights, port, home):
     """The hub's library reads its environment once, so this takes a new process."""
     environment = {name: value for name, value in os.environ.items() if name[:3] != "HF_"} | {
@@ -285,7 +344,7 @@ def test_the_download_happens_once(folder, tmp_path):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             name = self.path.rpartition("/")[2]
-            asked.append(name)
+            asked.append(self.headers["User-Agent"])
             if not (folder / name).is_file():
                 return self.send_error(404)
             body = (folder / name).read_bytes()
@@ -305,3 +364,5 @@ def test_the_download_happens_once(folder, tmp_path):
         assert digest_elsewhere("someone/tiny", server.server_port, tmp_path / "home") == first
         server.shutdown()
     assert first.strip() == Network(folder).digest() and len(asked) == requests > 0
+    # With its telemetry on, the client would also tell what else is installed.
+    assert not any("torch/" in agent or "agent/" in agent for agent in asked)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from tmseg.boundaries.readout import PATCH, gradient_features, odds_features, re
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.settings.boundaries import MaxentSettings
 from tmseg.features.handcrafted import grey_cues, local
-from tmseg.features.tiling import Tile, faded, whole
+from tmseg.features.tiling import Tile, faded_tiles
 
 GROUPS = {
     "slides": ("brightness", "prewitt", "canny", "pattern", "laws"),
@@ -37,9 +36,7 @@ def chosen_groups(settings: MaxentSettings) -> tuple[str, ...]:
 
 
 def tiles_of(height: int, width: int) -> list[Tile]:
-    if height * width <= WHOLE_PIXELS:
-        return [(whole(height), whole(width))]
-    return list(product(faded(height, TILE, OVERLAP, PATCH), faded(width, TILE, OVERLAP, PATCH)))
+    return faded_tiles((height, width), WHOLE_PIXELS, TILE, OVERLAP, PATCH)
 
 
 def crop(

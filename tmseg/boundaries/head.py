@@ -16,7 +16,7 @@ import numpy as np
 from tmseg.boundaries.readout import CELLS, PATCH, as_float
 from tmseg.core.errors import DataError
 from tmseg.core.records import digest
-from tmseg.features.backbones.graph_cache import cached
+from tmseg.features.backbones.cache import cached_graph
 from tmseg.features.backbones.onnx_graph import Graph, open_session
 from tmseg.parallel import spare_cores
 
@@ -104,7 +104,7 @@ class Head:
     @cached_property
     def _graph(self) -> bytes:
         identity = digest(*(self.arrays[name] for name in sorted(self.arrays)))
-        return cached([Path(__file__)], identity, lambda: ({}, _build(self.arrays)))[1]
+        return cached_graph([Path(__file__)], identity, lambda: ({}, _build(self.arrays)))[1]
 
 
 @lru_cache(maxsize=4)

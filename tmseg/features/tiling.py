@@ -1,6 +1,7 @@
-"""Working on a large grid in overlapping tiles, and joining the results without seams."""
+"""Working on a large grid in parts, and joining the results without seams."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +20,45 @@ class Span(NamedTuple):
 
 
 Tile = tuple[Span, Span]
+Block = tuple[slice, slice]
 
 
-def whole(length: int) -> Span:
+def blocks(shape: tuple[int, ...], side: int = 768) -> Iterator[Block]:
+    """Parts that do not overlap."""
+    for top in range(0, shape[0], side):
+        for left in range(0, shape[1], side):
+            yield slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
+
+
+def faded_tiles(
+    shape: tuple[int, int], whole: int, most: int, overlap: int, step: int = 1
+) -> list[Tile]:
+    """One tile, if there are `whole` places at most. Otherwise equal tiles, with sides of at most
+    `most` steps, each fading into the next over `overlap` steps."""
+    if shape[0] * shape[1] <= whole:
+        return [(_whole(shape[0]), _whole(shape[1]))]
+    return list(product(*(_faded(length, most, overlap, step) for length in shape)))
+
+
+def cut_tiles(shape: tuple[int, int], side: int, overlap: int) -> list[Tile]:
+    """Overlapping tiles of which one gives each place. Models of format 1 depend on these."""
+    return list(product(*(_cut(length, side, overlap) for length in shape)))
+
+
+def _whole(length: int) -> Span:
     return Span(0, length, np.ones(length, np.float32))
 
 
-def faded(length: int, most: int, overlap: int, step: int = 1) -> list[Span]:
-    """Equal spans of at most `most` steps, each fading into the next over `overlap` steps."""
+def _cut(length: int, side: int, overlap: int) -> list[Span]:
+    if length <= side:
+        return [_whole(length)]
+    starts = [*range(0, length - side, side - overlap), length - side]
+    seams = [start + overlap // 2 for start in starts[1:]]
+    owner = np.searchsorted(seams, np.arange(length), side="right")
+    return _spans(length, starts, [owner[s : s + side] == i for i, s in enumerate(starts)])
+
+
+def _faded(length: int, most: int, overlap: int, step: int) -> list[Span]:
     steps = -(-length // step)
     count = max(1, -(-(steps - overlap) // (most - overlap)))
     size = -(-(steps + (count - 1) * overlap) // count)
@@ -34,10 +66,10 @@ def faded(length: int, most: int, overlap: int, step: int = 1) -> list[Span]:
     places = np.arange(size * step) + 0.5
     # A tile's rim lacks context, so it counts for little.
     weight = np.minimum(np.minimum(places, places[::-1]), overlap * step) ** 1.5
-    return spans(length, starts, [weight[: length - start] for start in starts])
+    return _spans(length, starts, [weight[: length - start] for start in starts])
 
 
-def spans(length: int, starts: Sequence[int], weights: Sequence[np.ndarray]) -> list[Span]:
+def _spans(length: int, starts: Sequence[int], weights: Sequence[np.ndarray]) -> list[Span]:
     total = np.zeros(length)
     for start, weight in zip(starts, weights):
         total[start : start + len(weight)] += weight

@@ -10,7 +10,7 @@ from tmseg.core.records import VOID
 # A pixel hears the 5x5 cells around it. The 25 are padded to a whole number of vector lanes.
 _REACH, _SIDE, _LANES = 2, 5, 32
 # A cell this far from a pixel's colour, in Lab units, keeps about a third of its weight.
-_CONTRAST = 10.0
+CONTRAST = 10.0
 # OpenCV's 8-bit Lab stretches lightness from 100 to 255.
 LIGHTNESS = np.float32(100 / 255)
 
@@ -147,7 +147,7 @@ def _spread(
                         continue
                     for lane in range(lanes):
                         near = down[y, lane] * across[x, lane]
-                        weights[lane] = near * likeness(lab, y, x, tints, lane, _CONTRAST)
+                        weights[lane] = near * likeness(lab, y, x, tints, lane, CONTRAST)
                     best = runner_up = np.float32(-1)
                     for place in range(count):
                         score = np.float32(0)

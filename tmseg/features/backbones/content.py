@@ -8,8 +8,9 @@ import numpy as np
 
 from tmseg.core.compiler import vector_kernel
 from tmseg.core.random_streams import generator
+from tmseg.features.backbones.cache import Entry, cached_graph
 from tmseg.features.backbones.dinov2 import Network
-from tmseg.features.backbones.graph_cache import Entry, cached
+from tmseg.features.backbones.protocol import unit
 
 # Directions removed from each of the four layers. The early layers hold mostly position.
 REMOVED = 64, 64, 64, 32
@@ -23,11 +24,6 @@ _LAB_PER_RADIAN, _LAB_PER_UNIT = 16, 80
 _SIGMA, _COSINE_SCALE = 1.5, 0.4
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    return vectors / np.maximum(lengths, 1e-9)[..., None]
-
-
 def main_axes(points: np.ndarray, count: int) -> np.ndarray:
     """(D, count) orthogonal directions along which (N, D) points lie furthest from the origin."""
     return np.ascontiguousarray(np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :count])
@@ -36,7 +32,7 @@ def main_axes(points: np.ndarray, count: int) -> np.ndarray:
 def position_directions(network: Network) -> np.ndarray:
     """(4, width, n) float32: how each layer varies over grey noise, where only position differs."""
     identity = f"positions {network.facts()} {network.device} {np.__version__}"
-    facts, data = cached([Path(__file__)], identity, partial(_measured_positions, network))
+    facts, data = cached_graph([Path(__file__)], identity, partial(_measured_positions, network))
     return np.frombuffer(bytearray(data), np.float32).reshape(facts["shape"])
 
 

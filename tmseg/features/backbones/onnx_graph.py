@@ -1,5 +1,6 @@
 """Writing an ONNX graph node by node, and opening it in ONNX Runtime."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,21 @@ class Graph:
 
         self.model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         return self.model.SerializeToString()
+
+
+def processor_features() -> list[str]:
+    """The instruction sets that this processor has, by NumPy's names."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    return [name for name, present in __cpu_features__.items() if present]
+
+
+@cache
+def runtime_identity() -> str:
+    """What a graph's rounding depends on. Unlike machines can share a home folder."""
+    import onnxruntime
+
+    return f"{onnxruntime.__version__} {processor_features()}"
 
 
 def open_session(graph: bytes, threads: int = 1, provider: str = "CPUExecutionProvider") -> Any:

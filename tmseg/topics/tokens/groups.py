@@ -7,7 +7,7 @@ less, and cost less than one that is as large as all of them.
 import numpy as np
 
 from tmseg.core.random_streams import generator
-from tmseg.features.backbones.content import unit
+from tmseg.features.backbones.protocol import unit
 from tmseg.features.clustering import kmeans, nearest
 from tmseg.parallel import Workers
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.features.backbones.content import COLOURS, main_axes, unit
+from tmseg.features.backbones.content import COLOURS, main_axes
+from tmseg.features.backbones.protocol import unit
 
 DIMENSIONS = 128
 _POINTS_FOR_AXES = 8000

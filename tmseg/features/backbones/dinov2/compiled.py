@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tmseg.core.errors import DataError
+from tmseg.core.header import bytes_digest
+from tmseg.features.backbones.cache import Entry, cached_graph
 from tmseg.features.backbones.dinov2.hub import OFFICIAL, Files, locate
-from tmseg.features.backbones.graph_cache import Entry, cached
 
 # Protocol buffers, and so ONNX graphs, end at 2 GiB.
 _MOST_BYTES = 2_100_000_000
@@ -21,17 +22,19 @@ class Compiled:
     patch_side: int
     table_side: int
     antialias: bool
-    graph: bytes = field(repr=False)
+    graph_digest: str
+    graph: bytes = field(repr=False, compare=False)
 
 
-def compile_weights(weights: str, eight_bit: bool) -> Compiled:
+def compile_weights(weights: str, eight_bit: bool, depth: int | None = None) -> Compiled:
     files = locate(weights)
     try:
         # The tensors are too large to read on every run, so their file's status stands for them.
         path, status = files.tensors.resolve(), files.tensors.stat()
-        identity = ascii((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, eight_bit))
-        facts, graph = cached(
-            [files.config, *_SOURCES], identity, lambda: _build(weights, files, eight_bit)
+        stamp = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        identity = ascii((stamp, eight_bit, depth))
+        facts, graph = cached_graph(
+            [files.config, *_SOURCES], identity, lambda: _build(weights, files, eight_bit, depth)
         )
     except OSError as error:
         raise DataError(f"{error.filename or weights}: {error.strerror}") from error
@@ -44,17 +47,20 @@ def compile_weights(weights: str, eight_bit: bool) -> Compiled:
     return Compiled(**facts, graph=graph)
 
 
-def _build(weights: str, files: Files, eight_bit: bool) -> Entry:
+def _build(weights: str, files: Files, eight_bit: bool, depth: int | None) -> Entry:
     from tmseg.features.backbones.dinov2 import checkpoint, graph
 
     config, tensors = checkpoint.read(weights, files)
     if sum(tensor.size for tensor in tensors.values()) * (1 if eight_bit else 4) > _MOST_BYTES:
         raise DataError(f"{weights}: this network is too large; an ONNX graph holds 2 GB")
+    blocks = min(depth or config.num_hidden_layers, config.num_hidden_layers)
+    built = graph.build(config, tensors, eight_bit, blocks)
     facts = {
         "digest": checkpoint.digest(tensors),
         "width": config.hidden_size,
         "patch_side": config.patch_size,
         "table_side": config.table_side,
         "antialias": config.model_type != "dinov2",
+        "graph_digest": bytes_digest(built),
     }
-    return facts, graph.build(config, tensors, eight_bit)
+    return facts, built

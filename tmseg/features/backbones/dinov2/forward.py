@@ -1,5 +1,6 @@
 """One pass of the network over one tile."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -7,14 +8,17 @@ import cv2
 import numpy as np
 
 from tmseg.core.errors import TmsegError
+from tmseg.features.backbones.cache import cached_embedding
 from tmseg.features.backbones.dinov2.compiled import Compiled
-from tmseg.features.backbones.onnx_graph import open_session
+from tmseg.features.backbones.onnx_graph import open_session, runtime_identity
+from tmseg.features.backbones.protocol import LAYERS
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
     "cuda": "CUDAExecutionProvider",
     "mps": "CoreMLExecutionProvider",
 }
+_opening = threading.Lock()
 
 
 def check_device(device: str) -> None:
@@ -29,7 +33,7 @@ def check_device(device: str) -> None:
 
 
 @cache
-def session_of(compiled: Compiled, device: str, threads: int) -> Any:
+def _session(compiled: Compiled, device: str, threads: int) -> Any:
     check_device(device)
     failure = f"--device {device}: ONNX Runtime cannot start its {PROVIDERS[device]}"
     try:
@@ -43,7 +47,7 @@ def session_of(compiled: Compiled, device: str, threads: int) -> Any:
 
 
 def forward(
-    compiled: Compiled, session: Any, pixels: np.ndarray, rows: int, columns: int
+    compiled: Compiled, device: str, threads: int, pixels: np.ndarray, rows: int, columns: int
 ) -> np.ndarray:
     """The (rows, columns, 4, width) float16 tokens of a grid laid over the pixels."""
     side = compiled.patch_side
@@ -54,8 +58,15 @@ def forward(
         "down": _bicubic(compiled.table_side, rows, compiled.antialias),
         "across": _bicubic(compiled.table_side, columns, compiled.antialias),
     }
-    layers = np.stack(session.run(None, inputs), axis=2)
-    return layers.astype(np.float16).reshape(rows, columns, 4, -1)
+
+    def run() -> np.ndarray:
+        with _opening:
+            session = _session(compiled, device, threads)
+        layers = np.stack(session.run(None, inputs), axis=2)
+        return layers.astype(np.float16).reshape(rows, columns, LAYERS, -1)
+
+    identity = f"{compiled.graph_digest} {device} {runtime_identity()}"
+    return cached_embedding(identity, inputs.values(), run)
 
 
 def _bicubic(old: int, new: int, antialias: bool) -> np.ndarray:

@@ -12,14 +12,14 @@ _CONTRIB = "com.microsoft"
 _GELU_DIP = 0.17
 
 
-def build(config: Config, tensors: Tensors, eight_bit: bool) -> bytes:
+def build(config: Config, tensors: Tensors, eight_bit: bool, blocks: int) -> bytes:
     """The graph's inputs are `patches` (N, side * side * 3), and `down` and `across`, the matrices
     that resize the table of positions. Its outputs are the four layers, each (1, N, width)."""
     builder = _Builder(config, tensors, eight_bit)
     states = [builder.embedding()]
-    for layer in range(config.num_hidden_layers):
+    for layer in range(blocks):
         states.append(builder.block(states[-1], f"encoder.layer.{layer}"))
-    depths = [config.num_hidden_layers * quarter // 4 for quarter in (1, 2, 3, 4)]
+    depths = [blocks * quarter // 4 for quarter in (1, 2, 3, 4)]
     return builder.finish(*(builder.read_out(states[depth]) for depth in depths))
 
 

@@ -67,8 +67,10 @@ def locate(weights: str) -> Files:
 
 
 def _download(weights: str, revision: str) -> Files:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
+    # The client reads its environment only once, and the calling program may have loaded it.
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
         _ask_hub(weights, revision)
         log.info("downloading %s; later runs need no network", weights)
@@ -80,6 +82,8 @@ def _download(weights: str, revision: str) -> Files:
             f"{weights}: cannot download these DINOv2 weights ({reason}); name a copy with "
             "--weights FOLDER, or do without them: --features texture (local for contours)"
         ) from error
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
 
 
 def _ask_hub(weights: str, revision: str) -> None:

@@ -1,7 +1,6 @@
 """Naming a network, and taking the tokens of an image of any size."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral
@@ -14,27 +13,33 @@ import numpy as np
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.header import Facts
 from tmseg.core.records import as_image, unchanged
-from tmseg.features.backbones.dinov2 import tiles
 from tmseg.features.backbones.dinov2.compiled import Compiled, compile_weights
-from tmseg.features.backbones.dinov2.forward import PROVIDERS, check_device, forward, session_of
+from tmseg.features.backbones.dinov2.forward import PROVIDERS, check_device, forward
 from tmseg.features.backbones.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
-from tmseg.features.tiling import Tile, join
+from tmseg.features.backbones.protocol import Reduce
+from tmseg.features.tiling import Tile, cut_tiles, faded_tiles, join
 from tmseg.parallel import spare_cores
 
 PRECISIONS = ("int8", "float32")
-Reduce = Callable[[np.ndarray], np.ndarray]
+# Attention costs the square of the tokens' number, so a grid larger than a square of this side
+# goes through in tiles.
+WHOLE, TILE, OVERLAP = 64, 48, 12
+_LEAST_WINDOW = 6
 _loading = threading.Lock()
 _compile_once = cache(compile_weights)
 
 
 @dataclass(frozen=True)
 class Network:
-    """Names a DINOv2 model. It is loaded on first use, once per process.
+    """A `Backbone` that names a DINOv2 model. It is loaded on first use, once per process.
 
     `weights` is a Hugging Face name or a local folder. With `expected`, weights that have another
     digest are refused. `precision` holds on the CPU; other devices use floats. `threads` share
     each pass and do not change its result; by default there is one, or all of a run's for a lone
     image. A pickle carries a folder's weights with it, so that other machines need no copy.
+
+    Two settings trade context for time: only the first `depth` blocks are run, and no tile is more
+    than `window` tokens across.
     """
 
     weights: str = DEFAULT_WEIGHTS
@@ -43,6 +48,8 @@ class Network:
     precision: str = "int8"
     threads: int | None = None
     blended: bool = True
+    depth: int | None = None
+    window: int | None = None
     _carried: Compiled | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -50,8 +57,10 @@ class Network:
         for name, known in (("device", PROVIDERS), ("precision", PRECISIONS)):
             if (value := getattr(self, name)) not in known:
                 raise SettingError(f"no {name} '{value}'; {suggestion(str(value), known)}")
-        if self.threads is not None:
-            _require_counts(threads=self.threads)
+        counts = {"threads": self.threads, "depth": self.depth, "window": self.window}
+        _require_counts(**{name: count for name, count in counts.items() if count is not None})
+        if self.window and self.window < _LEAST_WINDOW:
+            raise DataError(f"window must be {_LEAST_WINDOW} tokens or more, not {self.window}")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_carried": self._compiled()} if Path(self.weights).is_dir() else {})
@@ -63,13 +72,19 @@ class Network:
             network=self.name(),
             precision=self.precision,
             cut_tiles=None if self.blended else True,
+            depth=self.depth,
+            window=self.window,
         )
 
     def as_stored(self, facts: Facts) -> "Network":
         """These weights, checked and run as an artifact says."""
-        precision = facts.precision or self.precision
         return replace(
-            self, expected=facts.weights, precision=precision, blended=not facts.cut_tiles
+            self,
+            expected=facts.weights,
+            precision=facts.precision or self.precision,
+            blended=not facts.cut_tiles,
+            depth=facts.depth,
+            window=facts.window,
         )
 
     def digest(self) -> str:
@@ -106,7 +121,7 @@ class Network:
         _require_counts(rows=rows, columns=columns)
         image, patch = as_image(image), self._compiled().patch_side
         height, width = image.shape[:2]
-        if rows * columns > tiles.WHOLE**2:
+        if rows * columns > WHOLE**2:
             # Each tile is enlarged in its turn, so the whole image need not be.
             patch = min(patch, max(-(-height // rows), -(-width // columns)))
         shrinks = rows * patch < height and columns * patch < width
@@ -114,10 +129,16 @@ class Network:
         scaled = cv2.resize(image, (columns * patch, rows * patch), interpolation=method)
         return self._joined(scaled, patch, reduce or unchanged)
 
+    def tiles(self, rows: int, columns: int) -> list[Tile]:
+        """The parts of a grid that each take one pass."""
+        if not self.blended:
+            return cut_tiles((rows, columns), WHOLE, OVERLAP)
+        if self.window:
+            return faded_tiles((rows, columns), self.window**2, self.window, self.window // 6)
+        return faded_tiles((rows, columns), WHOLE**2, TILE, OVERLAP)
+
     def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
-        compiled = self._compiled()
-        with _loading:
-            session = session_of(compiled, self.device, self.threads or spare_cores())
+        compiled, threads = self._compiled(), self.threads or spare_cores()
 
         def of_tile(tile: Tile) -> np.ndarray:
             down, across = tile
@@ -126,20 +147,20 @@ class Network:
             pixels = pixels[: rows * patch, : columns * patch]
             short = rows * patch - pixels.shape[0], columns * patch - pixels.shape[1]
             pixels = cv2.copyMakeBorder(pixels, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
-            result = reduce(forward(compiled, session, pixels, rows, columns))
+            result = reduce(forward(compiled, self.device, threads, pixels, rows, columns))
             if result.shape[:2] != (rows, columns) or result.dtype.kind != "f":
                 raise DataError("reduce must return floats, and keep a tile's rows and columns")
             return result
 
         height, width = image.shape[:2]
-        layout = tiles.layout(-(-height // patch), -(-width // patch), self.blended)
+        layout = self.tiles(-(-height // patch), -(-width // patch))
         return join(layout, map(of_tile, layout))
 
     def _compiled(self) -> Compiled:
         with _loading:
             check_device(self.device)
             eight_bit = self.precision == "int8" and self.device == "cpu"
-            compiled = self._carried or _compile_once(self.weights, eight_bit)
+            compiled = self._carried or _compile_once(self.weights, eight_bit, self.depth)
         if self.expected not in (None, compiled.digest):
             raise DataError(
                 f"{self.weights}: these DINOv2 weights ({compiled.digest}) are not the ones that "
