@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.features.backbones.cache import Entry, cached_graph
+
 
 class Graph:
     """Each method adds to the graph, and returns the name of its result."""
@@ -67,6 +69,28 @@ def open_session(graph: bytes, threads: int = 1, provider: str = "CPUExecutionPr
     # A plan of memory would be kept for every shape of image.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # On x86 without VNNI, products with signed bytes saturate. There this makes them unsigned.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if signed_bytes_saturate():
+        # Unsigned weights give the exact products, at half the speed.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)
+
+
+@cache
+def signed_bytes_saturate() -> bool:
+    """Whether this processor clips products with signed bytes, as x86 does without VNNI.
+
+    One product is tried, since no library names every instruction set that ONNX Runtime uses.
+    """
+    import onnxruntime
+
+    def build() -> Entry:
+        graph, largest = Graph(), np.full((64, 64), 127, np.int8)
+        given, step = graph.input("ones", 64, 64), np.ones(64, np.float32)
+        product = graph.node("DynamicQuantizeMatMul", given, largest, step, domain="com.microsoft")
+        return {}, graph.finish(product)
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    probe = cached_graph([], "saturation", build)[1]
+    session = onnxruntime.InferenceSession(probe, options, ["CPUExecutionProvider"])
+    return not np.allclose(session.run(None, {"ones": np.ones((64, 64), np.float32)}), 64 * 127)
