@@ -1,4 +1,4 @@
-"""What the image looks like around each pixel, whatever its exposure and the way it is turned."""
+"""What the image looks like around each pixel, whichever way it is turned."""
 
 import cv2
 import numpy as np
@@ -13,18 +13,23 @@ LEVELS = 1 + len(_SIGMAS)
 COUNT = LEVELS + 3 * len(_SIGMAS) + len(_ROUGHNESS_SIGMAS) + 2 * len(_COLOUR_SIGMAS)
 # Large images go through in blocks, each with enough rim for the widest filter.
 _RIM = 48
+_USUAL_BRIGHTNESS, _USUAL_CONTRAST = 0.45, 0.2
 # Brightness, red against green, and yellow against blue.
 _OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
 
 
 class PixelFeatures:
-    """The features of a float RGB image, a block at a time."""
+    """The features of a float RGB image, a block at a time.
 
-    def __init__(self, image: np.ndarray) -> None:
-        self.image = image
-        mean, spread = (
-            value.item() for value in cv2.meanStdDev(cv2.transform(image, _OPPONENTS[:1]))
-        )
+    With `own_exposure` they are relative to this image's brightness and contrast. Without it they
+    depend only on the pixels nearby, so that the windows of an image agree.
+    """
+
+    def __init__(self, image: np.ndarray, own_exposure: bool = False) -> None:
+        self.image, mean, spread = image, _USUAL_BRIGHTNESS, _USUAL_CONTRAST
+        if own_exposure:
+            light = cv2.transform(image, _OPPONENTS[:1])
+            mean, spread = (value.item() for value in cv2.meanStdDev(light))
         # The floors keep the noise of a flat or black image from being stretched into structure.
         contrast, level = spread + 0.02 * mean + 1e-3, mean + 1e-2
         shifted = np.column_stack([_OPPONENTS, [-mean, 0, 0]])
