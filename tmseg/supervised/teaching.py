@@ -11,7 +11,7 @@ from tmseg.parallel import Workers
 from tmseg.supervised.census import FOLDS, Census
 from tmseg.supervised.course import PRIORS, Course, Outcome
 from tmseg.supervised.lessons import Lesson, Study
-from tmseg.supervised.model import ClassModel
+from tmseg.supervised.version2 import ClassModel
 from tmseg.supervised.tokens import Scale, place_covariance
 from tmseg.supervised.validation import Mark
 

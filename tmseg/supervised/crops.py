@@ -1,0 +1,87 @@
+"""The varied crops that the head is trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tmseg.core.records import VOID
+from tmseg.supervised.scale import by_fours
+from tmseg.supervised.task import Targets
+
+SIDE = 64
+_MOST_CENTRES = 2000
+_GAIN, _GAMMA, _OFFSET = 0.3, 0.2, 0.2
+
+
+class Sheet(NamedTuple):
+    """A working copy, its targets, and the read-out's maps of it at their own size."""
+
+    bands: np.ndarray
+    targets: Targets
+    # From read-outs that were fitted without each part, and from the whole one.
+    maps: tuple[np.ndarray, np.ndarray]
+
+
+class Crop(NamedTuple):
+    bands: np.ndarray
+    maps: np.ndarray
+    labels: np.ndarray
+    extra: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Crops:
+    sheets: Sequence[Sheet]
+    spread: np.ndarray  # Of each band.
+    centres: list[np.ndarray]  # For each class that has pixels, (n, 3): sheet, row and column.
+    shares: np.ndarray  # How often each of those classes is the centre of a crop.
+
+    @classmethod
+    def of(cls, sheets: Sequence[Sheet], spread: np.ndarray) -> "Crops":
+        centres, sizes = dict[int, list[np.ndarray]](), dict[int, int]()
+        for number, sheet in enumerate(sheets):
+            labels = sheet.targets.labels
+            for each in np.flatnonzero(np.bincount(labels[labels != VOID])).tolist():
+                places = np.flatnonzero(labels == each)
+                sizes[each] = sizes.get(each, 0) + len(places)
+                chosen = places[np.linspace(0, len(places) - 1, _MOST_CENTRES).astype(int)]
+                found = np.full(len(chosen), number), *np.divmod(chosen, labels.shape[1])
+                centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
+        areas = np.array(list(sizes.values()))
+        shares = (areas / areas.sum() + 1 / len(areas)) / 2
+        return cls(sheets, spread, [np.concatenate(each) for each in centres.values()], shares)
+
+    def draw(self, random: np.random.Generator) -> Crop:
+        centres = self.centres[random.choice(len(self.shares), p=self.shares)]
+        number, row, column = centres[random.integers(len(centres))]
+        bands, (labels, extra), both = self.sheets[number]
+        centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
+        turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]
+        place = np.column_stack([turn, centre - turn.sum(axis=1) * (SIDE - 1) / 2])
+        # The head must see the read-out's mistakes, but on those alone it learns to inflate.
+        maps = both[random.integers(2)]
+        on_maps = (place + [0, 0, 0.5]) * len(maps) / len(bands) - [0, 0, 0.5]
+        return Crop(
+            self._exposed(by_fours(partial(_cut, place), bands), random),
+            by_fours(partial(_cut, on_maps), maps),
+            _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
+            None if extra is None else by_fours(partial(_cut, place), extra),
+        )
+
+    def _exposed(self, bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        gain, offset = random.uniform(-1, 1, 2).tolist()
+        return bands * np.float32(np.exp(_GAIN * gain)) + _OFFSET * offset * self.spread
+
+
+def _cut(
+    place: np.ndarray,
+    values: np.ndarray,
+    method: int = cv2.INTER_LINEAR,
+    border: int = cv2.BORDER_REFLECT,
+) -> np.ndarray:
+    flags = method | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(values, place, (SIDE, SIDE), None, flags, border, VOID)

@@ -1,0 +1,91 @@
+"""The costly step, which knows no labels: from an image to its tokens and its working copy."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from tmseg.features.backbones.protocol import Backbone, unit_layers
+from tmseg.features.tiling import Span, Tile, join, spans
+from tmseg.supervised.scale import Scale
+
+# Tiles of tokens start every STRIDE, and fade into each other over the overlap.
+STRIDE, _OVERLAP = 32, 6
+# The last tile takes in a remainder up to this length, which would lack context by itself.
+_REMAINDER = 16
+_NETWORK_PATCH = 14
+_BRIGHTNESS, _MOST_GAIN = 0.45, 6
+_CONTRAST, _MOST_STRETCH = 0.12, 4
+
+Reduce = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Embedded:
+    size: tuple[int, int]  # Of the image.
+    scale: Scale
+    bands: np.ndarray  # (rows * patch, columns * patch, bands) float32: the working copy
+    tokens: np.ndarray  # (rows, columns, width), or what `reduce` made of them
+
+
+@dataclass(frozen=True)
+class Embedder:
+    backbone: Backbone
+    # (bands + 1, 3): from the bands, and a constant 1, to the RGB that the backbone sees.
+    colours: np.ndarray
+
+    @classmethod
+    def fitted(
+        cls, backbone: Backbone, images: Iterable[np.ndarray], view: np.ndarray | None = None
+    ) -> "Embedder":
+        """With the one exposure that brings `view` of all these images to a middling brightness."""
+        samples = np.concatenate([sample_of(image) for image in images])
+        if view is None:
+            view = np.eye(samples.shape[1] + 1, dtype=np.float32)[:, np.arange(3) % samples.shape[1]]
+        grey = (samples @ view[:-1] + view[-1]).mean(axis=1)
+        # The highlights of a dark field must not burn out.
+        dimness = max(grey.mean() / _BRIGHTNESS, np.quantile(grey, 0.98), 1 / _MOST_GAIN)
+        # In a faint image, the tokens would tell more of where they lie than of what they see.
+        stretch = np.clip(_CONTRAST * dimness / (grey.std() + 1e-6), 1, _MOST_STRETCH)
+        colours = view * stretch / dimness
+        colours[-1] -= (stretch - 1) * grey.mean() / dimness
+        return cls(backbone, colours.astype(np.float32))
+
+    def picture(self, bands: np.ndarray) -> np.ndarray:
+        return np.clip(bands @ self.colours[:-1] + self.colours[-1], 0, 1)
+
+    def embed(self, image: np.ndarray, scale: Scale, reduce: Reduce | None = None) -> Embedded:
+        """`image` is (H, W, bands) float32, from about 0 to 1.
+
+        To save memory, a linear `reduce` can be applied to each tile's tokens as they come.
+        """
+        bands = scale.shrunk(image)
+        side = max(scale.patch, min(scale.cell, _NETWORK_PATCH))
+        seen = bands if side == scale.patch else Scale(scale.cell, side).shrunk(image)
+
+        def tokens(tile: Tile) -> np.ndarray:
+            pixels = seen[tuple(slice(span.start * side, span.stop * side) for span in tile)]
+            grid = (len(span.share) for span in tile)
+            layers = unit_layers(self.backbone.grid_tokens(self.picture(pixels), *grid))
+            return reduce(layers) if reduce else layers.astype(np.float16)
+
+        tiles = list(product(*map(_spans, scale.grid(image.shape))))
+        size = image.shape[0], image.shape[1]
+        return Embedded(size, scale, bands, join(tiles, map(tokens, tiles)))
+
+
+def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
+    """(pixels, bands), evenly spread over the image."""
+    rows, columns = (-(-length // side) for length in image.shape[:2])
+    return image[::rows, ::columns].reshape(-1, image.shape[2])
+
+
+def _spans(length: int) -> list[Span]:
+    """Tiles at fixed steps from the corner, so that a window has the same ones as its image."""
+    starts = list(range(0, max(length - _REMAINDER, 1), STRIDE))
+    stops = [start + _OVERLAP for start in starts[1:]] + [length]
+    places = [np.arange(stop - start) + 0.5 for start, stop in zip(starts, stops)]
+    # A tile's rim lacks context, so it counts for little.
+    weights = [np.minimum(np.minimum(each, each[::-1]), _OVERLAP) ** 2 for each in places]
+    return spans(length, starts, weights)

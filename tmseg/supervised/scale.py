@@ -1,0 +1,79 @@
+"""How finely an image is looked at: by the tokens, and by the head."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from tmseg.core.records import VOID
+
+_TOKENS = 1200
+# Narrower than this, a token sees little but the resampler's blur.
+_NARROWEST = 3
+# A head trains on crops of 64 pixels, which must span a few tokens.
+_WIDEST_PATCH = 24
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A token covers `cell` pixels of the image, and `patch` pixels of its working copy.
+
+    Both are whole, so a window that starts on a token is resampled exactly as the image is.
+    """
+
+    cell: int
+    patch: int
+
+    @classmethod
+    def for_size(cls, size: tuple[int, ...], tokens: int | None = None, shrink: float = 1) -> "Scale":
+        """For an image of `size` whose working copy is `shrink` times smaller."""
+        cell = max(round((size[0] * size[1] / (tokens or _TOKENS)) ** 0.5), _NARROWEST)
+        if not tokens:
+            cell = min(cell, round(_WIDEST_PATCH * shrink))
+        return cls(cell, max(round(cell / shrink), 1))
+
+    def magnified(self, factor: float) -> "Scale":
+        """For an image that is `factor` times as magnified."""
+        return Scale(max(round(self.cell * factor), 1), self.patch)
+
+    def grid(self, size: tuple[int, ...]) -> tuple[int, int]:
+        return -(-size[0] // self.cell), -(-size[1] // self.cell)
+
+    def shrunk(self, values: np.ndarray) -> np.ndarray:
+        """The working copy of (H, W, channels) floats, mirrored out to whole tokens."""
+        rows, columns = self.grid(values.shape)
+        whole = np.pad(values, [*self._padding(values.shape), (0, 0)], "symmetric")
+        return resized(whole, (rows * self.patch, columns * self.patch))
+
+    def nearest(self, labels: np.ndarray, fill: int = VOID) -> np.ndarray:
+        """The working copy of (H, W) ids, filled out to whole tokens."""
+        whole = np.pad(labels, self._padding(labels.shape), constant_values=fill)
+        down, across = (
+            (2 * np.arange(tokens * self.patch) + 1) * self.cell // (2 * self.patch)
+            for tokens in self.grid(labels.shape)
+        )
+        return whole[np.ix_(down, across)]
+
+    def restored(self, maps: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        """(h, w, channels) floats on the working copy, brought back to the image's size."""
+        rows, columns = self.grid(size)
+        return resized(maps, (rows * self.cell, columns * self.cell))[: size[0], : size[1]]
+
+    def _padding(self, size: tuple[int, ...]) -> list[tuple[int, int]]:
+        return [(0, -length % self.cell) for length in size[:2]]
+
+
+def resized(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """(H, W, channels) floats at another size: averaged if smaller, and interpolated if larger."""
+    if values.shape[:2] == size[:2]:
+        return values
+    method = cv2.INTER_AREA if size[0] < len(values) else cv2.INTER_LINEAR
+    return by_fours(lambda part: cv2.resize(part, (size[1], size[0]), interpolation=method), values)
+
+
+def by_fours(resample: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """`resample` of any number of channels, where OpenCV takes four."""
+    if values.shape[2] <= 4:
+        return np.atleast_3d(resample(values))
+    return np.dstack([resample(values[..., n : n + 4]) for n in range(0, values.shape[2], 4)])
