@@ -42,7 +42,9 @@ class Embedder:
         """With the one exposure that brings `view` of all these images to a middling brightness."""
         samples = np.concatenate([sample_of(image) for image in images])
         if view is None:
-            view = np.eye(samples.shape[1] + 1, dtype=np.float32)[:, np.arange(3) % samples.shape[1]]
+            view = np.eye(samples.shape[1] + 1, dtype=np.float32)[
+                :, np.arange(3) % samples.shape[1]
+            ]
         grey = (samples @ view[:-1] + view[-1]).mean(axis=1)
         # The highlights of a dark field must not burn out.
         dimness = max(grey.mean() / _BRIGHTNESS, np.quantile(grey, 0.98), 1 / _MOST_GAIN)

@@ -36,7 +36,9 @@ class Head:
             padding = [(0, -length % unet.MULTIPLE) for length in bands[wider].shape[:2]]
             parts = (np.pad(each[wider], [*padding, (0, 0)], "symmetric") for each in (bands, maps))
             output = self._session.run(None, {"inputs": self.inputs(*parts)[None]})[0][0]
-            return output[tuple(slice(s.start - w.start, s.stop - w.start) for s, w in zip(block, wider))]
+            return output[
+                tuple(slice(s.start - w.start, s.stop - w.start) for s, w in zip(block, wider))
+            ]
 
         result, blocks = np.empty_like(maps), list(windows(maps.shape, _BLOCK))
         for block, output in zip(blocks, side_by_side(of_block, blocks)):

@@ -12,7 +12,7 @@ _TOKENS = 1200
 # Narrower than this, a token sees little but the resampler's blur.
 _NARROWEST = 3
 # A head trains on crops of 64 pixels, which must span a few tokens.
-_WIDEST_PATCH = 24
+_WIDEST_PATCH = 32
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Scale:
     patch: int
 
     @classmethod
-    def for_size(cls, size: tuple[int, ...], tokens: int | None = None, shrink: float = 1) -> "Scale":
+    def for_size(
+        cls, size: tuple[int, ...], tokens: int | None = None, shrink: float = 1
+    ) -> "Scale":
         """For an image of `size` whose working copy is `shrink` times smaller."""
         cell = max(round((size[0] * size[1] / (tokens or _TOKENS)) ** 0.5), _NARROWEST)
         if not tokens:

@@ -45,7 +45,9 @@ class Trainer:
         by_output = self.task.gradient(
             outputs, np.stack(labels), None if extra[0] is None else np.stack(extra)
         ).astype(np.float32, order="C")
-        parts = self.workers.gather(lambda n: unet.backward(weights, values[n], by_output[n]), batch)
+        parts = self.workers.gather(
+            lambda n: unet.backward(weights, values[n], by_output[n]), batch
+        )
         self.workers.gather(
             lambda layer: self._update(number, layer, sum(part[layer] for part in parts)),
             list(range(len(weights))),

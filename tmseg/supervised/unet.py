@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tmseg.features.backbones.onnx_graph import Graph
 from tmseg.supervised.readout import to_depth, to_space
@@ -59,7 +58,7 @@ def forward(weights: Weights, inputs: np.ndarray) -> list[np.ndarray]:
     for matrix, (kind, _, skip) in zip(weights, layers(0)):
         read = values[-1]
         read = _around(read) if kind == "same" else to_depth(read, 2) if kind == "down" else read
-        output = (_flat(read) @ matrix[:-1]).reshape(*read.shape[:2], -1)
+        output = read @ matrix[:-1]  # Row by row, which BLAS multiplies without a copy.
         output += matrix[-1]
         output = to_space(output, 2) if kind == "up" else output
         if skip is not None:
@@ -82,10 +81,10 @@ def backward(weights: Weights, values: list[np.ndarray], gradient: np.ndarray) -
         own = _flat(to_depth(gradient, 2) if kind == "up" else gradient)
         if kind == "same" and number:
             # Both gradients convolve the output's gradient, so its patches are gathered once.
-            around, width = _flat(_around(gradient)), read.shape[2]
-            by_matrix = (around.T @ _flat(read)).reshape(9, -1, width)[::-1].swapaxes(1, 2)
+            around, width = _around(gradient), read.shape[2]
+            by_matrix = (_flat(around).T @ _flat(read)).reshape(9, -1, width)[::-1].swapaxes(1, 2)
             turned = matrix.reshape(9, width, -1)[::-1].swapaxes(1, 2).reshape(-1, width)
-            gradient = (around @ turned).reshape(read.shape)
+            gradient = around @ turned
         elif kind == "same":
             by_matrix = _flat(_around(read)).T @ own
         else:
@@ -124,4 +123,6 @@ def _around(maps: np.ndarray) -> np.ndarray:
     height, width, channels = maps.shape
     padded = np.zeros((height + 2, width + 2, channels), maps.dtype)
     padded[1:-1, 1:-1] = maps
-    return sliding_window_view(padded, (3, 3, channels)).reshape(height, width, -1)
+    down, across, step = padded.strides
+    shape, strides = (height, width, 3, 3 * channels), (down, across, down, step)
+    return np.ndarray(shape, maps.dtype, padded, 0, strides).reshape(height, width, -1)
