@@ -14,8 +14,8 @@ from tmseg.maps.upsampling import enlarge_labels
 from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
 from tmseg.segmenters.plan import Plan
 from tmseg.supervised import pixel_model
-from tmseg.supervised.version2 import ClassModel, resized
 from tmseg.supervised.tokens import width_of
+from tmseg.supervised.version2 import ClassModel, resized
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ class Crops:
         place = np.column_stack([turn, centre - turn.sum(axis=1) * (SIDE - 1) / 2])
         # The head must see the read-out's mistakes, but on those alone it learns to inflate.
         maps = both[random.integers(2)]
-        on_maps = (place + [0, 0, 0.5]) * len(maps) / len(bands) - [0, 0, 0.5]
+        half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
+        on_maps = (place + half) * len(maps) / len(bands) - half
         return Crop(
             self._exposed(by_fours(partial(_cut, place), bands), random),
             by_fours(partial(_cut, on_maps), maps),

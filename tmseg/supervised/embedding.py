@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
 from tmseg.features.backbones.protocol import Backbone, unit_layers
-from tmseg.features.tiling import Span, Tile, join, spans
+from tmseg.features.tiling import Span, Tile, join
 from tmseg.supervised.scale import Scale
 
 # Tiles of tokens start every STRIDE, and fade into each other over the overlap.
@@ -87,7 +87,8 @@ def _spans(length: int) -> list[Span]:
     """Tiles at fixed steps from the corner, so that a window has the same ones as its image."""
     starts = list(range(0, max(length - _REMAINDER, 1), STRIDE))
     stops = [start + _OVERLAP for start in starts[1:]] + [length]
-    places = [np.arange(stop - start) + 0.5 for start, stop in zip(starts, stops)]
-    # A tile's rim lacks context, so it counts for little.
-    weights = [np.minimum(np.minimum(each, each[::-1]), _OVERLAP) ** 2 for each in places]
-    return spans(length, starts, weights)
+    shares = [np.ones(stop - start, np.float32) for start, stop in zip(starts, stops)]
+    rising = np.sin((np.arange(_OVERLAP) + 0.5) / _OVERLAP * np.pi / 2) ** 2
+    for before, after in pairwise(shares):
+        before[-_OVERLAP:], after[:_OVERLAP] = 1 - rising, rising
+    return list(map(Span, starts, stops, shares))

@@ -23,7 +23,7 @@ class HeldOut(NamedTuple):
 
 
 def folds_of_parts(shares: np.ndarray, first: int) -> np.ndarray:
-    """Each token's fold, or VOID. A part is a connected piece of truth, within a ninth of the image.
+    """Each token's fold, or VOID. A part is a piece of truth, within a ninth of the image.
 
     `shares` is (rows, columns, classes). Parts are dealt out by their rarest class.
     """

@@ -11,9 +11,9 @@ from tmseg.parallel import Workers
 from tmseg.supervised.census import FOLDS, Census
 from tmseg.supervised.course import PRIORS, Course, Outcome
 from tmseg.supervised.lessons import Lesson, Study
-from tmseg.supervised.version2 import ClassModel
 from tmseg.supervised.tokens import Scale, place_covariance
 from tmseg.supervised.validation import Mark
+from tmseg.supervised.version2 import ClassModel
 
 # The first grid has a token for about as many pixels as the network reads, within these counts.
 _FEWEST, _USUAL, _PIXELS_A_TOKEN = 972, 1728, 180
