@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from skimage import data
 
 import tmseg
-from helpers import arrays, call, painted, run, save
+from helpers import arrays, call, painted, refused, run, save
 
 COLOUR = painted(0, (80, 70))[0]
 COLOUR[0, :2] = [[0], [255]]
@@ -76,7 +76,7 @@ def test_pyramids_stacks_and_bands(tmp_path):
     assert np.allclose(tmseg.read_image(path) * 255, COLOUR)
     tifffile.imwrite(path, np.concatenate([PLANES * 0, PLANES[::-1]]), photometric="minisblack")
     assert np.allclose(tmseg.read_image(path, bands="6,5,4") * 255, COLOUR)
-    with pytest.raises(tmseg.DataError, match="several frames"):
+    with pytest.raises(tmseg.DataError, match="give axes"):
         tmseg.read_image(path)
     with pytest.raises(tmseg.DataError, match="no band 7"):
         tmseg.read_image(path, bands=[7])
@@ -172,8 +172,7 @@ def test_pipes_and_odd_names(tmp_path):
 def test_every_header_is_checked_before_any_work(tmp_path):
     save(tmp_path / "in/a.png", COLOUR)
     (tmp_path / "in/z.png").write_bytes(b"junk")
-    with pytest.raises(tmseg.DataError, match=r"z\.png"):
-        call("superpixel-gmm", tmp_path / "in", "-o", f"{tmp_path}/out/")
+    assert "z.png" in refused("superpixel-gmm", tmp_path / "in", "-o", f"{tmp_path}/out/")
     assert not (tmp_path / "out").exists()
 
 

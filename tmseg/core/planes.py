@@ -14,6 +14,7 @@ class Plane:
     axes: str  # "Z", "T" or "TZ".
     shape: tuple[int, ...]  # The stack's length along each of them.
     index: tuple[int, ...]  # From 0.
+    z_first: bool = False  # Whether the file has Z before T, as its result then does.
 
     @property
     def key(self) -> str:
@@ -28,7 +29,7 @@ class Plane:
 
     @classmethod
     def from_json(cls, entry: Any) -> "Plane":
-        return cls(entry["stack"], entry["axes"], tuple(entry["shape"]), tuple(entry["index"]))
+        return cls(**entry | {"shape": tuple(entry["shape"]), "index": tuple(entry["index"])})
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"shape": list(self.shape), "index": list(self.index)}

@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.errors import DataError
+from tmseg.core.settings.images import MAX_PIXELS
 
 Window = tuple[slice, slice]
+TOO_LARGE = (
+    f"over the limit of {MAX_PIXELS:,} pixels or 4 GiB for an image in memory; only learn, "
+    "segment --model, measure, export and render work window by window"
+)
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,7 @@ class Raster:
         return self.read((rows, columns))
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        raise DataError(
-            f"{self.name}: too large to hold in memory; only learn, segment --model, measure, "
-            "export and render work window by window"
-        )
+        raise DataError(f"{self.name}: {TOO_LARGE}")
 
 
 def windows(shape: tuple[int, ...], side: int) -> Iterator[Window]:
@@ -36,3 +38,9 @@ def windows(shape: tuple[int, ...], side: int) -> Iterator[Window]:
     for top in range(0, shape[0], side):
         for left in range(0, shape[1], side):
             yield slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
+
+
+def spread_windows(shape: tuple[int, ...], side: int) -> list[Window]:
+    """The same squares in a fixed random order, so that the first few are a fair sample."""
+    squares = list(windows(shape, side))
+    return [squares[i] for i in np.random.default_rng(0).permutation(len(squares))]

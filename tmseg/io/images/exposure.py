@@ -1,6 +1,6 @@
 """Which samples of a deep image count as black and as white."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -83,17 +83,36 @@ def _fill(values: np.ndarray) -> float | None:
     return None
 
 
-def covering(shown: ValueRange, pixels: Pixels) -> ValueRange:
-    """A model's range, moved and widened just enough that a new image is not clipped flat."""
+def exposure(parts: Sequence[Pixels], fitted: ValueRange | None, fixed: bool = False) -> ValueRange:
+    """The one range for these parts of an image or stack, given the range of a model, if any."""
+    if (copied := _copied_range(parts)) is not None:
+        return copied
+    if fitted is None or fitted.scale != parts[0].scale:
+        return shown_range(filter(None, map(occupied_range, parts))) or ValueRange(0, 1, 1)
+    if fixed or np.mean([_clipped_share(part, fitted) for part in parts]) <= _CLIPPED_SHARE:
+        return fitted
+    # The model's range moves and widens just enough that the image is not clipped flat.
+    if not (own := [each for each in map(occupied_range, parts) if each]):
+        return fitted
+    own_low, own_high = min(each.low for each in own), max(each.high for each in own)
+    span = max(fitted.high - fitted.low, own_high - own_low)
+    low = min(max(fitted.low, own_high - span), own_low)
+    return ValueRange(low, low + span, fitted.scale)
+
+
+def _copied_range(parts: Sequence[Pixels]) -> ValueRange | None:
+    """The range of 8-bit values, if every part is a copy of such."""
+    scale = parts[0].scale
+    if not all(map(as_8_bit, parts)):
+        return None
+    by_256 = scale == 65535 and not any((part.samples % 256).any() for part in parts)
+    return ValueRange(0, 255 * 256 if by_256 else scale, scale)
+
+
+def _clipped_share(pixels: Pixels, shown: ValueRange) -> float:
     step = int((pixels.samples.size / _MOST_SAMPLES) ** 0.5) + 1
     sample = pixels.samples[::step, ::step]
-    outside = np.mean((sample < shown.low) | (sample > shown.high))
-    own = occupied_range(pixels) if outside > _CLIPPED_SHARE else None
-    if own is None:
-        return shown
-    span = max(shown.high - shown.low, own.high - own.low)
-    low = min(max(shown.low, own.high - span), own.low)
-    return ValueRange(low, low + span, shown.scale)
+    return float(np.mean((sample < shown.low) | (sample > shown.high)))
 
 
 def shown_range(occupied: Iterable[ValueRange]) -> ValueRange | None:

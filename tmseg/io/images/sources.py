@@ -1,53 +1,35 @@
-"""Image files and arrays as a source of working copies."""
+"""Image files and arrays as a source of working copies, with a record for each plane."""
 
-import io
+import copy
+import logging
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tmseg.core.errors import BadImageError, DataError
-from tmseg.core.header import Facts, Header, Kind, bytes_digest
-from tmseg.core.records import Record, Source
-from tmseg.core.settings.images import MAX_SIDE, ImageSettings, ValueRange
-from tmseg.io.images.exposure import as_8_bit, occupied_range
-from tmseg.io.images.pixels import Pixels, array_pixels, read_outline, read_pixels, reading
-from tmseg.io.images.view import check_bands, chosen_bands, image_record
+from tmseg.core.errors import BadImageError, DataError, SettingError, some
+from tmseg.core.header import Facts, Header, Kind, json_digest
+from tmseg.core.planes import Plane
+from tmseg.core.records import Source
+from tmseg.core.settings.images import MAX_SIDE, ImageSettings
+from tmseg.io.images.image import Image
+from tmseg.io.images.opening import open_image
+from tmseg.io.images.pixels import reading
+from tmseg.io.images.storage import ImageFile
+from tmseg.io.images.view import image_record, whole_exposure
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files
 from tmseg.io.keys.splits import select
 from tmseg.io.output.folder_index import ResultFinder
 
+log = logging.getLogger(__name__)
 PathName = str | os.PathLike[str]
-
-
-class Stored(NamedTuple):
-    """What an image source reads for a key: a file's bytes, or an array."""
-
-    key: str
-    name: str
-    content: bytes | np.ndarray
-
-    def pixels(self, bands: tuple[int, ...] | None = None) -> Pixels:
-        """The named bands, or else the first three, in the file's own values."""
-        if isinstance(self.content, bytes):
-            pixels = read_pixels(self.content, self.name, bool(bands))
-        else:
-            pixels = array_pixels(self.content, self.name, bool(bands))
-        return chosen_bands(pixels, bands, self.name)
-
-
-def _record(settings: ImageSettings, stored: Stored) -> Record:
-    return image_record(stored.key, stored.pixels(settings.bands), settings)
-
-
-def deep_range(bands: tuple[int, ...] | None, stored: Stored) -> ValueRange | None:
-    """The values that an image occupies, or None if it has only 8 bits."""
-    pixels = stored.pixels(bands)
-    return None if as_8_bit(pixels) else occupied_range(pixels)
+Stored = Image
+# Files are kept in memory from the check of their headers, up to this much in all.
+_HELD_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -55,22 +37,78 @@ class Images(Source):
     """A source of working copies, which can be read again with other settings."""
 
     settings: ImageSettings = field(default_factory=ImageSettings)
-    deep: frozenset[str] = frozenset()  # The keys whose samples have more than 8 bits.
+    # By key: the header of the file or array that holds it, and which of its planes it is.
+    opened: Mapping[str, tuple[Image, Plane | None]] = field(default_factory=dict)
+    # One plane, not yet decoded, with the exposure of the whole that it belongs to.
+    image: Callable[[str], Image] = open_image
+    _said: set[str] = field(default_factory=set)  # Shared by the copies, so each is said once.
 
     def read_with(self, settings: ImageSettings) -> "Images":
-        facts = Facts(settings.max_side, settings.bands, settings.value_range)
-        header = replace(self.header, facts=facts)
-        return replace(self, settings=settings, header=header, decode=partial(_record, settings))
+        @lru_cache(2)  # Open files and decoded samples last only while a file's turn does.
+        def in_use(identity: int) -> Image:
+            whole = replace(wholes[identity], storage=copy.copy(wholes[identity].storage))
+            return replace(whole, exposure=cache(partial(whole_exposure, whole, settings)))
+
+        def image(key: str) -> Image:
+            whole, plane = self.opened[key]
+            return in_use(id(whole)).at(plane.index) if plane else in_use(id(whole))
+
+        def read(key: str) -> Image:
+            found = image(key)
+            if not (settings.view or self._said) and len(found.chosen(settings.bands)) > 3:
+                self._say_first_three(settings)
+            # A worker can measure the exposure of an image that it gets whole.
+            alone = not (found.plane or found.is_large)
+            return (replace(found, exposure=None) if alone else found).portable()
+
+        wholes = {id(whole): whole for whole, _ in self.opened.values()}
+        facts = Facts(settings.max_side, settings.bands, settings.value_range, settings.view)
+        return replace(
+            self,
+            settings=settings,
+            header=replace(self.header, facts=facts),
+            image=image,
+            read=read,
+            decode=partial(image_record, settings=settings),
+        )
 
     def in_full(self) -> "Images":
         """With a full-size copy in each record, for labels that follow its edges."""
         return self.read_with(replace(self.settings, full=True))
 
+    def renamed(self, own: Mapping[str, str]) -> "Images":
+        opened = {key: self.opened[each] for key, each in own.items()}
+        return replace(super().renamed(own), opened=opened).read_with(self.settings)
 
-def read_image(path: PathName, max_side: int = MAX_SIDE, bands: Any = None) -> np.ndarray:
-    """An image file as (H, W, 3) float32 RGB in [0, 1]; `max_side` 0 keeps its full size."""
-    stored = Stored("", str(path), Path(path).read_bytes())
-    return _record(ImageSettings(max_side, bands), stored).arrays["image"]
+    def headers(self) -> list[Image]:
+        """Each file or array once, however many planes it has."""
+        wholes = (self.opened[key][0] for key in self.keys if key in self.opened)
+        return list({id(whole): whole for whole in wholes}.values())
+
+    def stored(self, key: str) -> Image:
+        """A plane for a worker that needs its values, and no view of them."""
+        return replace(self.image(key), exposure=None).portable()
+
+    def _say_first_three(self, settings: ImageSettings) -> None:
+        counts = {each.name: len(each.chosen(settings.bands)) for each in self.headers()}
+        names = [name for name, count in counts.items() if count > 3]
+        self._said.update(names)
+        log.warning(
+            "%s: only the first three of %d bands are used here; --bands chooses which",
+            *(some(names, 3), counts[names[0]]),
+        )
+
+
+def read_image(
+    path: PathName, max_side: int = MAX_SIDE, bands: Any = None, axes: str | None = None
+) -> np.ndarray:
+    """An image as (H, W, 3) float32 RGB in [0, 1]; `max_side` 0 keeps its full size.
+
+    A stack's planes come first, as in (Z, H, W, 3).
+    """
+    images = given_images({"image": path}, ImageSettings(max_side, bands, axes=axes))
+    planes = [record.arrays["image"] for record in images]
+    return np.reshape(planes, (*images.headers()[0].stack, *planes[0].shape))
 
 
 def open_images(
@@ -82,81 +120,114 @@ def open_images(
     skip_bad: bool = False,
     wanted: Collection[str] | None = None,
 ) -> Images:
-    """Image files and folders. Every header is checked, or only those of the `wanted` keys."""
+    """Image files and folders. Every header is checked, or only those that hold `wanted` keys."""
     paths = list(paths)
     name = str(paths[0]) + (", ..." if len(paths) > 1 else "")
     header = Header(Kind.IMAGES)
     unnamed = header.skipped if skip_bad else None
     files = find_files(paths, IMAGE_SUFFIXES, recursive, ResultFinder(paths).is_result, unnamed)
-    # A pipe can be read only once.
-    piped = {key: p.read_bytes() for key, p in files.items() if p in paths and not p.is_file()}
-
-    def opened(key: str) -> IO[bytes]:
-        if key in piped:
-            return io.BytesIO(piped[key])
-        with reading(str(files[key])):
-            if files[key].exists() and not files[key].is_file():
-                raise ValueError("it is not an ordinary file")
-            return files[key].open("rb")
-
-    def content(key: str) -> bytes:
-        with opened(key) as file, reading(str(files[key])):
-            return file.read()
-
-    def stamp(key: str) -> str | None:
+    keys = select(files, only, name)
+    if wanted is not None:
+        stacks = {key if key in files else key.rpartition("@")[0] for key in wanted}
+        # A lone result may be saved under any name, so its image may be any of these.
+        keys = [key for key in keys if key in stacks] if stacks <= files.keys() else keys
+    opener, wholes, joined = _FileOpener(paths, settings), {}, set()
+    for key in keys:
+        if joined and files[key].resolve() in joined:
+            continue  # It is part of an OME-TIFF that is listed already.
         try:
-            return bytes_digest(content(key))
-        except BadImageError:
-            return None
-
-    keys, deep = select(files, only, name), set()
-    for key in keys if wanted is None else [key for key in wanted if key in files]:
-        try:
-            with opened(key) as file:
-                outline = read_outline(file, str(files[key]), bool(settings.bands))
-            check_bands(outline.bands, settings.bands, str(files[key]))
+            wholes[key] = opener.open(key, files[key])
+            joined.update(wholes[key].other_files)
         except BadImageError as error:
-            if not skip_bad:
+            if skip_bad:
+                header.skipped[key] = error.message.removeprefix(f"{files[key]}: ")
+            elif wanted is None or key in stacks:
                 raise
-            header.skipped[key] = error.message.removeprefix(f"{files[key]}: ")
-        else:
-            deep.update([key] * outline.deep)
-    if not (keys := [key for key in keys if key not in header.skipped]):
+    if not wholes:
         raise DataError(f"{name}: none of the images can be read")
+    images = _images(name, header, wholes, files, settings)
+    stamp = cache(partial(opener.stamp, wholes))
+    return replace(images, skip_bad=skip_bad, stamp=lambda key: stamp(images.file_key(key)))
+
+
+class _FileOpener:
+    """Opens each file once, for its header, its stamp and its pixels, while memory allows."""
+
+    def __init__(self, named: list[Path], settings: ImageSettings) -> None:
+        self._named, self._settings, self._room = set(named), settings, _HELD_BYTES
+        self._files: dict[str, ImageFile] = {}
+
+    def open(self, key: str, path: Path) -> Image:
+        with reading(str(path)):
+            if path.exists() and not path.is_file():
+                if path not in self._named:
+                    raise ValueError("it is not an ordinary file")
+                file = ImageFile(None, path.read_bytes())  # A pipe can be read only once.
+            elif (size := path.stat().st_size) <= self._room:
+                self._room -= size
+                file = ImageFile(path).held()
+            else:
+                file = ImageFile(path)
+        self._files[key] = file
+        return _opened(key, file, str(path), self._settings)
+
+    def stamp(self, wholes: Mapping[str, Image], key: str) -> str | None:
+        try:
+            own = self._files[key].digest()
+            others = [ImageFile(path).digest() for path in wholes[key].other_files]
+        except OSError:
+            return None
+        axes = self._settings.axes
+        return json_digest([own, others, axes]) if others or axes else own
+
+
+def given_images(items: Mapping[str, Any], settings: ImageSettings) -> Images:
+    """Arrays, Pillow images and files under the caller's own keys."""
+    files = {key: Path(item) for key, item in items.items() if isinstance(item, str | os.PathLike)}
+    names = {key: f"images[{key}]" if len(items) > 1 else "the image" for key in items}
+    names |= {key: str(path) for key, path in files.items()}
+    wholes = {key: _opened(key, item, names[key], settings) for key, item in items.items()}
+    return _images("the images", Header(Kind.IMAGES), wholes, files, settings)
+
+
+def _opened(key: str, given: Any, name: str, settings: ImageSettings) -> Image:
+    image = open_image(given, name, settings.axes, pages_are_bands=bool(settings.bands))
+    image.chosen(settings.bands)
+    return replace(image, key=key)
+
+
+def _images(
+    name: str,
+    header: Header,
+    wholes: Mapping[str, Image],
+    files: Mapping[str, Path],
+    settings: ImageSettings,
+) -> Images:
+    opened: dict[str, tuple[Image, Plane | None]] = {}
+    for whole in wholes.values():
+        for each in whole.planes():
+            if each.key in opened:
+                other = opened[each.key][0].name
+                raise DataError(f"{other} and {whole.name} both hold '{each.key}'; rename one")
+            opened[each.key] = whole, each.plane
+    if settings.axes and not any(_has_axes(each, settings.axes) for each in wholes.values()):
+        raise SettingError(f"--axes {settings.axes} fits none of the images")
+    # A stack's file is listed under its own key and under each plane's.
+    files = {**files} | {key: files[w.key] for key, (w, _) in opened.items() if w.key in files}
     return Images(
         name,
         header,
-        keys,
-        lambda key: Stored(key, str(files[key]), content(key)),
-        skip_bad=skip_bad,
+        list(opened),
         files=files,
-        stamp=stamp,
-        deep=frozenset(deep),
+        planes={key: plane for key, (_, plane) in opened.items() if plane},
+        in_tiff=frozenset(k for k, (w, _) in opened.items() if w.calibration.place or w.is_large),
+        opened=opened,
     ).read_with(settings)
 
 
-def as_array(image: Any) -> np.ndarray:
-    try:
-        return np.asarray(image)
-    except ValueError as error:
-        raise DataError(f"an image must be an array or a file: {error}") from error
+def _has_axes(image: Image, axes: str) -> bool:
+    return bool(image.axes) == bool({*axes} & {*"TZ"}) or (image.stored_bands > 1 and "C" in axes)
 
 
-def given_images(items: Mapping[str, PathName | np.ndarray], settings: ImageSettings) -> Images:
-    """Arrays and files under the caller's own keys."""
-    files = {key: Path(item) for key, item in items.items() if not isinstance(item, np.ndarray)}
-
-    def read(key: str) -> Stored:
-        if isinstance(item := items[key], np.ndarray):
-            return Stored(key, f"images[{key}]" if len(items) > 1 else "the image", item)
-        with reading(str(item)):
-            return Stored(key, str(item), files[key].read_bytes())
-
-    def is_deep(stored: Stored) -> bool:
-        if isinstance(stored.content, bytes):
-            return read_outline(io.BytesIO(stored.content), stored.name, bool(settings.bands)).deep
-        return stored.pixels(settings.bands).samples.dtype != np.uint8
-
-    deep = frozenset(key for key in items if is_deep(read(key)))
-    images = Images("the images", Header(Kind.IMAGES), list(items), read, files=files, deep=deep)
-    return images.read_with(settings)
+def as_array(image: Any) -> Any:
+    return np.asarray(image)

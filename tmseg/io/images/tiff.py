@@ -1,122 +1,214 @@
 """TIFF files as microscopes, scanners and GIS tools write them."""
 
+import logging
 import math
+import struct
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from tmseg.core.raster import spread_windows
+from tmseg.core.settings.images import MAX_BANDS, MAX_WINDOWED_PIXELS
+from tmseg.io.images.axes import Layout, unclear
+from tmseg.io.images.image import Image
 from tmseg.io.images.pixels import (
-    SEVERAL_FRAMES,
-    Outline,
+    TURNS,
     Pixels,
     check_pixel_count,
     full_scale,
-    opacity_of,
+    is_plain_alpha,
     upright,
+    upright_size,
 )
+from tmseg.io.images.storage import MAX_BYTES, Converted, Encoded, ImageFile, InMemory, Storage
+from tmseg.io.images.tiff_metadata import band_names, calibration_of, stored_mark
+from tmseg.io.images.tiff_pages import MAX_SEGMENT_BYTES, Paged, TiffPages
 
-MAX_BYTES = 4 << 30
-_NO_DATA_TAG = 42113
+log = logging.getLogger(__name__)
 _JPEG = 6, 7, 33007, 34892
 _READABLE = (
     *(PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB),
     *(PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED),
 )
+# Neighbours in a ramp of colours differ by less. Those in a photograph's palette differ by more.
+_RAMP_STEP = 8
 
 
-def _main_series(file: tifffile.TiffFile, pages_are_bands: bool) -> Any:
-    """The image itself, without the smaller levels of a pyramid, its thumbnail or its mask."""
-    images = [each for each in file.series if not each.keyframe.is_mask]
-    if not images:
-        raise ValueError("it holds no image, or was cut short")
-    areas = [each.keyframe.imagelength * each.keyframe.imagewidth for each in images]
-    series = images[areas.index(max(areas))]
-    check_pixel_count(max(areas))
-    page = series.keyframe
-    frames = math.prod(n for n, axis in zip(series.shape, series.axes) if axis not in "YXSC")
-    if areas.count(max(areas)) > 1 or (frames > 1 and not pages_are_bands):
-        raise ValueError(f"{SEVERAL_FRAMES}, or if they are bands, choose some with --bands")
-    if series.nbytes > MAX_BYTES:
-        raise ValueError(f"over the limit of {MAX_BYTES >> 30} GiB unpacked")
+def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) -> Image:
+    """`pages_are` is the axis, if any, that pages are taken for where the file names none."""
+    pages = TiffPages(source)
+    _check_readable(pages)
+    layout, page, dtype = _layout(pages, axes, pages_are), pages.page, pages.series.dtype
+    check_pixel_count(layout.length("YX"), MAX_WINDOWED_PIXELS)
+    calibration = calibration_of(pages)
+    # As in GDAL, a place on the map is that of the pixels as they are stored.
+    orientation = 1 if calibration.place else int(page.tags.valueof("Orientation", 1))
+    size = upright_size(layout.size, orientation)
+    if calibration.spacing and size != layout.size:
+        calibration = replace(calibration, spacing=calibration.spacing[::-1])
+    others = _other_files(pages, source)
+    has_few_bits = dtype.kind in "bu" and isinstance(page.bitspersample, int)
+    image = Image(
+        name,
+        _storage(source, pages, layout, orientation, not others),
+        size,
+        np.dtype(np.uint8) if dtype.kind == "b" else dtype,
+        float(2**page.bitspersample - 1) if has_few_bits else full_scale(dtype),
+        layout.length("CS"),
+        names=band_names(pages, layout),
+        no_data=pages.no_data,
+        calibration=calibration,
+        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        lookup_table=pages.file.is_imagej or pages.file.is_ome or bool(calibration.place),
+        lossy=page.compression in _JPEG,
+        mark=stored_mark(page),
+        other_files=others,
+        **layout.stack_fields(),
+    )
+    if image.is_large and not page.is_final and pages.segment_bytes > MAX_SEGMENT_BYTES:
+        raise ValueError("its compressed strips are too long to read by window; save it in tiles")
+    if pages.file.is_ome and (left := [each.name or each.kind for each in pages.smaller]):
+        log.warning("%s: only its largest image is read, not %s", name, ", ".join(left))
+    return _with_colours(_with_alpha(image, page, layout), page, layout, pages_are == "Z")
+
+
+def _check_readable(pages: TiffPages) -> None:
+    page, file = pages.page, pages.file
     # The JPEG decoder turns YCbCr into RGB.
     as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
-    if not (page.photometric in _READABLE or as_rgb) or series.dtype.kind not in "biuf":
+    if not (page.photometric in _READABLE or as_rgb) or pages.series.dtype.kind not in "biuf":
         raise ValueError("its colour space or sample type is not supported; save it as RGB or grey")
-    if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > file.filehandle.size:
+    # tifffile would give the pages that are there, as if they were all.
+    handle = file.filehandle
+    handle.seek(file.pages.next_page_offset)
+    (following,) = struct.unpack(file.tiff.offsetformat, handle.read(file.tiff.offsetsize))
+    end = max(map(sum, zip(page.dataoffsets, page.databytecounts)))
+    if following >= handle.size or end > page.parent.filehandle.size:
         raise ValueError("it was cut short")
-    return series
 
 
-def _alpha_band(page: Any) -> int | None:
-    """Only a band that the file calls alpha is transparency."""
-    first_extra = page.samplesperpixel - len(page.extrasamples)
-    kinds = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
-    return next((first_extra + i for i, k in enumerate(page.extrasamples) if k in kinds), None)
+def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
+    """By the axes that are given, or else by those that the file states."""
+    stated, shape = pages.axes, pages.shape
+    if pages.file.is_imagej and "Z" not in stated:  # ImageJ takes plain pages as slices.
+        stated = stated.replace("I", "Z")
+    # A colour picture among stacks has as many axes as a grey stack.
+    if axes and not (stated == "YXS" and axes[-1] not in "CS"):
+        for each in (shape, pages.series.get_shape(squeeze=False)):
+            if len(axes) == len(each):
+                kept = [i for i, letter in enumerate(axes) if each[i] > 1 or letter in "YX"]
+                letters = "".join(axes[i] for i in kept)
+                if stated.endswith("S") and shape[-1] == 3 and "S" not in letters:
+                    letters = letters[:-1] + letters[-1].replace("C", "S")
+                return Layout(letters, tuple(each[i] for i in kept))
+    unknown = [letter for letter in stated if letter not in "TZCSYX"]
+    if not unknown:
+        return Layout(stated, shape)
+    if axes:
+        raise ValueError(f"--axes {axes} does not fit its shape, {shape}")
+    # An array with its bands last is stored as one narrow page for each row.
+    as_bands = pages_are == "C" and shape[0] < min(*shape[1:3], MAX_BANDS * 8)
+    if stated[1:] in ("YX", "YXS") and (as_bands or pages_are == "Z"):
+        return Layout(pages_are + stated[1:], shape)
+    raise ValueError(unclear(shape))
 
 
-def tiff_outline(stream: IO[bytes], pages_are_bands: bool) -> Outline:
-    with tifffile.TiffFile(stream, name="image.tif") as file:
-        series = _main_series(file, pages_are_bands)
-        page = series.keyframe
-        bands = series.size // (page.imagelength * page.imagewidth)
-        if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
-            bands = 3
-        elif _alpha_band(page) is not None:
-            bands -= 1
-        return Outline(bands, series.dtype not in (np.uint8, bool))
+def _other_files(pages: TiffPages, source: ImageFile) -> tuple[Path, ...]:
+    if not pages.file.is_ome or pages.series.is_truncated:
+        return ()
+    held = list(pages.series)
+    if any(page is None for page in held):
+        raise ValueError("some of its planes are missing; keep an OME-TIFF's files together")
+    paths = {Path(page.parent.filehandle.path) for page in held if page.parent is not pages.file}
+    return tuple(sorted(paths))
 
 
-def _read_stored(stream: IO[bytes], pages_are_bands: bool) -> tuple[Pixels, np.ndarray | None, Any]:
-    """The samples as stored, the 8-bit palette if they are indices, and the page's tags."""
-    with tifffile.TiffFile(stream, name="image.tif") as file:
-        series = _main_series(file, pages_are_bands)
-        page, axes = series.keyframe, series.axes
-        stored = np.moveaxis(
-            series.asarray(maxworkers=1), (axes.index("Y"), axes.index("X")), (0, 1)
-        )
-        samples = upright(stored.reshape(*stored.shape[:2], -1), page.tags.valueof("Orientation"))
-        colours, no_data = page.colormap, page.tags.valueof(_NO_DATA_TAG)
-    scale, opacity = full_scale(samples.dtype), None
-    if samples.dtype.kind in "bu" and isinstance(page.bitspersample, int):
-        scale = float(2**page.bitspersample - 1)
+def _storage(
+    source: ImageFile, pages: TiffPages, layout: Layout, orientation: int, stands_alone: bool
+) -> Storage:
+    page = pages.page
+    own = layout.letters[-len(page.axes) :].replace("C", "S"), layout.shape[-len(page.axes) :]
+    if own == (page.axes, page.shape) and page.imagedepth == 1 and orientation not in TURNS:
+        return Paged(source, layout, stands_alone)
+    check_pixel_count(layout.length("YX"))
+    if math.prod(layout.shape) * pages.series.dtype.itemsize > MAX_BYTES:
+        raise ValueError(f"its pages are not upright planes, and it is over {MAX_BYTES >> 30} GiB")
+    return Encoded(source, partial(_decoded_whole, layout, orientation))
+
+
+def _decoded_whole(layout: Layout, orientation: int, source: ImageFile) -> InMemory:
+    pages = TiffPages(source)
+    samples, valid = layout.arranged(pages.whole()), pages.valid(None)
     samples = samples.view(np.uint8) if samples.dtype == bool else samples
-    if (band := _alpha_band(page)) is not None:
-        opacity, samples = opacity_of(samples[..., band], scale), np.delete(samples, band, axis=2)
-    missing = _missing(samples, no_data)
-    if missing is not None and missing.any():
-        opacity = np.where(missing, np.uint8(0), np.uint8(255) if opacity is None else opacity)
-    table = None
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        # The standard asks for 16-bit colours, but some writers store 8 bits.
-        table = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).T
-    return Pixels(samples, scale, opacity), table, page
+    valid = None if valid is None else upright(valid, orientation)
+    return InMemory(upright(samples, orientation, samples.ndim - 3), valid)
+
+
+def _with_alpha(image: Image, page: Any, layout: Layout) -> Image:
+    """A band is transparency if the file calls it so and, unless premultiplied, it plainly is."""
+    kinds = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
+    marked = [i for i, kind in enumerate(page.extrasamples) if kind in kinds]
+    if not marked or layout.length("S") != image.stored_bands or image.stored_bands == 1:
+        return image
+    band = page.samplesperpixel - len(page.extrasamples) + marked[0] + 1
+    if page.extrasamples[marked[0]] == EXTRASAMPLE.ASSOCALPHA:
+        return replace(image, alpha=band, premultiplied=True)
+    # A copy, so that what this decodes is not kept.
+    plane = replace(image, storage=replace(image.storage)).planes()[0]  # type: ignore[type-var]
+    for window in spread_windows(image.size, 2048):
+        if (alpha := plane.read(window, [band]).samples).any():
+            return replace(image, alpha=band) if is_plain_alpha(alpha, image.scale) else image
+    return image
+
+
+def _with_colours(image: Image, page: Any, layout: Layout, as_map: bool) -> Image:
+    """Inks, and the palette of a photograph, become RGB. Any other palette is only for display."""
+    if page.photometric == PHOTOMETRIC.SEPARATED and layout.length("S") >= 4:
+        return _as_rgb(image, partial(_from_inks, image.scale), 4)
+    if page.photometric != PHOTOMETRIC.PALETTE:
+        is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        return replace(image, is_colour=is_colour and layout.length("S") >= 3 == len(image.bands))
+    # The standard asks for 16-bit colours, but some writers store 8 bits.
+    table = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).astype(np.uint8).T
+    steps = np.abs(np.diff(table.astype(int), axis=0)).max(axis=1)
+    is_ramp = np.count_nonzero(steps > _RAMP_STEP) < 16 < np.count_nonzero(steps)
+    is_data = image.lookup_table or image.mark or image.no_data is not None or len(image.bands) > 1
+    if as_map or is_data or is_ramp:
+        return replace(image, palette=table, lookup_table=True)
+    image = _as_rgb(image, partial(_from_palette, table, image.scale), 1)
+    return replace(image, dtype=table.dtype, scale=255.0)
+
+
+def _as_rgb(image: Image, convert: Any, used: int) -> Image:
+    """With its first `used` bands converted to three."""
+    return replace(
+        image,
+        storage=Converted(image.storage, convert),
+        stored_bands=image.stored_bands - used + 3,
+        alpha=image.alpha and image.alpha - used + 3,
+        names=None,
+        is_colour=True,
+    )
+
+
+def _from_inks(scale: float, samples: np.ndarray) -> np.ndarray:
+    light = 1 - samples[..., :4] / np.float32(scale)
+    rgb = light[..., :3] * light[..., 3:] * np.float32(scale)
+    rgb = (rgb if samples.dtype.kind == "f" else np.rint(rgb)).astype(samples.dtype)
+    return np.dstack([rgb, samples[..., 4:]])
+
+
+def _from_palette(table: np.ndarray, scale: float, samples: np.ndarray) -> np.ndarray:
+    rest = np.rint(samples[..., 1:] * (255 / scale)).astype(np.uint8)
+    return np.dstack([table[samples[..., 0]], rest])
 
 
 def read_tiff_map(stream: IO[bytes]) -> tuple[Pixels, np.ndarray | None, bool]:
-    """A mask's stored values, even if 0 is shown white; its palette; and whether it is lossy."""
-    pixels, table, page = _read_stored(stream, False)
-    return pixels, table, page.compression in _JPEG
-
-
-def read_tiff(stream: IO[bytes], pages_are_bands: bool = False) -> Pixels:
-    (samples, scale, opacity), table, page = _read_stored(stream, pages_are_bands)
-    if table is not None:
-        return Pixels(table[samples[..., 0]], 255, opacity)
-    if page.photometric == PHOTOMETRIC.SEPARATED:
-        light = 1 - samples[..., :4] / np.float32(scale)
-        rgb = light[..., :3] * light[..., 3:] * np.float32(scale)
-        samples = (rgb if samples.dtype.kind == "f" else np.rint(rgb)).astype(samples.dtype)
-    elif page.photometric == PHOTOMETRIC.MINISWHITE:
-        samples = ~samples if samples.dtype.kind == "i" else samples.dtype.type(scale) - samples
-    return Pixels(samples, scale, opacity)
-
-
-def _missing(samples: np.ndarray, no_data: str | None) -> np.ndarray | None:
-    """Pixels with no measurement: NaN, or GDAL's no-data value in every band."""
-    missing = None if no_data is None else (samples == float(no_data)).all(axis=2)
-    if samples.dtype.kind != "f":
-        return missing
-    not_finite = ~np.isfinite(samples).all(axis=2)
-    return not_finite if missing is None else missing | not_finite
+    image = open_tiff(ImageFile(None, stream.read()), "the map", None, "Z")
+    if image.stack:
+        raise ValueError("it holds several frames; save each as a file of its own")
+    return image.read(), image.palette, image.lossy
