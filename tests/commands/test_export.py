@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 from types import SimpleNamespace
 
@@ -5,11 +7,15 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from pycocotools import mask as mask_utils
 from pycocotools.coco import COCO
+from skimage.measure import label, regionprops
 
 import tmseg
-from helpers import call, painted, save
-from tmseg.core.errors import DataError, SettingError
+from helpers import call, painted, refused, save
+from tmseg.core.errors import DataError
+from tmseg.io.annotations import open_annotations
+from tmseg.io.images.sources import open_images
 
 NAMES = ["sky", "no", "../é: <b>"]
 FORMATS = {"coco": "out.json", "labelme": "out/", "yolo": "out/", "voc": "out/"}
@@ -27,10 +33,14 @@ def job(tmp_path):
         save(tmp_path / f"masks/{key}.png", masks[key])
     (tmp_path / "names.txt").write_text("\n".join(NAMES))
 
-    def export(format, *options, output=None):
+    def export(format, *options, output=None, status=0):
+        """The output's path, or with a `status` the line with which the command fails."""
         output = f"{tmp_path}/{output or FORMATS.get(format, 'out/')}"
         inputs = "--names", tmp_path / "names.txt", "--images", tmp_path / "images"
-        call("export", tmp_path / "masks", *inputs, "--format", format, *options, "-o", output)
+        command = "export", tmp_path / "masks", *inputs, "--format", format, *options, "-o", output
+        if status:
+            return refused(*command, status=status)
+        call(*command)
         return tmp_path / output
 
     return SimpleNamespace(folder=tmp_path, masks=masks, export=export)
@@ -41,7 +51,7 @@ def test_an_export_reads_back_as_it_was(job, format):
     exported = job.export(format)
     call("mask", exported, "--iterations", 0, "-o", job.folder / "back.npz")
     back = tmseg.open_artifact(job.folder / "back.npz")
-    uncovered = -1 if format in ("voc", "labelme") else 3
+    uncovered = 3 if format == "yolo" else -1
     for key, mask in job.masks.items():
         expected = np.where(mask == 255, uncovered, mask.astype(int))
         assert np.array_equal(back.load(key).arrays["labels"], expected)
@@ -52,7 +62,7 @@ def test_an_export_reads_back_as_it_was(job, format):
 
 
 def test_coco_by_pycocotools(job):
-    coco = COCO(job.export("coco"))
+    coco = COCO(job.export("coco", "--per", "class"))
     assert {c["id"]: c["name"] for c in coco.cats.values()} == dict(enumerate(NAMES, 1))
     assert len(coco.anns) == 6
     for annotation in coco.anns.values():
@@ -89,8 +99,7 @@ def test_cutouts(job):
     plain = job.export("cutouts", "--plain", "--keep", "no", output="plain/")
     assert [p.name for p in plain.iterdir() if p.is_dir()] == ["no"]
     assert np.array_equal(Image.open(plain / "no/a.png"), inside * 255)
-    with pytest.raises(SettingError, match="did you mean 'sky'"):
-        job.export("cutouts", "--keep", "skye")
+    assert "did you mean 'sky'" in job.export("cutouts", "--keep", "skye", status=2)
 
 
 @pytest.mark.parametrize(("format", "name"), [("coco", ""), ("labelme", "a.json")])
@@ -99,10 +108,8 @@ def test_a_corrected_file_is_never_replaced(job, format, name):
     first = path.read_text()
     assert (job.export(format) / name).read_text() == first
     path.write_text(corrected := first.replace('"sky"', '"no"', 1))
-    with pytest.raises(DataError, match="was edited"):
-        job.export(format)
-    with pytest.raises(DataError, match="holds annotations"):
-        call("evaluate", job.folder / "masks", "--truth", job.folder / "masks", "-o", path)
+    assert "was edited" in job.export(format, status=1)
+    refused("evaluate", job.folder / "masks", "--truth", job.folder / "masks", "-o", path)
     if name:
         path.with_name("b.json").unlink()
         assert (job.export(format, "--resume") / "b.json").is_file()
@@ -111,16 +118,13 @@ def test_a_corrected_file_is_never_replaced(job, format, name):
 
 def test_what_export_refuses(job):
     (job.folder / "out.json").write_text('{"scores": {}}')
-    with pytest.raises(DataError, match="did not write this file"):
-        job.export("coco")
+    assert "did not write this file" in job.export("coco", status=1)
     job.export("voc")
-    with pytest.raises(DataError, match="holds voc annotations"):
-        job.export("yolo")
-    with pytest.raises(SettingError, match="needs images"):
-        call("export", job.folder / "masks", "--format", "labelme", "-o", job.folder / "new")
+    assert "holds voc annotations" in job.export("yolo", status=1)
+    command = "export", job.folder / "masks", "--format", "labelme", "-o", job.folder / "new"
+    assert "needs --images" in refused(*command, status=2)
     save(job.folder / "images/a.png", np.zeros((5, 5), np.uint8))
-    with pytest.raises(DataError, match="a is 96x72, but its image is 5x5"):
-        job.export("labelme", output="new/")
+    assert "a is 96x72, but its image is 5x5" in job.export("labelme", output="new/", status=1)
 
 
 def test_labelme_files_can_go_beside_the_images_themselves(job):
@@ -139,8 +143,7 @@ def test_coco_in_a_folder_has_cvats_layout(job):
 def test_coco_in_a_folder_drops_images_only_when_asked(job):
     job.export("coco", output="out/")
     (job.folder / "masks/b.png").unlink()
-    with pytest.raises(DataError, match=r"other images \(b\)"):
-        job.export("coco", output="out/")
+    assert "other images (b)" in job.export("coco", output="out/", status=1)
     job.export("coco", "--clean", output="out/")
 
 
@@ -153,3 +156,110 @@ def test_names_without_ids_never_meet_ids_without_names(job):
     with pytest.raises(DataError, match="which id is which"):
         tmseg.evaluate(folder, job.folder / "masks")
     assert "miou" in tmseg.evaluate(folder, job.folder / "masks", names=NAMES).scores
+
+
+def seeds():
+    """Three objects that touch, and a fourth in two parts with a hole."""
+    objects = np.zeros((72, 96), np.int32)
+    objects[5:25, 5:65] = np.repeat([1, 2, 3], 20)
+    objects[40:60, 10:30] = objects[40:50, 50:60] = 4
+    objects[45:50, 15:20] = 0
+    return objects
+
+
+@pytest.fixture
+def annotated(tmp_path):
+    """`seeds` as a COCO file, and their image."""
+    masks = [mask_utils.encode(np.asfortranarray(seeds() == n, np.uint8)) for n in range(1, 5)]
+    annotations = [
+        {"image_id": 1, "category_id": 1, "segmentation": m | {"counts": m["counts"].decode()}}
+        for m in masks
+    ]
+    document = {"images": [{"id": 1, "file_name": "a.png", "height": 72, "width": 96}]}
+    document |= {"categories": [{"id": 1, "name": "seed"}], "annotations": annotations}
+    (tmp_path / "seeds.json").write_text(json.dumps(document))
+    return tmp_path / "seeds.json", save(tmp_path / "images/a.png", painted(0)[0]).parent
+
+
+@pytest.mark.parametrize("format", ["coco", "labelme", "yolo", "geojson", "imagej"])
+def test_objects_that_were_annotated_apart_stay_apart(annotated, tmp_path, format):
+    path, images = annotated
+    call("export", path, "--images", images, "--format", format, "-o", f"{tmp_path}/out/")
+    back = open_annotations(tmp_path / "out", images=open_images([images])).source("")
+    objects = back.load("a").arrays["objects"]
+    assert back.header.facts.objects and len(np.unique(objects)) == 5
+    pairs = np.unique([objects[seeds() > 0], seeds()[seeds() > 0]], axis=1)
+    assert pairs.shape[1] == 4 and pairs.all()
+    # YOLO has one path for an object, which must cross the gap between its parts.
+    assert np.count_nonzero(objects[seeds() == 0]) == (20 if format == "yolo" else 0)
+
+
+def test_coco_has_a_box_for_each_piece_and_old_files_have_no_objects(job):
+    coco = COCO(job.export("coco"))
+    for key, mask in job.masks.items():
+        own = [a for a in coco.anns.values() if coco.imgs[a["image_id"]]["file_name"][0] == key]
+        pieces = regionprops(label(mask, background=255))
+        boxes = [[p.bbox[1], p.bbox[0], *p.image.shape[::-1]] for p in pieces]
+        assert [a["bbox"] for a in own] == boxes
+        assert [coco.annToMask(a).sum() for a in own] == [p.area for p in pieces]
+    assert open_annotations(job.export("coco")).has_objects
+    assert not open_annotations(job.export("coco", "--per", "class")).has_objects
+
+
+def test_coco_names_the_real_image_of_a_single_result(job):
+    photo = save(job.folder / "photo.jpg", painted(0)[0])
+    call("export", job.folder / "masks/a.png", "--images", photo, "-o", job.folder / "a.json")
+    assert COCO(job.folder / "a.json").imgs[1]["file_name"] == "photo.jpg"
+
+
+def test_yolo_drops_specks_and_holds_images_out(job):
+    before = (job.export("yolo", output="before/") / "labels/train/a.txt").read_text()
+    job.masks["a"][30:33, 80:83] = 0
+    save(job.folder / "masks/a.png", job.masks["a"])
+    out = job.export("yolo", "--val-share", 0.3)
+    assert yaml.safe_load((out / "data.yaml").read_text())["val"] == "images/val"
+    for split in "train", "val":
+        (text,), (image,) = (out / "labels" / split).iterdir(), (out / "images" / split).iterdir()
+        assert text.stem == image.stem
+    assert next(out.glob("labels/*/a.txt")).read_text() == before
+    kept = job.export("yolo", "--min-area", 1, output="all/") / "labels/train/a.txt"
+    assert kept.read_text().count("\n") == before.count("\n") + 1
+
+
+@pytest.mark.parametrize("mode", ["I;16", "CMYK"])
+def test_labelme_gets_a_picture_that_it_can_open(job, mode):
+    (job.folder / "images/a.png").unlink()
+    deep = Image.fromarray(painted(0)[0][..., 0].astype(np.uint16) * 200)
+    picture = deep if mode == "I;16" else Image.fromarray(painted(0)[0]).convert(mode)
+    name = "a.png" if mode == "I;16" else "a.jpg"
+    original = save(job.folder / "images" / name, picture).read_bytes()
+    out = job.export("labelme")
+    copy = Image.open(out / json.loads((out / "a.json").read_text())["imagePath"])
+    assert copy.mode == "RGB" and np.ptp(copy) > 100
+    beside = json.loads((job.export("labelme", output="images/") / "a.json").read_text())
+    assert np.array_equal(Image.open(io.BytesIO(base64.b64decode(beside["imageData"]))), copy)
+    assert beside["imagePath"] == name and (job.folder / "images" / name).read_bytes() == original
+
+
+@pytest.mark.parametrize(("format", "name"), [("cutouts", "no/a.png"), ("voc", "JPEGImages/a.png")])
+def test_resume_notices_a_new_photograph(job, format, name):
+    before = (job.export(format) / name).read_bytes()
+    save(job.folder / "images/a.png", painted(5)[0])
+    assert (job.export(format, "--resume") / name).read_bytes() != before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "coco --tolerance 0",
+        "voc --min-area 9",
+        "voc --keep sky",
+        "yolo --plain",
+        "yolo --per class",
+        "coco --val-share .2",
+        "coco --resume",
+        "coco --per class --min-area 2",
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(job, options):
+    assert options.split()[1] in job.export(*options.split(), status=2)

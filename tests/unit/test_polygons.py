@@ -11,14 +11,14 @@ GROUND = 9
 
 def by_pillow(shape, outlines):
     canvas = Image.new("L", shape[::-1], GROUND)
-    for label, points in outlines:
+    for label, _, points in outlines:
         ImageDraw.Draw(canvas).polygon([tuple(point) for point in points.tolist()], label)
     return np.asarray(canvas)
 
 
 def by_opencv(shape, outlines):
     canvas = np.full(shape, GROUND, np.uint8)
-    for label, points in outlines:
+    for label, _, points in outlines:
         cv2.fillPoly(canvas, [points], label)
     return canvas
 
@@ -31,7 +31,7 @@ def test_with_no_tolerance_any_map_comes_back_exactly(paint):
         labels = rng.choice([0, 1, GROUND], shape, p=rng.dirichlet([2, 1, 1]))
         layered = list(polygons(labels, [GROUND], 0, 1, layered=True))
         apart = list(polygons(labels, [GROUND], 0, 1, layered=False))
-        assert all(len(points) >= 3 for _, points in layered + apart)
+        assert all(len(points) >= 3 for *_, points in layered + apart)
         for outlines in layered, apart, apart[::-1]:
             assert np.array_equal(paint(shape, outlines), labels)
 
@@ -42,7 +42,7 @@ def test_layered_polygons_are_simple_and_leave_no_gaps():
         outlines = list(polygons(labels, [], 1, 4, layered=True))
         painted = by_pillow(labels.shape, outlines)
         assert GROUND not in painted and (painted == labels).mean() > 0.98
-        assert sum(len(points) for _, points in outlines) < 20 * len(outlines)
+        assert sum(len(points) for *_, points in outlines) < 20 * len(outlines)
 
 
 @pytest.mark.parametrize("layered", [True, False])

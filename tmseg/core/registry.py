@@ -26,6 +26,8 @@ ANNOTATION_FORMATS = {
     "coco": "io.annotations.coco",
     "labelme": "io.annotations.labelme",
     "yolo": "io.annotations.yolo",
+    "geojson": "io.annotations.geojson",
+    "imagej": "io.annotations.imagej",
     "voc": "io.annotations.voc",
     "cutouts": "io.annotations.cutouts",
 }

@@ -10,9 +10,9 @@ from math import ceil
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy.spatial import KDTree
 
-from tmseg.maps.measures import connected_regions
+from tmseg.maps.regions import find_regions
 
 # Small and thin regions are simplified less, so that they keep their shape.
 _MOST_TOLERANCE_PER_LENGTH = 1 / 50
@@ -20,17 +20,27 @@ _MOST_TOLERANCE_PER_WIDTH = 1 / 6
 
 
 def polygons(
-    labels: np.ndarray, uncovered: Collection[int], tolerance: float, min_area: int, layered: bool
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Each region's label and its (n, 2) vertices as x, y; enclosing regions come first.
+    labels: np.ndarray,
+    uncovered: Collection[int],
+    tolerance: float,
+    min_area: int,
+    layered: bool,
+    objects: np.ndarray | None = None,
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each piece's label, its object or 0, and its (n, 2) vertices as x, y; enclosing ones first.
 
     A hole is joined to the outline by a slit of no width. If `layered`, the polygons are meant
     to be painted in order: each then runs on under the later ones, which leaves no gaps
     between them and needs a slit only for a hole that nothing fills.
     """
-    labels = without_specks(labels, min_area)
-    regions, region_labels = connected_regions(labels, uncovered)
-    boxes = ndimage.find_objects(regions)
+    # Number the objects and the other regions alike, so that touching objects stay apart.
+    wholes = find_regions(labels, objects, ())
+    codes = np.where(wholes.objects, labels.max() + 1 + np.arange(len(wholes)), wholes.labels)
+    whole_of = dict(zip(codes.tolist(), zip(wholes.labels.tolist(), wholes.objects.tolist())))
+    coded = without_specks(codes[wholes[:, :] - 1], min_area)
+    pieces = find_regions(coded, None, codes[np.isin(wholes.labels, list(uncovered))])
+    regions = pieces[:, :]
+    boxes = [np.s_[top:bottom, left:right] for top, left, bottom, right in pieces.boxes.tolist()]
     order = np.argsort([-regions[box].size for box in boxes], kind="stable")
     turns = np.full(len(boxes) + 1, -1, np.int32)
     turns[order + 1] = np.arange(len(boxes))
@@ -41,13 +51,24 @@ def polygons(
         window = turn_at[rows, columns]
         mask = _under_later(window, turn, margin) if layered else window == turn
         corner = columns.start, rows.start
-        yield int(region_labels[region]), _outline(mask, corner, labels.shape, tolerance)
+        yield *whole_of[pieces.labels[region]], _outline(mask, corner, labels.shape, tolerance)
+
+
+def linked(parts: list[np.ndarray]) -> np.ndarray:
+    """One path round several polygons, which goes to each and back where they are nearest."""
+    path = parts[0]
+    for part in parts[1:]:
+        distances, nearest = KDTree(path).query(part)
+        start = distances.argmin()
+        at = nearest[start]
+        path = np.concatenate([path[: at + 1], part[start:], part[: start + 1], path[at:]])
+    return path
 
 
 def without_specks(labels: np.ndarray, min_area: int) -> np.ndarray:
     """Regions of under `min_area` pixels take the labels around them."""
-    regions, _ = connected_regions(labels, ())
-    pending = (np.bincount(regions.ravel()) < min_area)[regions]
+    regions = find_regions(labels, None, ())
+    pending = (regions.pixels < min_area)[regions[:, :] - 1]
     if pending.all():
         return labels
     labels, (height, width) = labels.copy(), labels.shape

@@ -1,30 +1,36 @@
-"""`export`: labels in the formats of annotation tools and trainers."""
+"""`export`: labels in the formats of annotation tools, trainers and viewers."""
 
+import io
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tmseg.core import registry
-from tmseg.core.errors import DataError, SettingError, some
-from tmseg.core.header import Header, Kind, LabelClass, json_digest
+from tmseg.core.errors import DataError, SettingError, some, suggestion
+from tmseg.core.header import ClassList, Kind, LabelClass, json_digest
+from tmseg.core.raster import Raster, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.exporting import ExportSettings
-from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled
+from tmseg.io.annotations.numbering import BACKGROUND
+from tmseg.io.annotations.writing import Contents, FileWriter, FolderWriter, Labelled, Writer
 from tmseg.io.images.sources import Images
+from tmseg.io.masks.class_lists import canonical
 from tmseg.io.output.destination import folder_named
 from tmseg.io.output.files import Inputs, is_stream, whole_file
-from tmseg.io.output.folder_contents import COMMON, Holdings
+from tmseg.io.output.folder_contents import COMMON
 from tmseg.io.output.folders import OutputFolder
 from tmseg.report.colours import Colours
-from tmseg.report.overlays import full_size
-from tmseg.stages.run import Run, check_same_size
+from tmseg.stages.exported_images import ExportedImages, ImageInput
+from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
+_WINDOW_SIDE = 4096
 
 
 def export(
@@ -37,116 +43,152 @@ def export(
     clean: bool = False,
     resume: bool = False,
 ) -> None:
-    """Write a file or a folder, whichever the format is. An edited file is never replaced."""
-    contents = _contents(source, run)
-    module = registry.resolve(registry.ANNOTATION_FORMATS[settings.format])
-    writer = module.Writer(contents, settings)
-    if writer.needs_images and images is None:
-        raise SettingError(f"--format {settings.format} needs --images")
-    if images is not None:
-        images = images.read_with(replace(images.settings, full=writer.needs_pixels))
-    job, path, folder = _Job(source, images, run), Path(output), folder_named(output)
-    if isinstance(writer, FolderWriter):
+    """Write a file or a folder. An edited file is never replaced."""
+    path, folder = Path(output), folder_named(output)
+    writer_class = registry.resolve(registry.ANNOTATION_FORMATS[settings.format]).Writer
+    if issubclass(writer_class, FolderWriter):
         if not folder and (path.suffix or is_stream(path)):
             raise SettingError(f"-o {output}: --format {settings.format} writes a FOLDER/")
-        header = source.header.after("export", asdict(settings), Kind.LABELS)
-        header = replace(header, classes=contents.classes)
-        kind, recipe = f"{settings.format} annotations", [header.recipe(), header.classes]
-        target = OutputFolder(folder or path, kind, json_digest(recipe), inputs, clean, resume)
-        _write_folder(writer, job, target, header)
-    elif resume or (clean and not folder):
-        raise SettingError(f"{settings.format} is one file, so --clean and --resume do not apply")
+        folder = folder or path
     else:
-        path = folder / writer.name_in_folder if folder else path
-        _write_file(writer, job, path, inputs, keeps_all=bool(folder) and not clean)
+        _check_file(writer_class, source, path, folder, clean, resume)
+    writer = writer_class(_contents(source, settings.keep, run), settings)
+    if writer.needs_images and images is None:
+        raise SettingError(f"--format {settings.format} needs --images")
+    job = _Job(source, ExportedImages(source, images, writer, folder), run)
+    _note_losses(writer, source, images)
+    if folder is None:
+        _write_file(writer, job, path, inputs)
+    elif isinstance(writer, FileWriter) and writer.name_in_folder:
+        _write_file(writer, job, folder / writer.name_in_folder, inputs, keeps_all=not clean)
+    else:
+        kind = f"{settings.format} annotations"
+        _write_folder(writer, job, OutputFolder(folder, kind, "", inputs, clean, resume))
+
+
+def _check_file(
+    writer: type[FileWriter],
+    source: Source,
+    path: Path,
+    folder: Path | None,
+    clean: bool,
+    resume: bool,
+) -> None:
+    if (clean or resume) and not folder:
+        raise SettingError("--clean and --resume do not apply to one file")
+    if resume and writer.name_in_folder:
+        raise SettingError("--resume does not apply to this format, which is one file")
+    if not (folder or is_stream(path) or path.suffix.lower() in writer.suffixes):
+        raise SettingError(f"-o {path}: the output must be FILE{writer.suffixes[0]} or FOLDER/")
+    if not (folder or writer.name_in_folder) and (count := len(source.stacks())) > 1:
+        raise SettingError(f"-o {path} holds one image or stack, not {count}; name a FOLDER/")
+
+
+def _note_losses(writer: Writer, source: Source, images: Images | None) -> None:
+    settings = writer.settings
+    if writer.contents.has_void and not writer.holds_void:
+        log.info("%s has no void, so unlabelled pixels are uncovered", settings.format)
+    if settings.format == "yolo" and not settings.min_area:
+        least = settings.least_polygon(bool(source.header.facts.objects))
+        log.info("specks of under %d pixels are left out; --min-area sets that", least)
+    if settings.format == "coco" and images is None:
+        log.info("the images are taken to be KEY.jpg; --images gives their real names")
 
 
 @dataclass(frozen=True)
 class _Job:
-    """The labels, and their images if the user named them."""
-
     source: Source
-    images: Images | None
+    images: ExportedImages
     run: Run
 
-    def image_file(self, key: str) -> Path | None:
-        files = self.images.files if self.images else {}
-        # One image goes with one result, whatever their names.
-        return files.get(key) or next(iter(files.values()), None)
-
     def each(self, write: Callable[[Labelled], Any], keys: list[str]) -> Iterator[Any]:
-        def suffix(key: str) -> Callable[[], str]:
-            file = self.image_file(key)
-            return partial(str, file.suffix if file else "")
-
-        others = [self.images.paired_with(self.source).fetch] if self.images else []
         source = replace(self.source, keys=keys)
-        return self.run.each(partial(_written, write), source, "export", suffix, *others)
+        return self.run.each(partial(_written, write), source, "export", self.images.fetch)
 
 
-def _written(
-    write: Callable[[Labelled], Any], record: Record, suffix: str, image: Record | None = None
-) -> Any:
-    if image:
-        check_same_size(record, image, "image")
-    labels = record.geometry.expand(record.arrays["labels"])
-    return write(Labelled(record.key, labels, suffix, full_size(image) if image else None))
+def _written(write: Callable[[Labelled], Any], record: Record, image: ImageInput) -> Any:
+    return write(image.labelled(record))
 
 
-def _write_folder(writer: FolderWriter, job: _Job, target: OutputFolder, header: Header) -> None:
-    ours = {name for result in Holdings.of(target.path).results.values() for name in result.files}
-
-    def copies(key: str) -> dict[str, Path]:
-        """An image of the user's that already lies where its copy would go is left alone."""
-        image = job.image_file(key)
-        if image is None or writer.image_folder is None:
-            return {}
-        name = f"{writer.image_folder}{key}{image.suffix}"
-        is_there = name not in ours and (target.path / name).resolve() == image.resolve()
-        return {} if is_there else {name: image}
-
-    common = list(writer.common_files([]))
-    target = replace(target, names=lambda key: [*writer.names(key), *copies(key)], common=common)
-    with target.open(job.source) as held:
-        for files, key in zip(job.each(writer.image_files, held.pending), held.pending):
-            held.add(key, files | {name: file.read_bytes() for name, file in copies(key).items()})
-        if common:
-            held.add(COMMON, writer.common_files(held.keys))
-        held.finish(header)
-
-
-def _write_file(writer: Any, job: _Job, path: Path, inputs: Inputs, keeps_all: bool) -> None:
+def _write_file(
+    writer: Any, job: _Job, path: Path, inputs: Inputs, keeps_all: bool = False
+) -> None:
     """With `keeps_all`, as in any output folder, no image of an earlier run may be dropped."""
-
-    def check() -> None:
-        if not is_stream(path) and path.is_file() and path.stat().st_size:
-            writer.check_unedited(path)
-
-    if not is_stream(path) and path.suffix.lower() != ".json":
-        raise SettingError(f"-o {path}: the output must be FILE.json")
     with whole_file(path, inputs, "annotations") as file:
-        check()
         earlier = writer.keys_in(path) if keeps_all and path.is_file() else set()
-        if dropped := earlier - set(job.source.keys):
+        if dropped := earlier - set(map(job.images.image_key, job.source.keys)):
             raise DataError(
                 f"{path} holds other images ({some(sorted(dropped), 3)}); export them all "
                 "together, or drop those with --clean"
             )
-        if job.images is None:
-            log.info("the images are taken to be KEY.jpg; --images gives their real names")
-        file.write(writer.document(job.each(writer.image_entries, job.source.keys)))
-        check()  # It may have been edited during the run.
+        writer.write(job.each(writer.part, job.source.keys), file)
 
 
-def _contents(source: Source, run: Run) -> Contents:
+def _write_folder(writer: FileWriter | FolderWriter, job: _Job, target: OutputFolder) -> None:
+    header = job.source.header.after("export", asdict(writer.settings), Kind.LABELS)
+    header = replace(header, classes=writer.contents.classes)
+    target = replace(target, recipe=json_digest([header.recipe(), header.classes]))
+    source = replace(job.source, stamp=job.images.stamp)
+    if isinstance(writer, FileWriter):
+        suffix = writer.suffixes[0]
+        with replace(target, names=lambda key: [key + suffix]).open(source) as held:
+            parts = job.each(writer.part, held.pending)
+            for stack, keys in replace(source, keys=held.pending).stacks().items():
+                writer.write(islice(parts, len(keys)), file := io.BytesIO())
+                held.add(stack, {stack + suffix: file.getvalue()})
+            held.finish(header)
+        return
+
+    def names(key: str) -> list[str]:
+        return [*writer.names(key), *filter(None, [job.images.copy_name(key)])]
+
+    # Each plane has files of its own.
+    target = replace(target, names=names, common=list(writer.common_files([])))
+    with target.open(replace(source, planes={})) as held:
+        for files, key in zip(job.each(partial(_files, writer), held.pending), held.pending):
+            held.add(key, files | job.images.plain_copies(key))
+        if target.common:
+            held.add(COMMON, writer.common_files(held.keys))
+        held.finish(header)
+
+
+def _files(writer: FolderWriter, image: Labelled) -> dict[str, bytes]:
+    if isinstance(image.labels, Raster):
+        raise DataError(
+            f"{image.key}: too large for {writer.settings.format}; "
+            "geojson, imagej, coco and tiff are written by window"
+        )
+    files = writer.image_files(image)
+    if image.picture and not image.embeds_picture:
+        files[f"{writer.image_folder(image.key)}{image.file_name}"] = image.picture
+    return files
+
+
+def _contents(source: Source, keep: str, run: Run) -> Contents:
     """A label without a name is called by its id."""
     present = set().union(*run.each(_ids, source, "reading"))
-    classes = {id_: LabelClass(id_, str(id_)) for id_ in present - {VOID}}
-    classes |= {each.id: each for each in source.header.classes or ()}
+    named = {id_: LabelClass(id_, str(id_)) for id_ in present - {VOID}}
+    named |= {each.id: each for each in source.header.classes or ()}
     colours = Colours(source.header.classes)
-    coloured = (each._replace(colour=colours[each.id]) for each in sorted(classes.values()))
-    return Contents(tuple(coloured), VOID in present)
+    classes = tuple(each._replace(colour=colours[each.id]) for each in sorted(named.values()))
+    return Contents(classes, _kept(classes, keep), VOID in present, source.stacks())
 
 
-def _ids(record: Record) -> list[int]:
-    return np.unique(record.arrays["labels"]).tolist()
+def _ids(record: Record) -> set[int]:
+    labels, found = record.arrays["labels"], set()
+    for window in windows(labels.shape, _WINDOW_SIDE):
+        pixels = labels[window].ravel()
+        found.update(np.unique(pixels[np.r_[True, pixels[1:] != pixels[:-1]]]).tolist())
+    return found
+
+
+def _kept(classes: ClassList, keep: str) -> ClassList:
+    if not keep:
+        return tuple(each for each in classes if canonical(each.name) != BACKGROUND)
+    named = {canonical(each.name): each for each in classes}
+    known = {str(each.id): each for each in classes} | named
+    words = [keep] if keep in known else [word.strip() for word in keep.split(",")]
+    for word in filter(None, words):
+        if canonical(word) not in known:
+            raise SettingError(f"--keep: there is no class '{word}'; {suggestion(word, named)}")
+    return tuple(sorted({known[canonical(word)] for word in words if word}))

@@ -4,14 +4,26 @@ A module that can be read has `read`, which gives None for a path in another for
 be written has `Writer`.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from tmseg.core import registry
+from tmseg.core.errors import SettingError
 from tmseg.core.header import ClassList
 from tmseg.core.records import Source
+from tmseg.io.annotations.checks import not_read
 from tmseg.io.annotations.reading import AnnotationSet, Request
 from tmseg.io.keys.pairing import Pairing
 from tmseg.io.output.folder_index import listed_files
+
+# By their suffixes: what such files are, and the way to a format that is read.
+_NOT_READ = {
+    ".json": ("this kind of JSON", "it reads COCO, labelme and GeoJSON"),
+    ".zip": ("zip files, apart from ImageJ's RoiSet.zip", "unzip it, and name the folder"),
+    ".xml .csv .ndjson .jsonl": ("annotations in this format", "export them as COCO or masks"),
+    ".shp .gpkg .kml .kmz .gml .fgb": ("this GIS format", "save the layer as GeoJSON"),
+    ".qpdata .qpproj": ("QuPath's own files", "export the objects as GeoJSON"),
+}
 
 
 def open_annotations(
@@ -20,18 +32,26 @@ def open_annotations(
     images: Source | None = None,
     recursive: bool = False,
     suffix: str | None = None,
+    class_property: str | None = None,
+    truth: Callable[[], Source] | None = None,
 ) -> AnnotationSet | None:
     """The shapes in a file or folder, or None if it holds anything else.
 
     `names` gives the ids of the classes that it lists. `images` holds a record of each image's
     size, under the key that the annotations are to have, or under that key and a `suffix`.
+    Predictions that are being scored can take both from the `truth` instead.
     """
     if path.is_dir() and listed_files(path) is not None:
         return None
     recursive = recursive or any("/" in key for key in (images.keys if images else ()))
-    request = Request(path, names, images, recursive, Pairing(suffix))
-    for entry in registry.ANNOTATION_FORMATS.values():
-        read = getattr(registry.resolve(entry), "read", None)
-        if read and (annotations := read(request)):
+    request = Request(path, names, images, recursive, Pairing(suffix), class_property, truth)
+    for name, entry in registry.ANNOTATION_FORMATS.items():
+        module = registry.resolve(entry)
+        if hasattr(module, "read") and (annotations := module.read(request)):
+            if class_property and not hasattr(module, "HAS_PROPERTIES"):
+                raise SettingError(f"--class-property is for GeoJSON and ROIs; {path} is {name}")
             return annotations
+    for suffixes, explanation in _NOT_READ.items():
+        if path.suffix.lower() in suffixes.split() and path.is_file():
+            raise not_read(path, *explanation)
     return None

@@ -1,193 +1,238 @@
 """COCO JSON: one file for all the images, with polygons or run-length masks."""
 
 import json
-import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from tmseg.core.errors import DataError, some
-from tmseg.core.header import LabelClass, json_digest
+from tmseg.core.header import json_digest
+from tmseg.core.raster import Window, windows
 from tmseg.core.records import VOID
-from tmseg.core.settings.exporting import ExportSettings
-from tmseg.io.annotations import reading, run_lengths
-from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
-from tmseg.io.annotations.writing import Contents, Labelled
+from tmseg.io.annotations import checks, drawing, run_lengths
+from tmseg.io.annotations.checks import Size, entry
+from tmseg.io.annotations.drawing import Drawing, Frame, Shape
+from tmseg.io.annotations.numbering import FoundClass, Numbering
+from tmseg.io.annotations.reading import AnnotationSet, Entry, Request, by_key, image_path
+from tmseg.io.annotations.writing import FileWriter, Labelled
 from tmseg.io.masks.class_lists import colour_of
 
-log = logging.getLogger(__name__)
+_ROBOFLOW = "_annotations.coco.json"
 # Keys of tmseg's own, which other tools pass over.
 _DIGEST, _LABEL, _COLOUR = "tmseg_digest", "tmseg_label", "tmseg_colour"
+_PER, _VOID = "tmseg_per", "tmseg_void"
 
 
-class _Shape(NamedTuple):
+class _Annotation(NamedTuple):
+    where: str
     name: str
-    label: int
+    is_crowd: bool
     segmentation: Any
-    box: Any
+    box: Any = None
 
 
 def read(request: Request) -> AnnotationSet | None:
-    path = _file_in(request.path) if request.path.is_dir() else request.path
-    if path is None or path.suffix.lower() != ".json" or not path.is_file():
+    path = request.path
+    files = _files_in(path) if path.is_dir() else [path] * (path.suffix.lower() == ".json")
+    documents = {file: checks.read_json(file) for file in files if file.is_file()}
+    documents = {file: each for file, each in documents.items() if _is_coco(each, file)}
+    if not documents or (path.is_dir() and _holds_masks(path, documents)):
         return None
-    request = request._replace(path=path)
-    document = reading.parse_json(reading.limited_text(path), path)
-    if isinstance(document, dict) and "shapes" in document:
-        return None
-    if not (isinstance(document, dict) and isinstance(document.get("images"), list)):
-        raise DataError(f"{path}: neither COCO, with 'images' and 'categories', nor labelme JSON")
-    with entry(path, "the file"):
-        numbering, labels = _categories(document["categories"], request)
-        shapes = _shapes(document, labels, path)
+    categories = {file: _categories(document, file) for file, document in documents.items()}
+    numbering = Numbering([c for own in categories.values() for c in own.values()], request.names)
     entries: dict[str, Entry] = {}
-    for number, image in enumerate(document["images"]):
-        with entry(path, f"images[{number}]"):
-            size = reading.checked_size(image["height"], image["width"])
-            own = reading.checked_count(shapes.get(str(image["id"]), []))
-            draw = partial(_draw, str(path), size, numbering[BACKGROUND], own)
-            if (name := reading.image_path(image["file_name"])) in entries:
-                raise ValueError(f"an earlier image is called '{name}' too")
-            entries[name] = Entry(path, partial(partial, draw))
-    return AnnotationSet.of(numbering, entries, request)
+    for file, document in documents.items():
+        split = f"{file.parent.name}/" if len(documents) > 1 else ""
+        for name, size, annotations in _images(document, categories[file], file):
+            if split + name in entries:
+                raise DataError(f"{file}: two images are called '{name}'")
+            draw = partial(_drawing, str(file), size, numbering, annotations)
+            entries[split + name] = Entry(file, partial(partial, draw))
+    # In tmseg's export of whole classes, an annotation is not one object.
+    per_class = any(_DIGEST in each and each.get(_PER) != "region" for each in documents.values())
+    return AnnotationSet(numbering, by_key(entries, request), not per_class)
 
 
-def _file_in(folder: Path) -> Path | None:
-    """The file in a folder that CVAT, Roboflow or tmseg exported, if the folder has no masks."""
-    found = [*folder.glob("annotations/instances*.json"), *folder.glob("_annotations.coco.json")]
+def _files_in(folder: Path) -> list[Path]:
+    """CVAT's or tmseg's file, or Roboflow's in one split or in each."""
+    found = sorted(folder.glob("annotations/instances*.json"))
     if len(found) > 1:
-        raise DataError(f"{folder}: name one of its COCO files: {some(sorted(map(str, found)))}")
-    return found[0] if found and not any(folder.glob("*.png")) else None
+        raise DataError(f"{folder}: name one of its COCO files: {some(map(str, found))}")
+    return found or [*folder.glob(_ROBOFLOW)] or sorted(folder.glob(f"*/{_ROBOFLOW}"))
 
 
-def _categories(categories: Any, request: Request) -> tuple[reading.Numbering, dict[int, int]]:
-    """The classes, and the label of each category id."""
-    found: dict[int, LabelClass] = {}
-    for number, category in enumerate(categories):
-        with entry(request.path, f"categories[{number}]"):
-            id_ = reading.whole_number(category["id"], "its id")
+def _is_coco(document: Any, file: Path) -> bool:
+    first = document[0] if isinstance(document, list) and document else None
+    if isinstance(first, dict) and "image_id" in first:
+        raise checks.not_read(file, "COCO's lists of results", "add 'images' and 'categories'")
+    return isinstance(document, dict) and isinstance(document.get("images"), list)
+
+
+def _holds_masks(folder: Path, documents: dict[Path, Any]) -> bool:
+    """Whether it has PNGs, and they are not the photographs that Roboflow puts beside its file."""
+    pictures = {path.name for path in folder.glob("*.png")}
+    with entry(folder / _ROBOFLOW, "an image"):
+        images = documents.get(folder / _ROBOFLOW, {}).get("images", ())
+        return bool(pictures) and pictures.isdisjoint(each["file_name"] for each in images)
+
+
+def _categories(document: Any, file: Path) -> dict[int, FoundClass]:
+    """By their ids in the file."""
+    found: dict[int, FoundClass] = {}
+    with entry(file, "the file"):
+        used = {str(each.get("category_id")) for each in document["annotations"]}
+        parents = {each.get("supercategory") for each in document["categories"]}
+    for number, category in enumerate(document["categories"]):
+        with entry(file, f"categories[{number}]"):
+            id_ = checks.whole_number(category["id"], "its id")
             if id_ in found:
                 raise ValueError(f"an earlier category has the id {id_} too")
-            label = reading.whole_number(category.get(_LABEL, id_), _LABEL)
-            code = category.get(_COLOUR)
-            colour = None if code is None else colour_of(int(code[1:7], 16))
-            found[id_] = LabelClass(label, reading.class_name(category["name"]), colour)
-    listed = request.names
-    if not listed and len({each.id for each in found.values() if each.colour}) == len(found):
-        listed = tuple(found.values())
-    numbering = reading.Numbering([(each.name, each.id) for each in found.values()], listed)
-    return numbering, {id_: numbering[each.name] for id_, each in found.items()}
+            name, code = checks.class_name(category["name"]), category.get(_COLOUR)
+            # Roboflow's category 0 only heads the others, and may have the name of one.
+            heads = file.name == _ROBOFLOW or (
+                category.get("supercategory") == "none" and name in parents
+            )
+            if id_ or not heads or not used.isdisjoint({"0", "0.0"}):
+                label = checks.whole_number(category.get(_LABEL, id_), _LABEL)
+                found[id_] = FoundClass(name, label, code and colour_of(int(code[1:7], 16)))
+    return found
 
 
-def _shapes(document: Any, labels: dict[int, int], path: Path) -> dict[str, list[_Shape]]:
-    """The annotations by their image's id."""
-    shapes: dict[str, list[_Shape]] = defaultdict(list)
-    images = set()
+def _images(
+    document: Any, categories: dict[int, FoundClass], file: Path
+) -> Iterable[tuple[str, Size, list[_Annotation]]]:
+    images: dict[str, tuple[str, Size, list[_Annotation]]] = {}
     for number, image in enumerate(document["images"]):
-        with entry(path, f"images[{number}]"):
+        with entry(file, where := f"images[{number}]"):
             if str(image["id"]) in images:
                 raise ValueError(f"an earlier image has the id {image['id']} too")
-            images.add(str(image["id"]))
-    for number, annotation in enumerate(document["annotations"]):
-        with entry(path, name := f"annotations[{number}]"):
-            if "segments_info" in annotation:
-                raise ValueError("this is COCO's panoptic form; convert it to class masks")
-            if "id" in annotation:
-                name += f" (id {annotation['id']})"
-        with entry(path, name):
-            category = reading.whole_number(annotation["category_id"], "its category_id")
-            if category not in labels:
-                raise ValueError(f"no category has the id {category}")
-            if (image := str(annotation["image_id"])) not in images:
+            size = checks.checked_size(image["height"], image["width"])
+            void = [_Annotation(where, "void", True, image[_VOID])] if _VOID in image else []
+            images[str(image["id"])] = image_path(image["file_name"]), size, void
+    for image, annotations in _annotations(document, categories, file).items():
+        with entry(file, annotations[0].where):
+            if image not in images:
                 raise ValueError(f"no image has the id {image}")
-            drawn = annotation.get("segmentation") not in (None, [], [[]], {})
-            outline = (annotation["segmentation"], None) if drawn else (None, annotation["bbox"])
-            shapes[image].append(_Shape(name, labels[category], *outline))
-    boxes = sum(shape.segmentation is None for own in shapes.values() for shape in own)
-    if boxes and boxes == len(document["annotations"]):
-        raise reading.boxes_only(path)
-    if boxes:
-        log.warning("%s: %d annotations are only boxes; their pixels are void", path, boxes)
-    return shapes
+            images[image][2].extend(checks.checked_count(annotations))
+    return images.values()
 
 
-def _draw(file: str, size: Size, background: int, shapes: list[_Shape]) -> np.ndarray:
-    # COCO counts pixels down the columns.
-    columns = np.full(size[::-1], background, np.int32)
-    masks = []
-    for shape in shapes:
-        with entry(file, shape.name):
-            if shape.segmentation is None:
-                corner, extent = reading.vertices(shape.box, size)
-                (left, top), (right, bottom) = (
-                    np.rint([corner, corner + extent]).clip(0).astype(int)
-                )
-                columns[left:right, top:bottom] = VOID
-            else:
-                masks.append((run_lengths.of_segmentation(shape.segmentation, size), shape.label))
-    for runs, label in sorted(masks, key=lambda mask: -mask[0][1::2].sum()):
-        run_lengths.paint(columns.ravel(), runs, label)
-    return np.ascontiguousarray(columns.T)
+def _annotations(
+    document: Any, categories: dict[int, FoundClass], file: Path
+) -> dict[str, list[_Annotation]]:
+    """By their image's id."""
+    found: dict[str, list[_Annotation]] = defaultdict(list)
+    for number, each in enumerate(document["annotations"]):
+        if "segments_info" in each:
+            raise checks.not_read(file, "COCO's panoptic form", "convert it to masks")
+        where = f"annotations[{number}]" + (f" (id {each['id']})" if "id" in each else "")
+        with entry(file, where):
+            category = checks.whole_number(each["category_id"], "its category_id")
+            if category not in categories:
+                raise ValueError(f"no category has the id {category}")
+            drawn = each.get("segmentation") not in (None, [], [[]], {})
+            outline = (each["segmentation"], None) if drawn else (None, each["bbox"])
+            name, is_crowd = categories[category].name, each.get("iscrowd") in (1, "1")
+            found[str(each["image_id"])].append(_Annotation(where, name, is_crowd, *outline))
+    boxes = sum(each.segmentation is None for own in found.values() for each in own)
+    checks.check_boxes(file, boxes, len(document["annotations"]))
+    return found
 
 
-class Writer:
-    """One exact run-length mask for each class of each image."""
+def _drawing(
+    file: str, size: Size, numbering: Numbering, annotations: list[_Annotation]
+) -> Drawing:
+    """What is unlabelled lies beneath the masks, and smaller masks above larger ones."""
+    beneath, masks = [], []
+    for each in annotations:
+        with entry(file, each.where):
+            if each.segmentation is None:
+                corners = checks.vertices(each.box, size).reshape(2, 2).cumsum(axis=0)
+                beneath.append(Shape(VOID, 0, drawing.bounds_of(corners), corners))
+                continue
+            runs = run_lengths.of_segmentation(each.segmentation, size)
+        left, right = run_lengths.columns_of(runs, size[0])
+        number = 0 if each.is_crowd else len(masks) + 1
+        shape = Shape(numbering[each.name], number, (left, 0, right, size[0]), runs)
+        (beneath if each.where.startswith("images") else masks).append(shape)
+    masks.sort(key=lambda shape: -shape.outline[1::2].sum())
+    return Drawing(Frame(size), beneath + masks, partial(_paint, size[0]), numbering.uncovered)
 
-    needs_images = needs_pixels = False
+
+def _paint(height: int, window: Window, outlines: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    canvas = drawing.blank(window)
+    for ink, outline in outlines:
+        if outline.ndim == 2:
+            drawing.paint_box(canvas, outline - drawing.corner_of(window), ink)
+        else:
+            run_lengths.paint(canvas, window, height, outline, ink)
+    return canvas
+
+
+class Writer(FileWriter):
+    """An exact run-length mask for each object or connected piece, or for each whole class."""
+
+    suffixes = (".json",)
     name_in_folder = "annotations/instances_default.json"
+    holds_void = True
 
-    def __init__(self, contents: Contents, settings: ExportSettings) -> None:
-        self.classes = contents.foreground
-        # CVAT and many trainers take category 0 to mean no class.
-        self.shift = int(any(each.id == 0 for each in self.classes))
+    @property
+    def _shift(self) -> int:
+        """CVAT and many trainers take category 0 to mean no class."""
+        return int(any(each.id == 0 for each in self.contents.kept))
 
-    def image_entries(self, image: Labelled) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """Runs on a worker."""
-        height, width = image.labels.shape
-        wanted = {each.id for each in self.classes}
-        annotations = [
-            {"category_id": label + self.shift, "iscrowd": 0, **fields}
-            for label, fields in run_lengths.class_masks(image.labels)
-            if label in wanted
+    def part(self, image: Labelled) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        from tmseg.maps.regions import WINDOW_SIDE
+
+        height, width = size = image.labels.shape
+        if height * width > checks.MAX_STATED_PIXELS:
+            raise DataError(f"{image.key}: too large for COCO's masks; use --format geojson")
+        parts = ((window, image.labels[window]) for window in windows(size, WINDOW_SIDE))
+        per_class = self.settings.per == "class"
+        classes = (
+            dict(run_lengths.masks(parts, size)) if per_class or self.contents.has_void else {}
+        )
+        described = {"file_name": image.file_name, "height": height, "width": width}
+        if VOID in classes:
+            described[_VOID] = classes[VOID]["segmentation"]
+        whole = [(c.id, False, classes[c.id]) for c in self.contents.kept if c.id in classes]
+        return described, [
+            {"category_id": label + self._shift, "iscrowd": int(is_crowd), **mask}
+            for label, is_crowd, mask in (whole if per_class else self._region_masks(image))
         ]
-        name = image.key + (image.suffix or ".jpg")
-        return {"file_name": name, "height": height, "width": width}, annotations
 
-    def document(self, entries: Iterable[tuple[dict[str, Any], list[dict[str, Any]]]]) -> bytes:
+    def _region_masks(self, image: Labelled) -> Iterator[tuple[int, bool, dict[str, Any]]]:
+        """Among objects, pixels of a class that are in none of them are a crowd."""
+        regions, order = self.regions(image)
+        parts = ((runs.window, runs.pixels()) for runs in regions.runs)
+        masks = dict(run_lengths.masks(parts, regions.shape))
+        for index in order:
+            is_crowd = image.objects is not None and not regions.objects[index]
+            yield int(regions.labels[index]), is_crowd, masks[index + 1]
+
+    def write(self, parts: Iterable[Any], file: IO[bytes]) -> None:
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
-        for number, (image, own) in enumerate(entries, 1):
+        for number, (image, own) in enumerate(parts, 1):
             images.append({"id": number, **image})
             for annotation in own:
                 annotations.append({"id": len(annotations) + 1, "image_id": number, **annotation})
         categories = [
-            {"id": id_ + self.shift, "name": name, "supercategory": "", _LABEL: id_}
+            {"id": id_ + self._shift, "name": name, "supercategory": "", _LABEL: id_}
             | {_COLOUR: "#" + bytes(colour or ()).hex()}
-            for id_, name, colour in self.classes
+            for id_, name, colour in self.contents.kept
         ]
         document: dict[str, Any] = {"info": {"description": "Exported by tmseg"}, "licenses": []}
         document |= {"categories": categories, "images": images, "annotations": annotations}
-        return json.dumps(document | {_DIGEST: json_digest(document)}).encode() + b"\n"
+        document[_PER] = self.settings.per or "region"
+        file.write(json.dumps(document | {_DIGEST: json_digest(document)}).encode() + b"\n")
 
     @staticmethod
     def keys_in(path: Path) -> set[str]:
         """The images of a file that tmseg wrote."""
         images = json.loads(path.read_bytes() or "{}").get("images", [])
         return {Path(each["file_name"]).with_suffix("").as_posix() for each in images}
-
-    @staticmethod
-    def check_unedited(path: Path) -> None:
-        """Refuse a file unless its content still has the digest that was written into it."""
-        try:
-            document = json.loads(path.read_bytes())
-            written = document.pop(_DIGEST)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise DataError(
-                f"{path}: tmseg did not write this file, or it was edited; choose another output"
-            ) from error
-        if written != json_digest(document):
-            raise DataError(f"{path} was edited since tmseg wrote it; choose another output")

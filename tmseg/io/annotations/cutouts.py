@@ -6,16 +6,16 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from tmseg.core.errors import SettingError, suggestion
 from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, png_bytes
-from tmseg.io.masks.class_lists import canonical
 
 _LONGEST_NAME = 50  # Four bytes a letter still fit in a file name.
 
 
 class Writer(FolderWriter):
     """RGBA pictures, or with `plain`, masks of 0 and 255."""
+
+    holds_void = True
 
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         super().__init__(contents, settings)
@@ -28,18 +28,8 @@ class Writer(FolderWriter):
         uses = Counter(name.casefold() for name in names.values())
         self.folders = {
             id_: names[id_] if uses[names[id_].casefold()] == 1 else f"{names[id_]} ({id_})"
-            for id_ in self._chosen() or names
+            for id_ in ([each.id for each in contents.kept] if settings.keep else names)
         }
-
-    def _chosen(self) -> list[int]:
-        classes, keep = self.contents.classes, self.settings.keep
-        named = {canonical(each.name): each.id for each in classes}
-        ids = {str(each.id): each.id for each in classes} | named
-        words = [keep] if keep in ids else [word.strip() for word in keep.split(",")]
-        for word in filter(None, words):
-            if canonical(word) not in ids:
-                raise SettingError(f"--keep: there is no class '{word}'; {suggestion(word, named)}")
-        return [ids[canonical(word)] for word in words if word]
 
     def names(self, key: str) -> list[str]:
         return [f"{folder}/{key}.png" for folder in self.folders.values()]
@@ -49,7 +39,7 @@ class Writer(FolderWriter):
         for label, name in zip(self.folders, self.names(image.key)):
             inside = image.labels == label
             pixels = inside * np.uint8(255)
-            if image.rgb is not None and self.needs_pixels:
+            if image.rgb is not None:
                 if not (self.settings.keep or inside.any()):
                     continue
                 # What is cut away is blanked, so that passing the file on does not reveal it.

@@ -13,14 +13,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tmseg.core.errors import DataError, some
+from tmseg.core.raster import Window
 from tmseg.core.records import VOID
-from tmseg.io.annotations import reading
-from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
+from tmseg.io.annotations import checks, drawing
+from tmseg.io.annotations.checks import Size, entry
+from tmseg.io.annotations.drawing import Drawing, Frame, Shape
+from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
+from tmseg.io.annotations.reading import AnnotationSet, Entry, Request, by_key, files_in
 from tmseg.io.annotations.writing import FolderWriter, Labelled, listable, text_lines
-from tmseg.io.images.pixels import decode, read_pixels
-from tmseg.io.keys.listing import key_of, walk
-from tmseg.io.masks.class_lists import MAX_ID, read_class_list
-from tmseg.io.output.folder_index import INDEX, read_index
+from tmseg.io.images.opening import open_image
+from tmseg.io.images.pictures import decode
+from tmseg.io.masks.class_lists import read_class_list
 
 log = logging.getLogger(__name__)
 _CLASS_LIST = "labels.txt"
@@ -28,48 +31,37 @@ _IGNORE = "__ignore__"
 # In pixels, as labelme's own conversion has them.
 _STROKE_WIDTH, _DOT_RADIUS = 10, 5
 _POINT_COUNTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2,), "line": (2,)}
+_POLYGONS = {"polygon", "oriented_rectangle", "rotation"}
+_LINES, _DOTS = {"line", "linestrip"}, {"point", "points"}
 
 
 def read(request: Request) -> AnnotationSet | None:
-    path = request.path
-    folder = path if path.is_dir() else path.parent
-    if path.is_dir():
-        exported = any("/" in key for key in (read_index(path) or {}).get("keys", ()))
-        files = list(walk(path, {".json"}, request.recursive or exported))
-    else:
-        files = [path] if path.suffix.lower() == ".json" and path.is_file() else []
-    texts = ((file, reading.limited_text(file)) for file in files if file.name != INDEX)
-    found: dict[Path, set[str]] = {}
-    kinds, unread = set(), {}
-    for file, text in texts:
+    path, files = request.path, files_in(request, {".json"})
+    found: dict[str, set[tuple[str, str]]] = {}
+    for name, file in files.items():
+        text = checks.limited_text(file)
         if '"shapes"' in text or '"imagePath"' in text:
-            shapes = _shapes(reading.parse_json(text, file), file)
-            found[file] = {name for name, _, _ in shapes}
-            kinds |= {kind for _, kind, _ in shapes}
-        else:
-            unread[file] = text
+            found[name] = {shape[:2] for shape in _shapes(checks.read_json(file), file)}
     if not found:
         return None
-    for file, text in unread.items():
-        reading.parse_json(text, file)  # It may be one that was cut short.
+    for file in (file for name, file in files.items() if name not in found):
+        checks.read_json(file)  # It may be one that was cut short.
         log.warning("%s: passed over, since it is not labelme's", file)
+    names, kinds = ({shape[n] for own in found.values() for shape in own} for n in (0, 1))
     if kinds == {"rectangle"}:
         log.warning("%s: every shape is a rectangle, and all its pixels count as the class", path)
-    numbering = _numbering(sorted(set().union(*found.values())), folder, request)
-    entries = {
-        key_of(file.relative_to(folder)): Entry(file, partial(_fetch, file, numbering))
-        for file in found
-    }
-    return AnnotationSet.of(numbering, entries, request)
+    strokes = bool(kinds) and kinds <= _LINES | _DOTS
+    numbering = _numbering(sorted(names), request, strokes)
+    entries = {name: Entry(files[name], partial(_fetch, files[name], numbering)) for name in found}
+    return AnnotationSet(numbering, by_key(entries, request))
 
 
-def _numbering(names: list[str], folder: Path, request: Request) -> reading.Numbering:
+def _numbering(names: list[str], request: Request, strokes: bool) -> Numbering:
+    folder = request.path if request.path.is_dir() else request.path.parent
     has_list = not request.names and (folder / _CLASS_LIST).is_file()
     own = read_class_list(folder / _CLASS_LIST) if has_list else ()
-    listed = request.names or reading.exported_classes(folder) or own
-    # A class that is called by a number keeps it as its id.
-    ids = [int(n) if n.isdecimal() and len(n) < len(str(MAX_ID)) else None for n in names]
-    numbering = reading.Numbering(zip(names, ids), listed)
+    listed = request.names or exported_classes(folder) or own
+    numbering = Numbering(map(FoundClass.called, names), listed, strokes)
     if unlisted := sorted(set(numbering.unlisted) - {each.name for each in own}):
         log.warning("%s: classes that the list lacks: %s", request.path, some(unlisted))
     return numbering
@@ -79,105 +71,106 @@ def _shapes(document: Any, file: Path) -> list[tuple[str, str, Any]]:
     """Each shape's class, kind and fields."""
     shapes = []
     with entry(file, "the file"):
-        for number, shape in enumerate(reading.checked_count(document["shapes"])):
+        for number, shape in enumerate(checks.checked_count(document["shapes"])):
             with entry(file, f"shapes[{number}]"):
                 kind = str(shape.get("shape_type") or "polygon")
-                shapes.append((reading.class_name(shape["label"]), kind, shape))
+                shapes.append((checks.class_name(shape["label"]), kind, shape))
     return shapes
 
 
-def _fetch(file: Path, numbering: reading.Numbering) -> reading.Drawing:
-    document = reading.parse_json(reading.limited_text(file), file)
+def _fetch(file: Path, numbering: Numbering) -> partial[Drawing]:
+    document = checks.read_json(file)
     with entry(file, "the file"):
-        return partial(_draw, file, _size(document, file), _shapes(document, file), numbering)
+        return partial(_drawing, file, _size(document, file), _shapes(document, file), numbering)
 
 
 def _size(document: Any, file: Path) -> Size:
     """Early versions of labelme did not store it."""
     if document.get("imageHeight") is not None:
-        return reading.checked_size(document["imageHeight"], document["imageWidth"])
+        return checks.checked_size(document["imageHeight"], document["imageWidth"])
     if document.get("imageData"):
-        data = base64.b64decode(document["imageData"])
-    elif (image := file.parent / PureWindowsPath(document["imagePath"]).as_posix()).is_file():
-        data = image.read_bytes()
-    else:
+        return open_image(base64.b64decode(document["imageData"]), f"{file}'s image").size
+    if not (image := file.parent / PureWindowsPath(document["imagePath"]).as_posix()).is_file():
         raise DataError(f"{file}: it has no imageHeight, and its image, {image}, is not there")
-    height, width, _ = read_pixels(data, f"{file}'s image").samples.shape
-    return height, width
+    return open_image(image).size
 
 
-def _draw(
-    file: Path, size: Size, shapes: list[tuple[str, str, Any]], numbering: reading.Numbering
-) -> np.ndarray:
-    canvas = Image.new("I", size[::-1], numbering[BACKGROUND] - VOID)
-    for number, (name, kind, shape) in enumerate(shapes):
-        with entry(file, where := f"shapes[{number}] ({name})"):
-            points = [(x, y) for x, y in reading.vertices(shape["points"], size).tolist()]
+def _drawing(
+    file: Path, size: Size, shapes: list[tuple[str, str, Any]], numbering: Numbering
+) -> Drawing:
+    """Shapes with one label and `group_id` are one object, as in labelme's own conversion."""
+    drawn, numbers = [], dict[object, int]()
+    for index, (name, kind, fields) in enumerate(shapes):
+        with entry(file, where := f"shapes[{index}] ({name})"):
+            points, mask = checks.vertices(fields["points"], size), None
+            if kind not in {*_POINT_COUNTS, *_POLYGONS, *_LINES, *_DOTS}:
+                raise ValueError(f"tmseg does not know the shape_type '{kind}'")
             if len(points) not in _POINT_COUNTS.get(kind, [len(points)]):
                 raise ValueError(f"a {kind} has 2 points, not {len(points)}")
-            # Pillow takes an ink of -1 to mean none, so the canvas counts from VOID.
-            ink = numbering[name] - VOID
+            reach = dist(*points) + 1 if kind == "circle" else _STROKE_WIDTH
             if kind == "mask":
-                mask = decode(base64.b64decode(shape["mask"]), f"{file}: {where}")
-                inside = np.atleast_3d(np.asarray(mask))[..., :3].any(axis=2)
-                left, top = (int(min(values)) for values in zip(*points))
-                canvas.paste(ink, (left, top), Image.fromarray(inside))
-            else:
-                _paint(ImageDraw.Draw(canvas), kind, points, ink)
-    return np.asarray(canvas, np.int32) + np.int32(VOID)
+                picture = decode(base64.b64decode(fields["mask"]), f"{file}: {where}")
+                mask = np.atleast_3d(np.asarray(picture))[..., :3].any(axis=2)
+                points, reach = np.trunc(points), max(mask.shape)
+            group = index if fields.get("group_id") is None else (name, fields["group_id"])
+            number = numbers.setdefault(group, len(numbers) + 1)
+        if len(points):
+            bounds = drawing.bounds_of(points, reach)
+            drawn.append(Shape(numbering[name], number, bounds, (kind, points, mask)))
+    return Drawing(Frame(size), drawn, _paint, numbering.uncovered)
 
 
-def _paint(pen: ImageDraw.ImageDraw, kind: str, points: list[Any], ink: int) -> None:
-    if kind in ("polygon", "oriented_rectangle", "rotation"):
-        if len(points) > 2:
-            pen.polygon(points, ink)
-    elif kind == "rectangle":
+def _paint(window: Window, outlines: list[tuple[int, Any]]) -> np.ndarray:
+    canvas = Image.fromarray(drawing.blank(window))
+    pen, corner = ImageDraw.Draw(canvas), drawing.corner_of(window)
+    for ink, (kind, vertices, mask) in outlines:
+        # Pillow rounds towards zero, so it is done here, before the window shifts the zero.
+        vertices = vertices if kind in {"circle", *_DOTS} else np.trunc(vertices)
+        points = [(x, y) for x, y in (vertices - corner).tolist()]
         x, y = zip(*points)
-        pen.rectangle((min(x), min(y), max(x), max(y)), ink)
-    elif kind == "circle":
-        pen.circle(points[0], dist(*points), ink)
-    elif kind in ("line", "linestrip"):
-        pen.line(points, ink, _STROKE_WIDTH)
-    elif kind in ("point", "points"):
-        for point in points:
-            pen.circle(point, _DOT_RADIUS, ink)
-    else:
-        raise ValueError(f"tmseg does not know the shape_type '{kind}'")
+        if kind in _POLYGONS and len(points) > 2:
+            pen.polygon(points, ink)
+        elif kind == "rectangle":
+            pen.rectangle((min(x), min(y), max(x), max(y)), ink)
+        elif kind == "circle":
+            pen.circle(points[0], dist(*points), ink)
+        elif kind == "mask":
+            canvas.paste(ink, (int(min(x)), int(min(y))), Image.fromarray(mask))
+        elif kind in _LINES:
+            pen.line(points, ink, _STROKE_WIDTH)
+        elif kind in _DOTS:
+            for point in points:
+                pen.circle(point, _DOT_RADIUS, ink)
+    return np.asarray(canvas)
 
 
 class Writer(FolderWriter):
     """Each image with its JSON beside it, and the list for labelme's `--labels`."""
 
-    needs_images = True
-    image_folder = ""
+    needs_images = needs_plain_pictures = holds_void = True
+
+    def image_folder(self, key: str) -> str:
+        return ""
 
     def names(self, key: str) -> list[str]:
         return [f"{key}.json"]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
-        from tmseg.maps.polygons import polygons
-
-        settings, (height, width) = self.settings, image.labels.shape
         names = {each.id: each.name for each in self.contents.classes} | {VOID: _IGNORE}
-        outlines = polygons(
-            image.labels, self.contents.background, settings.tolerance, settings.min_area, True
-        )
-        fixed: dict[str, Any] = {
-            "group_id": None,
-            "description": "",
-            "shape_type": "polygon",
-            "flags": {},
-        }
+        fixed: dict[str, Any] = {"description": "", "shape_type": "polygon", "flags": {}}
         shapes = [
-            {"label": names[label], "points": points.astype(float).tolist(), **fixed}
-            for label, points in outlines
+            {"label": names[label], "points": points.astype(float).tolist()}
+            | {"group_id": number or None, **fixed}
+            for label, number, points in self.polygons(image, layered=True)
         ]
+        picture = image.picture if image.embeds_picture else None
+        embedded = picture and base64.b64encode(picture).decode()
         document: dict[str, Any] = {"version": "5.5.0", "flags": {}, "shapes": shapes}
-        document |= {"imagePath": image.key.rpartition("/")[2] + image.suffix, "imageData": None}
-        document |= {"imageHeight": height, "imageWidth": width}
+        document |= {"imagePath": image.file_name.rpartition("/")[2], "imageData": embedded}
+        document |= dict(zip(["imageHeight", "imageWidth"], image.labels.shape))
         return {self.names(image.key)[0]: json.dumps(document).encode()}
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         # labelme's conversion scripts insist on these first two lines.
-        names = [listable(each.name) for each in self.contents.foreground]
+        names = [listable(each.name) for each in self.contents.kept]
         return {_CLASS_LIST: text_lines([_IGNORE, "_background_", *names])}

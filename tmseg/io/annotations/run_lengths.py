@@ -1,12 +1,13 @@
 """COCO's masks: the lengths of alternating runs down the columns, starting outside the mask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco
 
-from tmseg.io.annotations.reading import Size, checked_size, vertices
+from tmseg.core.raster import Window
+from tmseg.io.annotations.checks import Size, checked_size, vertices
 
 # pycocotools keeps 40 bytes or more for each pixel along a polygon.
 _MAX_OUTLINE = 10_000_000
@@ -58,24 +59,45 @@ def _unpacked(text: str) -> np.ndarray:
     return runs
 
 
-def paint(pixels: np.ndarray, runs: np.ndarray, label: int) -> None:
-    """Set the mask's pixels in a flat array, in time that follows the mask's own width."""
-    inner = runs[1 : len(runs) // 2 * 2]
-    inside = np.repeat(np.arange(len(inner)) % 2 == 0, inner)
-    pixels[runs[0] : runs[0] + len(inside)][inside] = label
+def columns_of(runs: np.ndarray, height: int) -> tuple[int, int]:
+    """The mask's first column, and the one after its last."""
+    return int(runs[0] // height), int(-(-runs[: len(runs) // 2 * 2].sum() // height))
 
 
-def class_masks(labels: np.ndarray) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each label with its annotation's mask, area and box, from one pass over the pixels."""
-    pixels = labels.ravel("F")
-    starts = np.flatnonzero(np.r_[True, pixels[1:] != pixels[:-1]])
-    spans = np.column_stack([starts, np.r_[starts[1:], len(pixels)]])
-    order = np.argsort(pixels[starts], kind="stable")
-    present, firsts = np.unique(pixels[starts[order]], return_index=True)
-    for label, own in zip(present.tolist(), np.split(spans[order], firsts[1:])):
-        runs = np.trim_zeros(np.diff(own.ravel(), prepend=0, append=len(pixels)), "b")
-        size = list(labels.shape)
-        mask = coco.frPyObjects({"size": size, "counts": runs.tolist()}, *size)
-        segmentation = {"size": size, "counts": mask["counts"].decode()}
-        area, box = int(runs[1::2].sum()), coco.toBbox(mask).tolist()
-        yield label, {"segmentation": segmentation, "area": area, "bbox": box}
+def paint(canvas: np.ndarray, window: Window, height: int, runs: np.ndarray, ink: int) -> None:
+    """Set the mask's pixels in a window's map, in time that follows the mask's own width."""
+    rows, columns = window
+    left, right = np.clip(columns_of(runs, height), columns.start, columns.stop)
+    lengths = np.diff(runs.cumsum().clip(left * height, right * height), prepend=left * height)
+    inside = np.repeat(np.arange(len(runs)) % 2 == 1, lengths).reshape(-1, height)
+    canvas[:, left - columns.start : right - columns.start][inside.T[rows]] = ink
+
+
+def masks(
+    parts: Iterable[tuple[Window, np.ndarray]], size: tuple[int, ...]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each value of a map that comes by window, with an annotation's mask, area and box."""
+    found = [_spans(window, pixels, size[0]) for window, pixels in parts]
+    values, starts, stops = np.concatenate(found, axis=1)
+    order = np.lexsort((starts, values))
+    values, starts, stops = values[order], starts[order], stops[order]
+    goes_on = (values[1:] == values[:-1]) & (starts[1:] == stops[:-1])
+    begins, ends = np.r_[True, ~goes_on], np.r_[~goes_on, True]
+    present, firsts = np.unique(values[begins], return_index=True)
+    spans = np.split(np.column_stack([starts[begins], stops[ends]]), firsts[1:])
+    for value, own in zip(present.tolist(), spans):
+        runs = np.diff(own.ravel(), prepend=0, append=size[0] * size[1]).tolist()
+        runs = runs if runs[-1] else runs[:-1]
+        mask = coco.frPyObjects({"size": list(size), "counts": runs}, *size)
+        segmentation = {"size": list(size), "counts": mask["counts"].decode()}
+        box = coco.toBbox(mask).tolist()
+        yield value, {"segmentation": segmentation, "area": sum(runs[1::2]), "bbox": box}
+
+
+def _spans(window: Window, pixels: np.ndarray, height: int) -> np.ndarray:
+    """Rows of the value, start and stop of each stretch down a column of the window."""
+    from tmseg.maps.regions import Runs
+
+    runs = Runs.of(window[::-1], pixels.T)
+    x, y = runs.starts()
+    return np.array([runs.values, x * height + y, x * height + y + runs.lengths])

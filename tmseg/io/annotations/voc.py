@@ -41,7 +41,7 @@ def masks_in(path: Path) -> tuple[Path, ClassList | None]:
 class Writer(FolderWriter):
     """Palette PNGs whose index is a line of `labelmap.txt`: the label itself, where that fits."""
 
-    image_folder = "JPEGImages/"
+    holds_void = True
 
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         super().__init__(contents, settings)
@@ -52,6 +52,9 @@ class Writer(FolderWriter):
         indices = self.ids[1:] if self.ids.max() < _VOID_INDEX else np.arange(len(classes))
         self.indices = np.r_[_VOID_INDEX, indices].astype(np.uint8)
         self.rows = _rows(dict(zip(indices.tolist(), classes)))
+
+    def image_folder(self, key: str) -> str:
+        return "JPEGImages/"
 
     def names(self, key: str) -> list[str]:
         return [f"{_MASKS}/{key}.png"]

@@ -4,28 +4,37 @@ import io
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from tmseg.core.calibration import Calibration
 from tmseg.core.header import ClassList
+from tmseg.core.planes import Plane
+from tmseg.core.records import VOID
 from tmseg.core.settings.exporting import ExportSettings
-from tmseg.io.annotations.reading import BACKGROUND
-from tmseg.io.masks.class_lists import canonical
+
+if TYPE_CHECKING:
+    from tmseg.maps.regions import Regions
 
 log = logging.getLogger(__name__)
 
 
 class Labelled(NamedTuple):
-    """One image's labels at full size, and the image if the user named it."""
+    """One image's or plane's labels at full size, and what is known of the image."""
 
     key: str
-    labels: np.ndarray
-    suffix: str = ""  # Of the image's file.
-    rgb: np.ndarray | None = None  # uint8; at full size for a writer that `needs_pixels`.
+    labels: np.ndarray  # A Raster, like `objects`, if it is too large for memory.
+    objects: np.ndarray | None
+    plane: Plane | None
+    calibration: Calibration
+    file_name: str  # Of the image, or of its copy in the export.
+    rgb: np.ndarray | None = None  # uint8, for a writer that `needs_pixels`.
+    picture: bytes | None = None  # A PNG of it, where the tool could not open the image.
+    embeds_picture: bool = False  # Whether it cannot lie beside the image, in the user's folder.
 
 
 @dataclass(frozen=True)
@@ -33,26 +42,61 @@ class Contents:
     """What a set of labels holds. Every class has a name and a colour."""
 
     classes: ClassList
+    kept: ClassList  # Those that get shapes: all but the background, unless the user chose.
     has_void: bool
-
-    @property
-    def foreground(self) -> ClassList:
-        return tuple(each for each in self.classes if canonical(each.name) != BACKGROUND)
-
-    @property
-    def background(self) -> set[int]:
-        return {each.id for each in self.classes if canonical(each.name) == BACKGROUND}
+    stacks: Mapping[str, Sequence[str]]  # The keys in each stack, or a flat image's own.
 
 
-class FolderWriter(ABC):
-    """A format with some files for each image, and some for all of them."""
-
+class Writer:
     needs_images = False
     needs_pixels = False
-    image_folder: str | None = None  # Where copies of the images go, with a closing slash.
+    needs_plain_pictures = False  # Whether its tool opens only ordinary 8-bit pictures.
+    holds_void = False
 
     def __init__(self, contents: Contents, settings: ExportSettings) -> None:
         self.contents, self.settings = contents, settings
+
+    @property
+    def left_out(self) -> set[int]:
+        return {VOID, *(each.id for each in set(self.contents.classes) - set(self.contents.kept))}
+
+
+class FileWriter(Writer, ABC):
+    """A format with one file for each image or stack, or one for all. Labels may be any size."""
+
+    suffixes: tuple[str, ...]
+    name_in_folder: str | None = None  # Of the one file for all the images.
+
+    @abstractmethod
+    def part(self, image: Labelled) -> Any:
+        """Runs on a worker."""
+
+    @abstractmethod
+    def write(self, parts: Iterable[Any], file: IO[bytes]) -> None: ...
+
+    def regions(self, image: Labelled) -> tuple["Regions", np.ndarray]:
+        """The objects and pieces, and the indices of those to write: objects by their numbers."""
+        from tmseg.maps.regions import find_regions
+
+        regions = find_regions(image.labels, image.objects, self.left_out)
+        order = np.argsort(regions.objects, kind="stable")
+        return regions, order[regions.pixels[order] >= (self.settings.min_area or 1)]
+
+    def outlines(self, image: Labelled) -> tuple[list[int], list[int], np.ndarray]:
+        """Their labels, their numbers as objects or 0, and their geometries."""
+        import shapely
+
+        from tmseg.maps.outlines import outlines
+
+        regions, order = self.regions(image)
+        geometries = outlines(regions, order)
+        if self.settings.tolerance:
+            geometries = shapely.simplify(geometries, self.settings.tolerance)
+        return regions.labels[order].tolist(), regions.objects[order].tolist(), geometries
+
+
+class FolderWriter(Writer, ABC):
+    """A format with some files for each image or plane, and some for all of them."""
 
     @abstractmethod
     def names(self, key: str) -> list[str]:
@@ -64,6 +108,19 @@ class FolderWriter(ABC):
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         return {}
+
+    def image_folder(self, key: str) -> str | None:
+        """Where a copy of the image goes, with a closing slash."""
+        return None
+
+    def polygons(self, image: Labelled, layered: bool) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Each piece's label, its object's number or 0, and its vertices."""
+        from tmseg.maps.polygons import polygons
+
+        tolerance = 1 if self.settings.tolerance is None else self.settings.tolerance
+        min_area = self.settings.least_polygon(image.objects is not None)
+        uncovered = self.left_out - {VOID} if self.holds_void else self.left_out
+        return polygons(image.labels, uncovered, tolerance, min_area, layered, image.objects)
 
 
 def listable(name: str, forbidden: str = "") -> str:

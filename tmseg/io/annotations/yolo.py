@@ -1,215 +1,219 @@
 """YOLO: a text file for each image, with a class and a polygon on each line, and `data.yaml`."""
 
 import logging
-import re
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.core.errors import DataError
-from tmseg.core.header import ClassList
-from tmseg.core.records import VOID, Record, required
-from tmseg.io.annotations import reading
-from tmseg.io.annotations.reading import BACKGROUND, AnnotationSet, Entry, Request, Size, entry
-from tmseg.io.annotations.writing import FolderWriter, Labelled, text_lines
-from tmseg.io.images.pixels import read_pixels
-from tmseg.io.keys.listing import IMAGE_SUFFIXES, key_of, walk
-from tmseg.io.masks.class_lists import read_class_list
+from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.header import ClassList, json_digest
+from tmseg.core.raster import Window
+from tmseg.core.records import VOID, Source, required
+from tmseg.core.settings.exporting import ExportSettings
+from tmseg.io.annotations import checks, drawing, reading
+from tmseg.io.annotations.checks import entry
+from tmseg.io.annotations.drawing import Drawing, Frame, Shape
+from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
+from tmseg.io.annotations.reading import AnnotationSet, Entry, Request
+from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, text_lines
+from tmseg.io.annotations.yolo_layout import SPLITS, Layout, find_layout
+from tmseg.io.images.opening import open_image
 
 log = logging.getLogger(__name__)
-_YAML = ".yaml", ".yml"
-_CLASS_LISTS = "data.yaml", "data.yml", "dataset.yaml"
-_ROW = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.\de]+){4}")
-_BOX_VALUES = 4
 # As shares of the image's side. Larger values are pixels, from a faulty conversion.
 _LOWEST, _HIGHEST = -0.5, 1.5
 
 
+class _Row(NamedTuple):
+    """A line. After its points, a model may write its confidence, its track's id, or both."""
+
+    id: int
+    values: np.ndarray
+    ends_whole: bool
+
+    @property
+    def has_extras(self) -> bool:
+        return len(self.values) % 2 == 1 or (self.ends_whole and self.values[-1] > 1)
+
+    def points(self, with_extras: bool) -> np.ndarray:
+        """(n, 2) shares of the image's sides. Two are a box's centre and size."""
+        extras = len(self.values) % 2 or 2 * (with_extras and self.ends_whole)
+        return self.values[: len(self.values) - extras].reshape(-1, 2)
+
+
 def read(request: Request) -> AnnotationSet | None:
-    path = request.path
-    is_list = path.suffix.lower() in _YAML and path.is_file()
-    if not (is_list or path.is_dir()):
+    if (layout := find_layout(request.path, request.recursive)) is None:
         return None
-    root = path.parent if is_list else path
-    folders = [f for f in (root / "labels", *sorted(root.glob("*/labels"))) if f.is_dir()]
-    files = [file for folder in folders or [root] for file in walk(folder, {".txt"}, bool(folders))]
-    if not (files or folders) and "labels" in root.resolve().parts[-1:]:
-        files = list(walk(root, {".txt"}, True))
-    files = [file for file in files if file.name not in ("classes.txt", "labels.txt")]
-    # Masks may have a list of names or of splits beside them.
-    if not any(_ROW.match(_start(file)) for file in files) and not (files and _has_list(root)):
-        if is_list:
-            raise DataError(f"{path}: there is no folder 'labels' of YOLO text files beside it")
-        return None
-    own_list = path if is_list else _class_list(root)
-    own = read_class_list(own_list) if own_list else request.names
-    used = _check(files, own, path)
-    found = [(each.name, each.id) for each in own] if own else [(str(n), n) for n in sorted(used)]
-    exported = reading.exported_classes(own_list.parent) if own_list else None
-    numbering = reading.Numbering(found, request.names or exported)
-    labels = {id_: numbering[name] for name, id_ in found}
-    entries = _entries(files, root, partial(_draw, labels, numbering[BACKGROUND]), request)
-    return AnnotationSet.of(numbering, entries, request)
+    own = layout.classes(request.names)
+    used, with_extras, predicted = _survey(layout, own, request)
+    found = [FoundClass(c.name, c.id) for c in own] if own else map(FoundClass.called, used)
+    exported = exported_classes(layout.class_list.parent) if layout.class_list else None
+    numbering = Numbering(found := list(found), request.names or exported)
+    draw = partial(_drawing, {c.id: numbering[c.name] for c in found}, numbering.uncovered)
+    images = request.images if layout.pictures else request.sized()
+    keys = reading.keys_by_path(
+        layout.texts | layout.pictures, images.keys if images else [], request
+    )
+    given = set(images.keys if images else ())
+
+    def fetch(key: str, text: Path | None, picture: Path | None) -> partial[Drawing]:
+        if images and key in given and not picture:
+            frame = reading.frame_in(images, key)
+        elif picture:
+            frame = Frame(required(open_image, picture).size)
+        else:
+            raise DataError(
+                f"{text}: YOLO files do not hold the image's size, and there is no such "
+                "image in a folder 'images' beside 'labels', or among the command's images"
+            )
+        rows = [(row.id, row.points(with_extras)) for row in (_rows(text) if text else ())]
+        # A model gives boxes or outlines, never both, so two predicted points are an empty outline.
+        return partial(draw, [row for row in rows if len(row[1]) > 1 + predicted], frame)
+
+    entries = {}
+    for name, key in keys.items():
+        text, picture = layout.texts.get(name), layout.pictures.get(name)
+        entries[key] = Entry(text or layout.pictures[name], partial(fetch, key, text, picture))
+    if images and (predicted or request.truth) and not layout.pictures:
+        undetected = _undetected(images, set(entries), request.path)
+        entries |= {key: Entry(request.path, partial(fetch, key, None, None)) for key in undetected}
+    return AnnotationSet(numbering, dict(sorted(entries.items())), images=images)
 
 
-def _start(file: Path) -> str:
-    with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return text.read(200)
+def _survey(
+    layout: Layout, classes: ClassList | None, request: Request
+) -> tuple[list[str], bool, bool]:
+    """The class numbers in use, whether lines end with extras, and whether a model wrote them."""
+    known, used, lengths = {each.id for each in classes or ()}, set(), Counter[tuple[int, int]]()
+    with_extras, one_track = False, not layout.class_list
+    for row in (row for file in layout.texts.values() for row in _rows(file, known)):
+        used.add(row.id)
+        lengths[len(row.points(False)), len(row.points(True))] += 1
+        with_extras |= row.has_extras
+        # Track 1 reads like a point on the bottom edge, but no outline touches that only last.
+        one_track &= row.ends_whole and len(row.values) > 6 and row.values[1:-2:2].max() < 1
+    with_extras = bool(with_extras or one_track)
+    predicted = with_extras or bool(request.truth and not layout.class_list)
+    outlines = sum(count for points, count in lengths.items() if points[with_extras] > 2)
+    boxes = sum(count for points, count in lengths.items() if points[with_extras] == 2)
+    if not (predicted and outlines):
+        checks.check_boxes(request.path, boxes, boxes + outlines)
+    return [str(id_) for id_ in sorted(used)], with_extras, predicted
 
 
-def _has_list(root: Path) -> bool:
-    return (root / "labels").is_dir() and (root / _CLASS_LISTS[0]).is_file()
-
-
-def _class_list(root: Path) -> Path | None:
-    """In the folder, or in the data set's root above `labels/SPLIT` or `SPLIT/labels`."""
-    root = root.resolve()
-    folders = [root, *root.parents[:2]] if "labels" in root.parts[-2:] else [root]
-    folders += [root.parent] * (root / "labels").is_dir()
-    lists = [folder / name for folder in folders for name in _CLASS_LISTS]
-    lists += [*sorted(root.glob("*.yaml")), root / "classes.txt"]
-    return next((path for path in lists if path.is_file()), None)
-
-
-def _check(files: list[Path], classes: ClassList | None, path: Path) -> set[int]:
-    """The class ids in use. Every file is read once before the long work."""
-    known, used, boxes, total = {each.id for each in classes or ()}, set(), 0, 0
-    for file in files:
-        for line, id_, values in _rows(file, reading.limited_text(file)):
-            if classes and id_ not in known:
-                raise DataError(f"{file}: line {line}: the class list has no id {id_}")
-            used.add(id_)
-            boxes, total = boxes + (values.size == _BOX_VALUES), total + 1
-    if boxes and boxes == total:
-        raise reading.boxes_only(path)
-    if boxes:
-        log.warning("%s: %d lines are only boxes; their pixels are void", path, boxes)
-    return used
-
-
-def _rows(file: Path, text: str) -> list[tuple[int, int, np.ndarray]]:
-    """Each line's number, class and (n, 2) values."""
-    rows = []
+def _rows(file: Path, known: Collection[int] = ()) -> list[_Row]:
     with entry(file, "the file"):
-        lines = reading.checked_count(text.splitlines())
+        lines = checks.checked_count(checks.limited_text(file).splitlines())
+    rows = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         with entry(file, f"line {number}"):
             first, *rest = line.split()
-            id_, values = reading.whole_number(first, "the class"), np.array(rest, np.float64)
-            if len(values) < _BOX_VALUES:
-                raise ValueError("a polygon needs a class and at least three points")
-            # A detector's output may end with its confidence.
-            values = values[: len(values) // 2 * 2] if 0 <= values[-1] <= 1 else values
-            if not ((values >= _LOWEST) & (values <= _HIGHEST)).all():
+            id_, values = checks.whole_number(first, "the class"), np.array(rest, np.float64)
+            if known and id_ not in known:
+                raise ValueError(f"the class list has no id {id_}")
+            ends_whole = bool(rest and rest[-1].isdecimal() and values[-1] >= 1)
+            shares = values[: len(values) - ends_whole]
+            if not ((shares >= _LOWEST) & (shares <= _HIGHEST)).all():
                 raise ValueError("x and y must be shares of the image's sides, from 0 to 1")
-            rows.append((number, id_, values.reshape(-1, 2)))
+            rows.append(_Row(id_, values, ends_whole))
     return rows
 
 
-def _entries(
-    files: list[Path], root: Path, draw: Callable[..., np.ndarray], request: Request
-) -> dict[str, Entry]:
-    """The data set's own images that have no text file are all background."""
-    texts = {_image_path(file, root): file for file in files}
-    pictures = {}
-    for folder in sorted({file.parent for file in files}):
-        parts = folder.resolve().parts
-        places = [n for n, part in enumerate(parts) if part == "labels"]
-        beside = (
-            Path(*parts[: places[-1]], "images", *parts[places[-1] + 1 :]) if places else folder
-        )
-        for picture in walk(beside, IMAGE_SUFFIXES, False) if beside.is_dir() else ():
-            pictures[_image_path(folder / picture.name, root)] = picture
-    keys = reading.keys_by_path(texts | pictures, request)
-    images, given = request.images, set(request.images.keys if request.images else ())
-
-    def fetch(name: str) -> reading.Drawing:
-        if name in pictures:
-            size = partial(_size_of_file, pictures[name].read_bytes(), str(pictures[name]))
-        elif images and keys[name] in given:
-            size = partial(_size_of_record, required(images.fetch, keys[name]))
-        else:
-            raise DataError(
-                f"{texts[name]}: YOLO files do not hold the image's size, and there is no such "
-                "image in a folder 'images' beside 'labels', or among the command's images"
-            )
-        file = texts.get(name)
-        return partial(draw, _rows(file, reading.limited_text(file)) if file else [], size)
-
-    return {name: Entry(file, partial(fetch, name)) for name, file in (pictures | texts).items()}
+def _undetected(images: Source, found: set[str], path: Path) -> list[str]:
+    """A model writes no file where it finds nothing. A split with no file at all was not run."""
+    unrun = {key.partition("/")[0] for key in images.keys if "/" in key} & set(SPLITS)
+    unrun -= {key.partition("/")[0] for key in found}
+    keys = [key for key in images.keys if key not in found and key.partition("/")[0] not in unrun]
+    if keys:
+        log.info("%s: no text file, and so nothing found, in %s", path, some(keys, 3))
+    return keys
 
 
-def _image_path(file: Path, root: Path) -> str:
-    *folders, name = key_of(file.relative_to(root)).split("/")
-    if "labels" in folders:
-        folders.remove("labels")
-    return "/".join([*folders, name])
-
-
-def _size_of_file(data: bytes, name: str) -> Size:
-    height, width, _ = required(read_pixels, data, name).samples.shape
-    return height, width
-
-
-def _size_of_record(load: Callable[[], Record]) -> Size:
-    return required(load).geometry.size
-
-
-def _draw(
-    labels: dict[int, int],
-    background: int,
-    rows: list[tuple[int, int, np.ndarray]],
-    size_of_image: Callable[[], Size],
-) -> np.ndarray:
+def _drawing(
+    labels: dict[int | None, int],
+    uncovered: int,
+    rows: list[tuple[int, np.ndarray]],
+    frame: Frame,
+) -> Drawing:
     import cv2
 
-    size = size_of_image()
-    canvas, outlines = np.full(size, background, np.int32), []
-    for _, id_, values in rows:
-        points = values * size[::-1]
-        if values.size == _BOX_VALUES:
-            corners = np.rint(points[0] + points[1] * [[-0.5], [0.5]])
-            (left, top), (right, bottom) = corners.clip(0).astype(int)
-            canvas[top:bottom, left:right] = VOID
+    size, boxes, polygons = frame.size, [], list[Shape]()
+    for id_, shares in rows:
+        points = shares * size[::-1]
+        if len(points) == 2:
+            corners = points[0] + points[1] * [[-0.5], [0.5]]
+            boxes.append(Shape(VOID, 0, drawing.bounds_of(corners), corners))
         else:
             # The small step keeps a whole pixel whole, though it was stored as a rounded share.
-            outlines.append(((points + 0.01).astype(np.int32), labels[id_]))
-    for points, label in sorted(outlines, key=lambda outline: -cv2.contourArea(outline[0])):
-        cv2.fillPoly(canvas, [points], label)
+            points = (points + 0.01).astype(np.int32)
+            bounds = drawing.bounds_of(points)
+            polygons.append(Shape(labels[id_], len(polygons) + 1, bounds, points))
+    polygons.sort(key=lambda shape: -cv2.contourArea(shape.outline))
+    return Drawing(frame, boxes + polygons, _paint, uncovered)
+
+
+def _paint(window: Window, outlines: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    import cv2
+
+    canvas, corner = drawing.blank(window), drawing.corner_of(window)
+    for ink, points in outlines:
+        if len(points) == 2:
+            drawing.paint_box(canvas, points - corner, ink)
+        else:
+            cv2.fillPoly(canvas, [(points - corner).astype(np.int32)], ink)
     return canvas
 
 
 class Writer(FolderWriter):
-    """The layout that Ultralytics trains on, with every image in the split `train`."""
+    """The layout that Ultralytics trains on, with a line for each object or connected piece."""
 
     needs_images = True
-    image_folder = "images/train/"
+
+    def __init__(self, contents: Contents, settings: ExportSettings) -> None:
+        super().__init__(contents, settings)
+        self.held_out: set[str] = set()
+        if settings.val_share:
+            # A stack's planes are too alike to lie on both sides.
+            names = sorted(contents.stacks, key=json_digest)
+            if len(names) < 2:
+                raise SettingError("--val-share needs two images or stacks at least")
+            count = min(max(round(settings.val_share * len(names)), 1), len(names) - 1)
+            self.held_out = {key for name in names[:count] for key in contents.stacks[name]}
+
+    def _split(self, key: str) -> str:
+        return "val" if key in self.held_out else "train"
+
+    def image_folder(self, key: str) -> str:
+        return f"images/{self._split(key)}/"
 
     def names(self, key: str) -> list[str]:
-        return [f"labels/train/{key}.txt"]
+        return [f"labels/{self._split(key)}/{key}.txt"]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
-        from tmseg.maps.polygons import polygons
+        from tmseg.maps.polygons import linked
 
-        ids = {each.id: number for number, each in enumerate(self.contents.foreground)}
-        uncovered, settings = {VOID, *self.contents.background}, self.settings
+        ids = {each.id: number for number, each in enumerate(self.contents.kept)}
+        parts = defaultdict(list)
+        for index, (label, number, points) in enumerate(self.polygons(image, layered=False)):
+            parts[number or -1 - index, label].append(points)
         lines = []
-        for label, points in polygons(
-            image.labels, uncovered, settings.tolerance, settings.min_area, False
-        ):
-            shares = (points + 0.5) / image.labels.shape[::-1]
+        for (_, label), own in parts.items():
+            shares = (linked(own) + 0.5) / image.labels.shape[::-1]
             lines.append(" ".join([str(ids[label]), *(f"{v:.6f}" for v in shares.ravel())]))
         return {self.names(image.key)[0]: text_lines(lines)}
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         import yaml
 
-        names = dict(enumerate(each.name for each in self.contents.foreground))
-        content = {"train": "images/train", "val": "images/train", "names": names}
+        names = dict(enumerate(each.name for each in self.contents.kept))
+        val = "images/val" if self.held_out else "images/train"
+        content = {"train": "images/train", "val": val, "names": names}
         text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-        note = "# Point val at images of its own before you trust a trainer's scores.\n"
-        return {_CLASS_LISTS[0]: (note + text).encode()}
+        note = "# val is train, so a trainer's scores say nothing. Export with --val-share 0.2.\n"
+        return {"data.yaml": (note * (not self.held_out) + text).encode()}

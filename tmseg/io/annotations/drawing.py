@@ -1,0 +1,88 @@
+"""One image's shapes as maps of classes and of objects, whole or by window."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmseg.core.calibration import Calibration
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.planes import Plane
+from tmseg.core.raster import Raster, Window
+from tmseg.core.records import VOID, Record
+from tmseg.core.settings.images import MAX_PIXELS
+from tmseg.io.annotations.checks import Size
+
+# Paints outlines in order, each with its ink, on an int32 map of the window that starts as 0.
+Painter = Callable[[Window, list[tuple[int, Any]]], np.ndarray]
+
+
+class Frame(NamedTuple):
+    """What shapes must know of their image."""
+
+    size: Size
+    calibration: Calibration = Calibration()
+
+
+class Shape(NamedTuple):
+    label: int
+    number: int  # Of the object that it is part of, or 0.
+    bounds: Sequence[float]  # Left, top, right, bottom. They may be too wide.
+    outline: Any  # Whatever the format's painter takes.
+
+
+def bounds_of(points: np.ndarray, margin: float = 1) -> Sequence[float]:
+    return [*(points.min(axis=0) - margin), *(points.max(axis=0) + margin)]
+
+
+class Drawing:
+    """Later shapes cover earlier ones. Each format is painted as its own tool would."""
+
+    def __init__(self, frame: Frame, shapes: list[Shape], paint: Painter, uncovered: int) -> None:
+        self._frame, self._paint = frame, paint
+        self._outlines = [shape.outline for shape in shapes]
+        self._bounds = np.array([shape.bounds for shape in shapes], float).reshape(-1, 4)
+        labels = np.array([uncovered, *(shape.label for shape in shapes)], np.int32)
+        numbers = np.array([0, *(shape.number for shape in shapes)], np.int32)
+        numbers[np.isin(labels, [uncovered, VOID])] = 0
+        self._by_ink = {"labels": labels, "objects": numbers}
+
+    def record(self, key: str, has_objects: bool, plane: Plane | None) -> Record:
+        size, calibration = self._frame
+        names = ["labels", "objects"] if has_objects else ["labels"]
+        arrays: dict[str, Any]
+        if size[0] * size[1] > MAX_PIXELS:
+            int32 = np.dtype(np.int32)
+            arrays = {name: Raster(key, size, int32, partial(self._read, name)) for name in names}
+        else:
+            inks = self._inks((slice(0, size[0]), slice(0, size[1])))
+            arrays = {name: self._by_ink[name][inks] for name in names}
+        notes = {"plane": plane and plane.to_json(), "calibration": calibration.to_json()}
+        notes = {name: note for name, note in notes.items() if note}
+        return Record(key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+
+    def _read(self, name: str, window: Window) -> np.ndarray:
+        return self._by_ink[name][self._inks(window)]
+
+    def _inks(self, window: Window) -> np.ndarray:
+        rows, columns = window
+        starts_before = self._bounds[:, :2] <= (columns.stop, rows.stop)
+        ends_after = self._bounds[:, 2:] >= (columns.start, rows.start)
+        near = np.flatnonzero((starts_before & ends_after).all(axis=1)).tolist()
+        return self._paint(window, [(n + 1, self._outlines[n]) for n in near])
+
+
+def blank(window: Window) -> np.ndarray:
+    return np.zeros([span.stop - span.start for span in window], np.int32)
+
+
+def corner_of(window: Window) -> np.ndarray:
+    """Its x and y."""
+    return np.array([window[1].start, window[0].start])
+
+
+def paint_box(canvas: np.ndarray, corners: np.ndarray, ink: int) -> None:
+    (left, top), (right, bottom) = np.rint(corners).clip(0).astype(int)
+    canvas[top:bottom, left:right] = ink

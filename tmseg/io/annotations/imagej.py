@@ -1,0 +1,143 @@
+"""ImageJ's regions of interest: a `.roi` file, or the ROI Manager's `RoiSet.zip`."""
+
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from tmseg.core.errors import SettingError, suggestion
+from tmseg.io.annotations import checks
+from tmseg.io.annotations.checks import entry
+from tmseg.io.annotations.layers import Feature, Layer, layer_set
+from tmseg.io.annotations.numbering import FoundClass
+from tmseg.io.annotations.reading import AnnotationSet, Request, files_in
+from tmseg.io.annotations.writing import FileWriter, Labelled
+
+HAS_PROPERTIES = True
+_SET_NAME = re.compile(r"(?i)(?<=.)/RoiSet$|(?<![^/])RoiSet[_\- ]|(?<=[^/])[_\-. ]?RoiSet$")
+# The ROI Manager names a ROI of a stack by its plane, row and column.
+_MANAGERS_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}")
+_LAST_GROUP = 255
+
+
+def read(request: Request) -> AnnotationSet | None:
+    files = files_in(request, {".zip", ".roi"})
+    files = {_SET_NAME.sub("", name): file for name, file in files.items() if _has_rois(file)}
+    return layer_set(request, files, partial(_layer, request.class_property)) if files else None
+
+
+def _has_rois(file: Path) -> bool:
+    """An empty zip is the set of an image in which nothing was found."""
+    if file.suffix.lower() == ".roi":
+        return True
+    with entry(file, "the file"), _opened(file) as archive:
+        return not archive.namelist() or any(map(_is_roi, archive.infolist()))
+
+
+def _opened(file: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(file)
+    except zipfile.BadZipFile as error:
+        raise ValueError(error) from error
+
+
+def _is_roi(member: zipfile.ZipInfo) -> bool:
+    """macOS adds a hidden file for each one that it zips."""
+    return member.filename.lower().endswith(".roi") and Path(member.filename).name[0] != "."
+
+
+def _contents(file: Path) -> Iterator[tuple[str, bytes]]:
+    if file.suffix.lower() == ".roi":
+        yield file.name, file.read_bytes()
+        return
+    with entry(file, "the file"), _opened(file) as archive:
+        members = checks.checked_count(list(filter(_is_roi, archive.infolist())))
+        checks.check_bytes(file, sum(member.file_size for member in members))
+        try:
+            yield from ((member.filename, archive.read(member)) for member in members)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise ValueError(error) from error
+
+
+def _layer(class_property: str | None, file: Path) -> Layer:
+    from roifile import ImagejRoi
+
+    from tmseg.io.annotations.roi_shapes import geometry_of
+
+    features, known = [], {"name", "group"}
+    for member, content in _contents(file):
+        with entry(file, member):
+            try:
+                roi = ImagejRoi.frombytes(content)
+            except struct.error as error:
+                raise ValueError(error) from error
+            lines = (line.partition(": ") for line in roi.props.splitlines())
+            properties = {"name": roi.name or Path(member).stem, "group": str(roi.group or "")}
+            properties |= {name: value for name, _, value in lines}
+            known |= properties.keys()
+            found, position = _class_of(properties, class_property), _position(roi, properties)
+            number = checks.whole_number(properties.get("tmseg_object", 0), "its object")
+            features.append(Feature(geometry_of(roi), found, position, number))
+    if class_property and features and class_property not in known:
+        hint = suggestion(class_property, known)
+        raise SettingError(f"--class-property: {file} has no '{class_property}'; {hint}")
+    return Layer(file, features)
+
+
+def _class_of(properties: dict[str, str], class_property: str | None) -> FoundClass | None:
+    """tmseg's own class holds until the ROI is moved to another group."""
+    if not class_property and "tmseg_label" in properties:
+        label = checks.whole_number(properties["tmseg_label"], "its label")
+        if int(properties["group"] or 0) == _group(label):
+            return FoundClass(checks.class_name(properties["class"]), label)
+    value = properties.get(class_property or "group", "").strip()
+    return FoundClass.called(value) if value else None
+
+
+def _group(label: int) -> int:
+    return label if label <= _LAST_GROUP else 0
+
+
+def _position(roi: Any, properties: dict[str, str]) -> dict[str, int]:
+    named = _MANAGERS_NAME.match(properties["name"])
+    stated = {"Z": roi.z_position, "T": roi.t_position}
+    if not (roi.c_position or any(stated.values())):
+        stated = {"": roi.position or (int(named[1]) if named else 0)}
+    return {axis: number - 1 for axis, number in stated.items() if number > 0}
+
+
+class Writer(FileWriter):
+    """A traced ROI for each object or connected piece; a composite if it has holes or parts."""
+
+    suffixes = (".zip",)
+
+    def part(self, image: Labelled) -> list[tuple[str, bytes]]:
+        from tmseg.io.annotations.roi_shapes import roi_of
+
+        classes, members = {each.id: each for each in self.contents.classes}, []
+        plane = image.plane
+        for count, (label, number, geometry) in enumerate(zip(*self.outlines(image)), 1):
+            roi, (_, name, colour) = roi_of(geometry), classes[label]
+            # The class is in the name for people, and in the properties for programs.
+            parts = [re.sub(r"[^\w ]", "_", name), plane and plane.key.rpartition("@")[2]]
+            roi.name = "-".join([*filter(None, parts), str(number or f"p{count}")])
+            roi.props = f"class: {' '.join(name.split())}\ntmseg_label: {label}\n"
+            roi.props += f"tmseg_object: {number}\n" * bool(number)
+            roi.group, roi.stroke_color = _group(label), bytes([255, *(colour or ())])
+            if plane and len(plane.axes) == 1:
+                roi.position = plane.number + 1
+            if plane:
+                index = {axis: n + 1 for axis, n in zip(plane.axes, plane.index)}
+                roi.z_position, roi.t_position = index.get("Z", 0), index.get("T", 0)
+            members.append((f"{roi.name}.roi", roi.tobytes()))
+        return members
+
+    def write(self, parts: Iterable[list[tuple[str, bytes]]], file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in (member for members in parts for member in members):
+                # A ZipInfo has a fixed date, so the same labels give the same bytes.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
