@@ -28,6 +28,7 @@ class Kind(StrEnum):
     BOUNDARIES = "boundaries"
     HIERARCHY = "hierarchy"
     PICTURES = "pictures"
+    PROBABILITIES = "probabilities"
     # A folder of the Berkeley benchmark's .mat files, and the two kinds of record in it.
     BERKELEY = "berkeley"
     UCM2 = "ucm2"

@@ -44,3 +44,13 @@ def spread_windows(shape: tuple[int, ...], side: int) -> list[Window]:
     """The same squares in a fixed random order, so that the first few are a fair sample."""
     squares = list(windows(shape, side))
     return [squares[i] for i in np.random.default_rng(0).permutation(len(squares))]
+
+
+def overlaps(span: slice, side: int) -> list[tuple[int, slice, slice]]:
+    """For each tile that a span touches: its number, and their overlap in the span and in it."""
+    found = []
+    for number in range(span.start // side, -(-span.stop // side)):
+        low, high = max(span.start, number * side), min(span.stop, (number + 1) * side)
+        to = slice(low - span.start, high - span.start)
+        found.append((number, to, slice(low - number * side, high - number * side)))
+    return found

@@ -115,7 +115,7 @@ def check_notes(key: str, notes: Mapping[str, Any]) -> None:
 
 def parse_header(manifest: Mapping[str, Any]) -> Header:
     kind, facts = manifest["kind"], parse_facts(manifest["facts"])
-    require(kind in (*MADE_BY, Kind.PICTURES), f"the kind {kind!r} is unknown")
+    require(kind in (*MADE_BY, Kind.PICTURES, Kind.PROBABILITIES), f"the kind {kind!r} is unknown")
     header = Header(
         *(Kind(kind), manifest["stages"], manifest["shared_ids"], facts, manifest["skipped"]),
         parse_classes(manifest.get("classes")),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from tmseg.core.raster import Window
+from tmseg.core.raster import Window, overlaps
 from tmseg.io.images.axes import Layout
 from tmseg.io.images.storage import ImageFile, Samples
 
@@ -109,8 +109,8 @@ class TiffPages:
         shape = separate, rows.stop - rows.start, columns.stop - columns.start, together
         planes, decoded = np.empty(shape, layout.dtype), self._kept if window else _decoded
         for band in range(separate):
-            for row, to_rows, from_rows in _overlaps(rows, tall):
-                for column, to_columns, from_columns in _overlaps(columns, wide):
+            for row, to_rows, from_rows in overlaps(rows, tall):
+                for column, to_columns, from_columns in overlaps(columns, wide):
                     segment = decoded(
                         _Same(page), (band * down + row) * across + column, self._lock
                     )
@@ -153,16 +153,6 @@ def _bytes(page: Any, spans: list[tuple[int, int]], lock: threading.Lock) -> lis
             found.append(handle.read(count))
         if was_closed:
             handle.close()
-    return found
-
-
-def _overlaps(span: slice, side: int) -> list[tuple[int, slice, slice]]:
-    """Each segment along one axis, where it lies in the span, and where the span lies in it."""
-    found = []
-    for number in range(span.start // side, -(-span.stop // side)):
-        low, high = max(span.start, number * side), min(span.stop, (number + 1) * side)
-        to = slice(low - span.start, high - span.start)
-        found.append((number, to, slice(low - number * side, high - number * side)))
     return found
 
 

@@ -1,4 +1,4 @@
-"""Label and boundary maps as PNGs that are both viewable and exact."""
+"""Label, object and boundary maps as PNGs that are both viewable and exact."""
 
 import colorsys
 from functools import cache
@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.errors import DataError
+from tmseg.core.header import ClassList, Header, Kind
 from tmseg.core.records import VOID, Record
+from tmseg.io.output.map_codes import ObjectClasses, map_mark
 from tmseg.io.output.png_mark import encode
 
 _FIRST_COLOURS = "e6194b 3cb44b 4363d8 ffe119 911eb4 f58231 42d4f4 f032e6 bfef45 9a6324 469990"
-_NOTES_KEPT = ("confidence", "flat", "image")
 
 
 @cache
@@ -34,38 +35,36 @@ def palette(classes: ClassList | None = None) -> np.ndarray:
 
 
 def encode_record(header: Header, record: Record, made: dict[str, Any] | None = None) -> bytes:
-    """A record's labels or boundary strengths, at the image's full size.
-
-    `made` tells a later run into the same folder how the result came about.
-    """
-    geometry = record.geometry
-    mark: dict[str, Any] = record.cells.to_json() | {"key": record.key, "in_folder": bool(made)}
-    mark["notes"] = {name: record.notes[name] for name in _NOTES_KEPT if name in record.notes}
-    mark |= {"made": made} if made else {}
+    """A record's labels, objects or boundary strengths, at the image's full size."""
+    geometry, mark = record.geometry, map_mark(header, record, made)
     if header.kind == Kind.BOUNDARIES:
-        picture = Image.fromarray(geometry.expand(record.arrays["strength"]))
-        facts = Facts(thin=header.facts.thin, of_hierarchy=header.facts.of_hierarchy)
-        return encode(picture, mark | {"kind": "boundaries", "facts": facts.to_json()})
-    labels = record.arrays["labels"]
-    highest = int(labels.max())
-    void = 255 if highest < 255 else _unused_code(labels, 2**16 if highest < 2**16 else 2**24)
-    if void is None and labels.min() == VOID:
-        void = highest = 2**16
-    if highest < 255:
-        picture = Image.fromarray(geometry.expand(labels.astype(np.uint8)))  # -1 wraps to 255.
+        return encode(Image.fromarray(geometry.expand(np.asarray(record.arrays["strength"]))), mark)
+    codes = np.asarray(record.arrays["labels"])
+    if has_objects := "objects" in record.arrays:
+        classes = ObjectClasses()
+        codes = classes.codes(codes, record.arrays["objects"])
+        mark = classes.marked(mark)
+    highest = int(codes.max())
+    if highest < 255 and not has_objects:
+        picture = Image.fromarray(geometry.expand(codes.astype(np.uint8)))  # -1 wraps to 255.
         picture.putpalette(palette(header.classes).tobytes())
+        return encode(picture, mark | {"void": 255})
+    if has_objects and highest >= 2**16 - 1:
+        raise DataError(f"{record.key}: a PNG numbers at most 65,534 objects; write a .tif")
+    void = _unused_code(codes, 2**16 if highest < 2**16 else 2**24)
+    if void is None and codes.min() == VOID:
+        void = highest = 2**16
+    codes = codes if void is None else np.where(codes == VOID, void, codes)
+    if highest < 2**16:
+        picture = Image.fromarray(geometry.expand(codes.astype(np.uint16)))
     else:
-        codes = labels if void is None else np.where(labels == VOID, void, labels)
-        if highest < 2**16:
-            picture = Image.fromarray(geometry.expand(codes.astype(np.uint16)))
-        else:
-            channels = (codes[..., None] >> np.array([16, 8, 0], np.int32)).astype(np.uint8)
-            picture = Image.fromarray(geometry.expand(channels))
-    mark |= {"kind": "labels", "void": void, "shared_ids": header.shared_ids}
-    mark |= {"facts": Facts(model=header.facts.model).to_json()}
-    return encode(picture, mark | {"classes": header.to_json()["classes"]})
+        channels = (codes[..., None] >> np.array([16, 8, 0], np.int32)).astype(np.uint8)
+        picture = Image.fromarray(geometry.expand(channels))
+    return encode(picture, mark | {"void": void})
 
 
 def _unused_code(labels: np.ndarray, codes: int) -> int | None:
+    if labels.max() < codes - 1:
+        return codes - 1
     used = set(np.unique(labels).tolist())
     return next((code for code in range(codes - 1, -1, -1) if code not in used), None)

@@ -1,0 +1,77 @@
+"""What the pixels of tmseg's map files stand for, as the mark inside each file records it."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.records import VOID, Record
+
+_NOTES_KEPT = "confidence", "flat", "image", "plane", "calibration"
+
+
+class ObjectClasses:
+    """Collects each object's class, since the pixels of an object map hold only its number."""
+
+    def __init__(self) -> None:
+        self._planes: dict[int, dict[int, int]] = defaultdict(dict)
+        self._outside: set[int] = set()
+
+    def codes(self, labels: np.ndarray, objects: np.ndarray, plane_number: int = 0) -> np.ndarray:
+        """The pixels of a plane, or of a window of it: numbers, 0 and VOID."""
+        # Every pair of an object and a class begins a run somewhere.
+        begins = np.ones(labels.shape, bool)
+        begins[:, 1:] = (labels[:, 1:] != labels[:, :-1]) | (objects[:, 1:] != objects[:, :-1])
+        begins &= labels != VOID
+        numbers, classes = objects[begins], labels[begins]
+        self._outside.update(np.unique(classes[numbers == 0]).tolist())
+        found = zip(numbers[numbers > 0].tolist(), classes[numbers > 0].tolist())
+        self._planes[plane_number].update(found)
+        return np.where(labels == VOID, np.int32(VOID), objects)
+
+    def marked(self, mark: dict[str, Any]) -> dict[str, Any]:
+        """The mark with the class of the ground, of most objects, and of each of the others."""
+        inside = [each for plane in self._planes.values() for each in plane.values()]
+        usual = int(np.bincount(inside).argmax()) if inside else 1
+        others: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for plane_number, plane in sorted(self._planes.items()):
+            for number, class_id in sorted(plane.items()):
+                if class_id != usual:
+                    others[plane_number][class_id].append(number)
+        ground, classes = min(self._outside, default=0), mark["classes"]
+        if len(self._outside) > 1:  # They all become 0, which then is none of them.
+            ground = 1 + max([*self._outside, *inside, *(each["id"] for each in classes or ())])
+            classes = [*(classes or ()), LabelClass(ground, "other")._asdict()]
+        objects = {"ground": ground, "class": usual, "others": others}
+        facts = mark["facts"] | {"objects": True}
+        return mark | {"classes": classes, "facts": facts, "objects": objects}
+
+
+def map_mark(header: Header, record: Record, made: dict[str, Any] | None) -> dict[str, Any]:
+    """`made` tells a later run into the same folder how the result came about."""
+    mark: dict[str, Any] = record.cells.to_json() | {"key": record.key, "in_folder": bool(made)}
+    mark["notes"] = {name: record.notes[name] for name in _NOTES_KEPT if name in record.notes}
+    mark |= {"made": made} if made else {}
+    if header.kind == Kind.BOUNDARIES:
+        facts = Facts(thin=header.facts.thin, of_hierarchy=header.facts.of_hierarchy)
+        return mark | {"kind": "boundaries", "facts": facts.to_json()}
+    mark |= {"kind": "labels", "shared_ids": header.shared_ids}
+    facts = Facts(model=header.facts.model)
+    return mark | {"facts": facts.to_json(), "classes": header.to_json()["classes"]}
+
+
+def decode_map(
+    values: np.ndarray, mark: dict[str, Any], plane_number: int = 0
+) -> dict[str, np.ndarray]:
+    """A label file's pixels, or a window of them, as `labels` and perhaps `objects`."""
+    void = values == (VOID if mark.get("void") is None else mark["void"])
+    codes = np.where(void, np.int32(VOID), values.astype(np.int32, copy=False))
+    if "objects" not in mark:
+        return {"labels": codes}
+    stated = mark["objects"]
+    labels = np.where(codes > 0, np.int32(stated["class"]), np.int32(stated["ground"]))
+    for class_id, numbers in stated["others"].get(str(plane_number), {}).items():
+        labels[np.isin(codes, numbers)] = int(class_id)
+    labels[codes == VOID] = VOID
+    return {"labels": labels, "objects": np.maximum(codes, 0)}
