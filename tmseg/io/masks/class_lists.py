@@ -1,4 +1,4 @@
-"""Class lists: a name on each line, a VOC or CVAT `labelmap.txt`, or a YOLO `data.yaml`."""
+"""Class lists: a name on each line, a table, a `labelmap.txt`, or a YOLO `data.yaml`."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.records import VOID
 from tmseg.io.keys.listing import normal, read_text
+from tmseg.io.masks.class_tables import is_heading, read_table
 
 Colour = tuple[int, int, int]
 Names = str | os.PathLike[str] | Iterable[str | LabelClass] | Mapping[int, str]
@@ -17,12 +18,10 @@ Names = str | os.PathLike[str] | Iterable[str | LabelClass] | Mapping[int, str]
 MAX_ID = 2**24 - 1
 _IGNORE = "__ignore__"
 _RGB = r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)"
-_WITH_COLOUR = re.compile(rf"(.+?)\s*[:,]\s*{_RGB}\s*(?::.*)?")
-_WITHOUT_COLOUR = re.compile(r"([^:]+?)\s*::[^:]*:[^:]*")
-_NUMBERED = re.compile(r"(\d{1,7})[\s:,;=]+(\D.*)")
-_HEADINGS = re.compile(
-    r"(id|index|name|class|label)\w*\s*[,;\t]\s*(r\s*,|name|class|label).*", re.I
-)
+_LABELMAP_LINE = re.compile(rf"(.+?)\s*:\s*(?:{_RGB}\s*(?::.*)?|:[^:]*:[^:]*)")
+_NUMBERED_LINE = re.compile(r"(\d{1,7})(\s*[:=]\s*|\s+)(\S.*)")
+# Comments, a code fence, and the line that tells Excel the separator. "#804080" is a colour.
+_NO_ENTRY = re.compile(r"^[ \t]*(#(?![0-9a-fA-F]{6}\b)|```|sep=).*$", re.MULTILINE)
 
 
 def canonical(name: str) -> str:
@@ -113,51 +112,68 @@ def _by_position(entries: list[tuple[str, Colour | None]]) -> list[LabelClass]:
 
 
 def _text_entries(text: str, path: Path) -> list[LabelClass]:
-    rows = [
-        (number, line.strip().rstrip(",;").strip().strip('"').strip())
-        for number, line in enumerate(text.splitlines(), 1)
-        if not line.lstrip().startswith("#")
-    ]
-    filled = [(number, line) for number, line in rows if line]
-    if filled and _HEADINGS.fullmatch(filled[0][1]):
-        del filled[0]
-    lines = [line for _, line in filled]
-    numbered = [found for line in lines if (found := _NUMBERED.fullmatch(line))]
-    ids = [int(found[1]) for found in numbered]
-    if len(ids) == len(lines) and len(set(ids)) == len(ids) and min(ids, default=2) <= 1:
-        return [LabelClass(int(found[1]), *_name_and_colour(found[2])) for found in numbered]
-    entries = [_name_and_colour(line) for line in lines]
-    is_labelmap = any(
-        name != line or line.endswith("::") for (name, _), line in zip(entries, lines)
-    )
-    for (name, _), (number, line) in zip(entries, filled):
-        if is_labelmap and name == line:
-            raise DataError(f"{path}: line {number}, '{line}', is not like 'road:128,64,128::'")
-    gaps = [n for n, line in rows if not line and filled and filled[0][0] < n < filled[-1][0]]
-    if gaps and not is_labelmap:
-        raise DataError(
-            f"{path}: line {gaps[0]} is empty, which leaves the ids after it in doubt; "
-            "delete it, or write 'void' there"
-        )
-    return _by_position(entries)
+    written, text = text.split("\n"), _NO_ENTRY.sub("", text)
+    numbered = ((n, line.strip().rstrip(",;").strip()) for n, line in enumerate(text.split("\n"), 1))
+    lines = {number: line for number, line in numbered if line}
+    if any(line.endswith("::") or _LABELMAP_LINE.fullmatch(line) for line in lines.values()):
+        entries = [_labelmap_entry(line, f"{path}: line {n}") for n, line in lines.items()]
+        ids = _numbered([name for name, _ in entries], path)
+        return [c._replace(colour=e[1]) for c, e in zip(ids, entries)] or _by_position(entries)
+    if entries_of_table := read_table(text, path):
+        return entries_of_table
+    if lines and is_heading(lines[min(lines)]) and len(lines[min(lines)]) > 3:
+        first = lines.pop(min(lines))
+        if path.suffix.lower() not in (".csv", ".tsv"):
+            raise DataError(
+                f"{path}: its first line, '{first}', could be a heading or a class; delete it, "
+                "or number the lines, as in '0: road'"
+            )
+    if as_numbered := _numbered(list(lines.values()), path):
+        return as_numbered
+    for number in range(min(lines, default=1), max(lines, default=0)):
+        if not written[number - 1].strip(",; \t"):
+            raise DataError(
+                f"{path}: line {number} is empty, which leaves the ids after it in doubt; "
+                "delete it, or write 'void' there"
+            )
+    return _by_position([(line.strip('"'), None) for line in lines.values()])
 
 
-def _name_and_colour(line: str) -> tuple[str, Colour | None]:
-    if found := _WITH_COLOUR.fullmatch(line):
-        return found[1].strip('"'), (int(found[2]), int(found[3]), int(found[4]))
-    found = _WITHOUT_COLOUR.fullmatch(line)
-    return found[1] if found else line, None
+def _labelmap_entry(line: str, where: str) -> tuple[str, Colour | None]:
+    if not (found := _LABELMAP_LINE.fullmatch(line)):
+        raise DataError(f"{where}, '{line}', is not like 'road:128,64,128::'")
+    return found[1].strip('"'), (int(found[2]), int(found[3]), int(found[4])) if found[2] else None
+
+
+def _numbered(lines: list[str], path: Path) -> list[LabelClass]:
+    """The classes of lines like `1: road`. Empty if the numbers are part of names, as in `1 cent`."""
+    found = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
+    ids, names = [int(each[1]) for each in found], [each[3].strip('"') for each in found]
+    if not found or len(found) < len(lines):
+        return []
+    if not all(each[2].strip() for each in found):
+        repeats = len(set(names)) < len(names)
+        if len(set(ids)) < len(ids) or min(ids) > 1 or (repeats and (min(ids) or len({*names}) == 1)):
+            return []
+        if repeats or min(ids):
+            raise DataError(
+                f"{path}: in '{lines[0]}', the number could be an id or part of the name; "
+                f"write '{ids[0]}: {names[0]}', or put each name in double quotes"
+            )
+    return list(map(LabelClass, ids, names))
 
 
 def _checked(entries: list[LabelClass], source: object) -> ClassList:
-    owners: dict[Colour, str] = {}
+    owners, by_id = dict[Colour, str](), dict[int, str]()
     for each in entries:
         if not (isinstance(each.name, str) and each.name.strip()):
             raise DataError(f"{source}: class {each.id} needs a name, as text")
         if not (isinstance(each.id, int) and VOID <= each.id <= MAX_ID):
             raise DataError(f"{source}: the id of '{each.name}' must be from 0 to {MAX_ID:,}")
-        if each.colour and max(each.colour) > 255:
-            raise DataError(f"{source}: the colour of '{each.name}' has a value above 255")
+        if each.id != VOID and by_id.setdefault(each.id, each.name) != each.name:
+            raise DataError(f"{source}: '{by_id[each.id]}' and '{each.name}' have one id, {each.id}")
+        if each.colour and not 0 <= min(each.colour) <= max(each.colour) <= 255:
+            raise DataError(f"{source}: the colour of '{each.name}' is below 0 or above 255")
         if each.colour and owners.setdefault(each.colour, each.name) != each.name:
             raise DataError(f"{source}: '{owners[each.colour]}' and '{each.name}' have one colour")
     classes = tuple(
