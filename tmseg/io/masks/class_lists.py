@@ -63,6 +63,28 @@ def id_named(name: str, classes: ClassList, flag: str) -> int:
     return 0
 
 
+def renamed(classes: ClassList | None, names: ClassList | None) -> ClassList | None:
+    """Classes that keep their ids and take a list's names and colours; None if it lacks one."""
+    if not (classes and names):
+        return None
+    listed = real_classes(names)
+    if is_named(classes):
+        by_name = {canonical(each.name): each for each in listed}
+        found = [by_name.get(canonical(each.name)) for each in classes]
+        found = [f or (c if canonical(c.name) == "background" else None) for c, f in zip(classes, found)]
+    else:
+        by_colour = {each.colour: each for each in listed if each.colour}
+        found = [by_colour.get(each.colour) for each in classes]
+        found = found if all(found) else [{c.id: c for c in listed}.get(c.id) for c in classes]
+    both = [(each, new) for each, new in zip(classes, found) if new]
+    new_list = tuple(LabelClass(each.id, new.name, new.colour or each.colour) for each, new in both)
+    return new_list if all(found) else None
+
+
+def counted(count: int, one: str, several: str | None = None) -> str:
+    return f"{count} {one if count == 1 else several or one + 's'}"
+
+
 def class_list(names: Names | None) -> ClassList | None:
     """The classes in a file, a sequence of names or a mapping from id to name, void ones too."""
     if names is None:

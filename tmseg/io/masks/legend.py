@@ -1,30 +1,26 @@
 """What the values of a set of label maps mean, and turning one of its maps into class ids."""
 
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tmseg.core.errors import DataError, some
+from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList
 from tmseg.core.records import VOID
-from tmseg.io.masks.class_lists import canonical, colour_of, ids_by_name, is_named
-from tmseg.io.masks.stored_map import WHITE, Form, StoredMap, colour_codes
-from tmseg.io.masks.value_counts import Tally
+from tmseg.io.masks.class_lists import canonical, code_of, counted, ids_by_name, is_named, parse_colour
+from tmseg.io.masks.readings import By, Reading
+from tmseg.io.masks.stored_map import Form, StoredMap, Tally, colour_codes, runs_of
+from tmseg.io.output.map_codes import decode_map
 from tmseg.io.output.png_mark import marked_header
 from tmseg.io.output.png_writer import palette
 
 # The id, in a legend's table, of a colour that the class list lacks.
 STRAY = -2
 _MOST_STRAY_SHARE = 0.1
+# What formats use for void. Scripts name these whether or not a given set holds them.
+_USUAL_VOID = ("none", "void", "0", "255", "65535", "-1", "-100", "0,0,0")
 
-
-class Reading(Enum):
-    """Which of a pixel's properties tells its class."""
-
-    INDEX = auto()  # The palette index, or in a file without a palette the grey value.
-    GREY = auto()
-    COLOUR = auto()
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,84 +28,115 @@ class Legend:
     """One decision for a whole set. With no `table`, values are ids, apart from `void_values`."""
 
     classes: ClassList = ()
-    reading: Reading = Reading.INDEX
+    reading: Reading = field(default_factory=Reading)
     table: dict[int, int] | None = None
+    objects: bool = False  # Whether the ids number objects.
     void_values: tuple[int, ...] = ()
     void_ids: tuple[int, ...] = ()  # Ids that would be classes, had they not been declared void.
-    divisor: int = 1  # 257 where deep files are copies of 8-bit ones.
-    smoothed_top: int | None = None  # Of an anti-aliased two-class mask, the upper value.
-    own_palette: bool = False  # Whether files without a text chunk are edited results.
+    own_palette: bool = False  # Whether files without a mark are edited results.
     own_classes: ClassList | None = None  # Those results' classes.
     void_flag: str = "--void"
     void_words: tuple[str, ...] = ()  # What is void, for the line that describes the set.
+    unknown_void: tuple[str, ...] = ()  # What the user called void, but the set does not have.
     warnings: tuple[str, ...] = ()
 
     def without(self, id_: int) -> "Legend":
         """The legend with one class made void."""
-        return replace(
-            self,
-            classes=tuple(each for each in self.classes if each.id != id_),
-            table=self.table and {v: VOID if i == id_ else i for v, i in self.table.items()},
-            void_values=self.void_values + (id_,) * (self.table is None),
-            void_ids=(*self.void_ids, id_),
-        )
+        classes = tuple(each for each in self.classes if each.id != id_)
+        return replace(self, classes=classes, void_ids=(*self.void_ids, id_))
 
-    def voided(self, ids: np.ndarray) -> np.ndarray:
-        """A map of class ids, less the classes that were made void."""
-        return _voided(ids, self.void_ids)
+    def with_void(self, words: tuple[str, ...]) -> "Legend":
+        """The legend less the classes that the words name by id, name or colour."""
+        legend = self
+        for word in words:
+            id_ = self._id_of(word)
+            legend = legend if id_ is None else legend.without(id_)
+            # With no list, as for topics, any id may turn up.
+            if id_ is not None and (not self.classes or id_ in (c.id for c in self.classes)):
+                legend = replace(legend, void_words=(*legend.void_words, word))
+            elif word.lower() not in _USUAL_VOID:
+                legend = replace(legend, unknown_void=(*legend.unknown_void, word))
+        return legend
 
-    def apply(self, stored: StoredMap) -> np.ndarray:
-        """Class ids as int32, with VOID."""
+    def _id_of(self, word: str) -> int | None:
+        if (code := parse_colour(word)) is not None:
+            return next((c.id for c in self.classes if c.colour and code_of(c.colour) == code), None)
+        if word.isdecimal():
+            return None if self.objects and int(word) else int(word)
+        unnamed = {} if is_named(self.classes) else {"background": 0}
+        return (ids_by_name(self.classes) | unnamed).get(canonical(word))
+
+    def described(self, count: int, has_classes: bool) -> str:
+        """Such as '40 label maps, 3 classes, void 255'."""
+        parts = [counted(count, "map of objects", "maps of objects") if self.objects else counted(count, "label map")]
+        if has_classes and self.classes and not self.objects:
+            parts.append(counted(len(self.classes), "class", "classes"))
+        parts.append(f"void {' and '.join(self.void_words)}" if self.void_words else "no void")
+        return ", ".join(parts + ["anti-aliased edges cut at half"] * bool(self.reading.smoothed_top))
+
+    def voided(self, arrays: Arrays) -> Arrays:
+        """A record's arrays, less the classes that were made void."""
+        if not self.void_ids:
+            return arrays
+        gone = np.isin(arrays["labels"], self.void_ids)
+        blanks = {"labels": VOID, "unmasked": VOID, "objects": 0}
+        return arrays | {n: np.where(gone, blanks[n], arrays[n]) for n in blanks if n in arrays}
+
+    def apply(self, stored: StoredMap) -> Arrays:
+        """`labels` as int32 with VOID, and `objects` where the map numbers them."""
         if stored.form is Form.FRACTIONS:
             raise fractions_error(stored.name)
-        if stored.mark or (self.own_palette and not stored.is_deep):
-            return self.voided(self._own_ids(stored))
-        values = self._values(stored)
-        if self.table is None:
-            return _voided(values, self.void_values)
-        ids = looked_up(values, self.table)
-        if (stray := ids == STRAY).any():
-            if stray.mean() > _MOST_STRAY_SHARE:
-                strays = Tally.of_map(values[stray])
-                first = shown(strays.values[strays.counts.argmax()], self.reading)
-                raise DataError(
-                    f"{stored.name}: {stray.mean():.0%} of it has colours that the class list "
-                    f"lacks: {listing(strays, self.reading)}; add them to --names, or give "
-                    f"{self.void_flag} {first}"
-                )
-            ids[stray] = VOID
+        if stored.mark or (self.own_palette and not (stored.is_deep or self.objects)):
+            return self.voided(self._own_arrays(stored))
+        values = self.reading.values(stored)
+        ids = values if self.table is None else self._looked_up(values, self.table, stored.name)
+        if self.void_values:
+            ids = np.where(np.isin(values, self.void_values), np.int32(VOID), ids)
+        if self.objects:
+            labels = np.where(ids > 0, np.int32(1), ids)
+            return self.voided({"labels": labels, "objects": ids.clip(0)})
+        return self.voided({"labels": ids})
+
+    def _looked_up(self, values: np.ndarray, table: dict[int, int], name: str) -> np.ndarray:
+        ids = looked_up(values, table | dict.fromkeys(self.void_values, VOID))
+        if (stray := ids == STRAY).mean() > _MOST_STRAY_SHARE:
+            strays = Tally.of_map(values[stray])
+            raise DataError(
+                f"{name}: {stray.mean():.0%} of it has colours that the class list lacks: "
+                f"{self.reading.listing(strays)}; add them to --names, or give {self.void_flag} "
+                f"{self.reading.as_option(strays.values[strays.counts.argmax()])}"
+            )
+        ids[stray] = VOID
         return ids
 
-    def _values(self, stored: StoredMap) -> np.ndarray:
-        if stored.is_deep and self.divisor > 1:
-            stored = replace(stored, values=stored.values // self.divisor)
-        if self.reading is Reading.COLOUR:
-            return stored.colours()
-        grey = stored.grey() if self.reading is Reading.GREY else None
-        values = stored.values if grey is None else grey
-        if top := self.smoothed_top:
-            return np.where(values == VOID, VOID, (values > top / 2) * np.int32(255))
-        return values
-
-    def _own_ids(self, stored: StoredMap) -> np.ndarray:
+    def _own_arrays(self, stored: StoredMap) -> Arrays:
         """tmseg's ids, also after an editor has reordered the palette or saved the map as RGB."""
-        classes = marked_header(stored.mark).classes if stored.mark else self.own_classes
-        void = stored.mark.get("void", 255)
-        ids = stored.values
-        if void != 255 or stored.is_deep:
-            ids = ids if stored.is_deep else stored.colours()
-        else:
-            written = colour_codes(palette(classes))
-            if stored.palette is None or not np.array_equal(stored.palette, written):
-                ids = _ids_by_colour(stored, written)
-        ids = _voided(ids, () if void is None else (void,))
-        if classes and classes != self.classes and is_named(classes) and is_named(self.classes):
-            ours = ids_by_name(self.classes)
-            return looked_up(ids, {c.id: ours.get(canonical(c.name), VOID) for c in classes}, VOID)
-        return ids
+        mark = stored.mark or {"kind": "labels", "void": 255}
+        classes = marked_header(mark).classes if stored.mark else self.own_classes
+        codes = stored.values
+        if mark.get("void", 255) == 255 and not stored.is_deep:
+            codes = _own_indices(stored, colour_codes(palette(classes)))
+        elif not stored.is_deep:
+            codes = stored.colours()
+        arrays = decode_map(codes, mark, stored.plane_number)
+        if self.objects and "objects" not in arrays:
+            raise DataError(f"{stored.name}: it holds classes, unlike the objects beside it")
+        known = self.own_classes
+        if classes and known and classes != known and is_named(classes) and is_named(known):
+            ours = ids_by_name(known)
+            table = {each.id: ours.get(canonical(each.name), STRAY) for each in classes}
+            arrays["labels"] = looked_up(arrays["labels"], table)
+            if (arrays["labels"] == STRAY).any():
+                raise DataError(f"{stored.name}: it has a class that the rest of its set lacks")
+        return arrays
 
 
-def _ids_by_colour(stored: StoredMap, written: np.ndarray) -> np.ndarray:
+def _own_indices(stored: StoredMap, written: np.ndarray) -> np.ndarray:
+    """The indices that an 8-bit result was written with, given the palette that it had then."""
+    if stored.form is Form.GREY and stored.mark:
+        return stored.values
+    if stored.palette is not None and np.array_equal(stored.palette, written):
+        return stored.values
     colours = stored.colours()
     if stored.palette is not None and (written[stored.values] == colours)[colours != VOID].all():
         return stored.values
@@ -117,41 +144,18 @@ def _ids_by_colour(stored: StoredMap, written: np.ndarray) -> np.ndarray:
     if not (ids == STRAY).any():
         return ids
     if stored.form is Form.COLOUR:
-        strays = listing(Tally.of_map(colours[ids == STRAY]), Reading.COLOUR)
+        strays = Reading(By.COLOUR).listing(Tally.of_map(colours[ids == STRAY]))
         raise DataError(f"{stored.name}: it was painted in colours that no label has: {strays}")
     return stored.values
-
-
-def _voided(ids: np.ndarray, void: tuple[int, ...]) -> np.ndarray:
-    return np.where(np.isin(ids, void), np.int32(VOID), ids) if void else ids
 
 
 def looked_up(values: np.ndarray, table: dict[int, int], default: int = STRAY) -> np.ndarray:
     """Each value's entry in the table. VOID stays void."""
     known, ids = np.array(sorted((table | {VOID: VOID}).items()), np.int32).T
-    flat = values.ravel()
-    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
-    positions = known.searchsorted(flat[starts]).clip(max=len(known) - 1)
-    runs = np.where(known[positions] == flat[starts], ids[positions], np.int32(default))
-    return np.repeat(runs, np.diff(starts, append=flat.size)).reshape(values.shape)
-
-
-def colour_shown(value: int, reading: Reading) -> tuple[int, int, int]:
-    return colour_of(value if reading is Reading.COLOUR else value * WHITE)
-
-
-def shown(value: int, reading: Reading) -> str:
-    """A value as an option takes it."""
-    return ",".join(map(str, colour_of(int(value)))) if reading is Reading.COLOUR else str(value)
-
-
-def listing(tally: Tally, reading: Reading) -> str:
-    """The commonest values, with their pixel counts."""
-    order = np.argsort(-tally.counts, kind="stable")
-    return some(
-        f"{colour_of(value) if reading is Reading.COLOUR else value} on {count} pixels"
-        for value, count in zip(tally.values[order].tolist(), tally.counts[order])
-    )
+    runs, lengths = runs_of(values)
+    positions = known.searchsorted(runs).clip(max=len(known) - 1)
+    found = np.where(known[positions] == runs, ids[positions], np.int32(default))
+    return np.repeat(found, lengths).reshape(values.shape)
 
 
 def fractions_error(name: str) -> DataError:

@@ -1,139 +1,63 @@
-"""The rules that decide, once for a whole set, what its label maps' values mean."""
+"""The rules that decide, once for a whole set, which of its masks' values is which class."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.records import VOID
-from tmseg.io.masks import class_lists
-from tmseg.io.masks.class_lists import colour_of
-from tmseg.io.masks.legend import (
-    STRAY,
-    Legend,
-    Reading,
-    colour_shown,
-    fractions_error,
-    listing,
-    shown,
-)
-from tmseg.io.masks.readings import SMALL_IDS, Values, values_of
-from tmseg.io.masks.value_counts import Survey
+from tmseg.io.masks.class_lists import canonical, colour_of, ids_by_name, parse_colour, real_classes
+from tmseg.io.masks.legend import STRAY, Legend
+from tmseg.io.masks.options import MapOptions
+from tmseg.io.masks.readings import SMALL_IDS, By, Reading, class_reading
+from tmseg.io.masks.stored_map import Tally
+from tmseg.io.masks.value_counts import ValueCounts
 
 # Sets with more ids than this hold regions, and get no list of classes.
 _MOST_LISTED_IDS = 4096
 _RARE_COLOUR_PIXELS = 10
-_STROKES_ZERO_SHARE = 0.9
+STROKES_GROUND_SHARE = 0.9
 
 
-@dataclass(frozen=True)
-class Rules:
-    """What the user said of a set, and how its errors name the set and the option."""
-
-    source: str
-    void_flag: str
-    void: int | str | None = None  # A value, an id, a class name, R,G,B or "none".
-    names: ClassList | None = None
-    strokes: bool = False  # Whether 0 may mean "not painted".
-
-    @cached_property
-    def void_number(self) -> int | None:
-        text = str(self.void).strip()
-        return int(text) if text.removeprefix("-").isdecimal() else None
-
-    @property
-    def no_void(self) -> bool:
-        return str(self.void).lower() == "none" and self.void is not None
-
-    def void_class(self, classes: ClassList) -> int | None:
-        """The id of the class that is to be void."""
-        if (
-            self.void is None
-            or self.no_void
-            or class_lists.parse_colour(str(self.void)) is not None
-        ):
-            return None
-        if self.void_number is not None:
-            return self.void_number
-        return class_lists.id_named(str(self.void), classes, self.void_flag)
-
-
-def decide(survey: Survey, rules: Rules) -> Legend:
+def class_legend(counts: ValueCounts, options: MapOptions, source: str) -> Legend:
     """The legend of the files that tmseg did not write."""
-    if survey.fractions:
-        raise fractions_error(survey.fractions)
-    values = values_of(survey, rules.names, rules.source)
-    stored_void = _stored_void(values, rules)
-    if rules.strokes and rules.void is None:
-        _check_strokes(survey, values, rules)
-    if rules.void is None and survey.mixes_binary_scales:
+    reading, tally = class_reading(counts, options.names or (), source)
+    start, class_words = stored_void(reading, tally, options, source)
+    rules = _Rules(start, tally, options, source)
+    if not options.void:
+        rules.check_scales(counts)
+        if options.strokes:
+            rules.check_strokes(counts)
+    legend = rules.listed(options.names) if options.names else rules.unlisted()
+    table = legend.table or {}
+    void = [*legend.void_values, *(value for value in rules.kept if table.get(value) == VOID)]
+    words = [*map(reading.as_option, void), *["transparent"] * counts.has_void]
+    return replace(legend, void_words=tuple(dict.fromkeys(words))).with_void(class_words)
+
+
+def stored_void(
+    reading: Reading, tally: Tally, options: MapOptions, source: str
+) -> tuple[Legend, tuple[str, ...]]:
+    """A legend with the stored values that the void option names, and the option's other words."""
+    held, void, others = tally.values.tolist(), list(reading.void), []
+    # Among colours, 0 is black, unless the list says that black is a class.
+    numbers = held if reading.by is not By.COLOUR else [0] * (0 in held)
+    if reading.by is By.COLOUR and any(c.colour == (0, 0, 0) for c in options.names or ()):
+        numbers = []
+    for word in options.void:
+        if (code := parse_colour(word)) is not None:
+            found = [value for value in held if reading.colour(value) == colour_of(code)]
+        else:
+            found = [value for value in numbers if str(value) == word]
+        void += found
+        others += [] if found else [word]
+    if negative := [value for value in held if value < 0 and value not in void]:
         raise DataError(
-            f"{rules.source}: some masks hold 0 and 1, and others 0 and 255; save them alike, "
-            f"or if 255 is void, give {rules.void_flag} 255"
+            f"{source}: ids cannot be negative; if {negative[0]} means 'no label', "
+            f"give {options.void_flag}={negative[0]}"
         )
-    void = [*values.void, *([] if stored_void is None else [stored_void])]
-    kept = [value for value in values.tally.values.tolist() if value not in void]
-    if kept and kept[0] < 0:
-        raise DataError(
-            f"{rules.source}: ids cannot be negative; if {kept[0]} means 'no label', "
-            f"give {rules.void_flag}={kept[0]}"
-        )
-    start = Legend(
-        reading=values.reading,
-        void_values=tuple(void),
-        divisor=values.divisor,
-        smoothed_top=values.smoothed_top,
-        void_flag=rules.void_flag,
-    )
-    legend = (_listed if rules.names else _unlisted)(start, kept, values, rules)
-    words = [shown(value, values.reading) for value in legend.void_values]
-    if legend.table is not None:
-        table = legend.table | dict.fromkeys(legend.void_values, VOID)
-        legend = replace(legend, table=table)
-        words += [shown(value, values.reading) for value in kept if table.get(value) == VOID]
-    elif stored_void is not None:
-        legend = replace(legend, void_ids=(stored_void,))
-    if stored_void is None and (id_ := rules.void_class(legend.classes)) not in (None, VOID):
-        legend = legend.without(id_)
-        words.append(str(rules.void))
-    words += ["transparent"] * (survey.has_void and not survey.own_ids.values.size)
-    return replace(legend, void_words=tuple(dict.fromkeys(words)))
-
-
-def _stored_void(values: Values, rules: Rules) -> int | None:
-    """The stored value that the void option names, if it names one and not a class."""
-    if (code := class_lists.parse_colour(str(rules.void))) is not None:
-        if values.reading is Reading.COLOUR:
-            return code
-        owners = [v for v in values.tally.values.tolist() if values.colour(v) == colour_of(code)]
-        return owners[0] if owners else None
-    number, tally = rules.void_number, values.tally
-    if number is None or number not in tally.values:
-        return None
-    if values.reading is Reading.COLOUR and any(c.id == number for c in rules.names or ()):
-        # 0 is then the first class, unless the picture's ground is a black that the list lacks.
-        listed = any(c.colour == colour_of(number) for c in rules.names or ())
-        share = tally.counts[tally.values == number].sum() / tally.counts.sum()
-        return number if share > 0.1 and not listed else None
-    return number
-
-
-def _check_strokes(survey: Survey, values: Values, rules: Rules) -> None:
-    """napari and ilastik save what was not painted as 0, which is also most masks' background."""
-    stored = values.tally.values.tolist()
-    has_void = survey.has_void or values.void or _void_among_ids(stored, values.reading)
-    if has_void or len(stored) <= 2 or stored[0] or survey.least_zero_share <= _STROKES_ZERO_SHARE:
-        return
-    names = rules.names or ()
-    by_id = {c.id for c in names} >= set(stored) and values.reading is not Reading.COLOUR
-    by_colour = {c.colour for c in names} >= {values.colour(value) for value in stored}
-    if not (by_id or by_colour or (len(names) == len(stored) and _are_levels(stored))):
-        raise DataError(
-            f"{rules.source}: 0 covers over 90% of every mask. If these are strokes and 0 is "
-            f"unpainted, give {rules.void_flag} 0; if 0 is a class, give {rules.void_flag} none"
-        )
+    return Legend(reading=reading, void_values=tuple(void), void_flag=options.void_flag), (*others,)
 
 
 def _are_levels(values: list[int]) -> bool:
@@ -141,126 +65,155 @@ def _are_levels(values: list[int]) -> bool:
     return bool(values) and 64 <= values[-1] <= 255 and np.diff(values).min(initial=255) >= 8
 
 
-def _void_among_ids(values: list[int], reading: Reading) -> bool:
-    """Whether the last value is a 255 or 65535 that stands apart from class ids."""
-    if reading is Reading.COLOUR or len(values) < 2 or values[-1] not in (255, 65535):
-        return False
-    *ids, top = values
-    dense = len(ids) >= 4 and np.diff(ids).min() <= 2 and ids[-1] < top - 1
-    return bool(0 < ids[-1] < SMALL_IDS or dense or (top > 255 and 0 < ids[-1] < top // 4))
+class _Rules:
+    """Completes a legend. `kept` are the set's values that are not void."""
 
+    def __init__(self, legend: Legend, tally: Tally, options: MapOptions, source: str) -> None:
+        self.legend, self.tally, self.options, self.source = legend, tally, options, source
+        self.reading, self.flag = legend.reading, options.void_flag
+        self.in_colour = legend.reading.by is By.COLOUR
+        self.kept = [value for value in tally.values.tolist() if value not in legend.void_values]
 
-def _unlisted(legend: Legend, kept: list[int], values: Values, rules: Rules) -> Legend:
-    if values.reading is Reading.COLOUR:
-        rare = values.tally.where(values.tally.counts < _RARE_COLOUR_PIXELS)
-        if rare.values.size and values.tally.counts.sum() > 100 * _RARE_COLOUR_PIXELS:
-            warning = (
-                f"{rules.source}: stray colours, each a label: {listing(rare, Reading.COLOUR)}"
+    def error(self, message: str) -> DataError:
+        return DataError(f"{self.source}: {message}")
+
+    def warn(self, message: str) -> None:
+        warnings = *self.legend.warnings, f"{self.source}: {message}"
+        self.legend = replace(self.legend, warnings=warnings)
+
+    def top_stands_apart(self) -> bool:
+        """Whether the last value is a 255 or 65535 among class ids, as VOC's void is."""
+        if self.in_colour or len(self.kept) < 2 or self.kept[-1] not in (255, 65535):
+            return False
+        *ids, top = self.kept
+        dense = len(ids) >= 4 and np.diff(ids).min() <= 2 and ids[-1] < top - 1
+        return bool(0 < ids[-1] < SMALL_IDS or dense or (top > 255 and 0 < ids[-1] < top // 4))
+
+    def void_the_top(self) -> None:
+        self.legend = replace(self.legend, void_values=(*self.legend.void_values, self.kept.pop()))
+
+    def check_scales(self, counts: ValueCounts) -> None:
+        if self.kept == [0, 1, 255] and not any(each.has_1_and_255 for each in counts.maps):
+            raise self.error(
+                "some masks hold 0 and 1, and others 0 and 255; save them alike, "
+                f"or if 255 is void, give {self.flag} 255"
             )
-            legend = replace(legend, warnings=(warning,))
-        return _numbered(legend, kept, values)
-    if not rules.no_void and _void_among_ids(kept, values.reading):
-        legend = replace(legend, void_values=(*legend.void_values, kept.pop()))
-    elif kept[-1:] == [255] and 254 not in kept:
-        if not (
-            rules.no_void or kept in ([255], [0, 255]) or (_are_levels(kept) and kept[-2] >= 64)
-        ):
-            raise DataError(
-                f"{rules.source}: among the values {some(map(str, kept), 8)}, 255 could be void or "
-                f"a class; give {rules.void_flag} 255, {rules.void_flag} none or --names"
+
+    def check_strokes(self, counts: ValueCounts) -> None:
+        """napari and ilastik save what was not painted as 0, as most masks save the background."""
+        kept, names = self.kept, self.options.names or ()
+        has_void = counts.has_void or self.reading.void or self.top_stands_apart()
+        sparse = all(each.zero_share > STROKES_GROUND_SHARE for each in counts.maps)
+        if has_void or len(kept) <= 2 or kept[0] or not sparse:
+            return
+        by_id = {c.id for c in names} >= set(kept) and not self.in_colour
+        by_colour = {c.colour for c in names} >= set(map(self.reading.colour, kept))
+        if not (by_id or by_colour or (len(names) == len(kept) and _are_levels(kept))):
+            raise self.error(
+                "0 covers over 90% of every mask. If these are strokes and 0 is unpainted, "
+                f"give {self.flag} 0; if 0 is a class, give {self.flag} none"
             )
-        return _numbered(legend, kept if len(kept) > 1 else [0, 255], values)
-    if len(kept) > _MOST_LISTED_IDS:
-        return legend
-    return replace(
-        legend, classes=tuple(LabelClass(v, str(v), values.palette.get(v)) for v in kept)
-    )
 
+    def unlisted(self) -> Legend:
+        kept, no_void, told_void = self.kept, self.options.no_void, self.legend.void_values
+        if self.in_colour:
+            rare = self.tally.where(self.tally.counts < _RARE_COLOUR_PIXELS)
+            if rare.values.size and self.tally.counts.sum() > 100 * _RARE_COLOUR_PIXELS:
+                self.warn(f"stray colours, each a label: {self.reading.listing(rare)}")
+            return self._in_sorted_order(kept)
+        if not no_void and self.top_stands_apart():
+            self.void_the_top()
+        elif kept[-1:] == [255] and 254 not in kept:
+            if not (no_void or kept in ([255], [0, 255]) or (_are_levels(kept) and kept[-2] >= 64)):
+                raise self.error(
+                    f"among the values {some(map(str, kept), 8)}, 255 could be void or a class; "
+                    f"give {self.flag} 255, {self.flag} none or --names"
+                )
+            return self._in_sorted_order(kept if len(kept) > 1 else [0, 255])
+        classes = (LabelClass(v, str(v), self.reading.palette.get(v)) for v in kept)
+        classes_kept = tuple(classes) if len(kept) <= _MOST_LISTED_IDS else ()
+        return replace(self.legend, classes=classes_kept, void_ids=told_void)
 
-def _numbered(legend: Legend, kept: list[int], values: Values) -> Legend:
-    """Classes in sorted order. A void 0 keeps its number, so that the others keep theirs."""
-    first = int(0 in legend.void_values and 0 not in kept)
-    table = {value: id_ for id_, value in enumerate(kept, first)}
-    classes = tuple(
-        LabelClass(id_, str(id_), colour_shown(value, values.reading))
-        for value, id_ in table.items()
-        if value not in legend.void_values and len(table) <= _MOST_LISTED_IDS
-    )
-    void_ids = (0,) * (0 in legend.void_values)
-    return replace(legend, table=table, classes=classes, void_ids=void_ids)
+    def _in_sorted_order(self, values: list[int]) -> Legend:
+        """A void 0 keeps its number, so that the others keep theirs."""
+        void = self.legend.void_values
+        table = {value: id_ for id_, value in enumerate(values, 0 in void and 0 not in values)}
+        classes = tuple(
+            LabelClass(id_, str(id_), self.reading.colour(value))
+            for value, id_ in table.items()
+            if value not in void and len(table) <= _MOST_LISTED_IDS
+        )
+        return replace(self.legend, table=table, classes=classes, void_ids=(0,) * (0 in void))
 
-
-def _listed(legend: Legend, kept: list[int], values: Values, rules: Rules) -> Legend:
-    names = rules.names or ()
-    real, by_name = class_lists.real_classes(names), class_lists.ids_by_name(names)
-    ids = {c.id: by_name.get(class_lists.canonical(c.name), VOID) for c in names}
-    colours = {c.colour: ids[c.id] for c in names if c.colour}
-    legend = replace(legend, classes=real, void_ids=tuple(i for i in ids if ids[i] == VOID))
-    is_binary = kept in ([255], [0, 255]) or (values.reading is Reading.COLOUR and len(kept) == 2)
-    by_colour = {v: colours.get(values.colour(v), STRAY) for v in values.tally.values.tolist()}
-    if colours and not values.palette:
-        small = values.reading is not Reading.COLOUR and all(
-            v in ids or v < SMALL_IDS or v >= 255 for v in kept
-        )
-        if not small or all(by_colour[value] != STRAY for value in kept):
-            return _with_table(legend, by_colour, kept, values, rules)
-    elif is_binary and len(real) == 2 and not colours and kept[0] in (0, 255):
-        return _with_table(legend, {0: real[0].id, kept[-1]: real[1].id}, kept, values, rules)
-    elif values.reading is Reading.COLOUR:
-        raise DataError(
-            f"{rules.source}: these masks are in colour, but the class list gives no colours; "
-            "write each line of --names as 'road:128,64,128::'"
-        )
-    if kept == [0, 255] and len(real) > 2 and not colours and 255 not in ids and rules.void is None:
-        raise DataError(
-            f"{rules.source}: with only 0 and 255, and {len(real)} classes listed, 255 could be "
-            f"void or a class; give {rules.void_flag} 255, or write --names as 'cell:255,255,255::'"
-        )
-    are_levels = _are_levels(kept) and not _void_among_ids(kept, values.reading)
-    if not colours and not set(kept) <= ids.keys() and (rules.no_void or are_levels):
-        for levels in ([0, *kept] if 0 in legend.void_values else kept, kept):
-            for entries in (real, [c for c in names if c.id != VOID]):
-                if len(levels) == len(entries):
-                    table = {level: ids[each.id] for level, each in zip(levels, entries)}
-                    return _with_table(legend, table, kept, values, rules)
-    top = kept[-1] if kept else 0
-    if (
-        top in (255, 65535)
-        and top not in ids
-        and not (rules.no_void or (is_binary and len(real) < 3))
-    ):
-        legend = replace(legend, void_values=(*legend.void_values, kept.pop()))
-    voids_a_class = rules.void_number == 0 and ids.get(0, VOID) != VOID
-    if voids_a_class and kept[-1:] == [max(ids) + 1]:
-        raise DataError(
-            f"{rules.source}: the class list counts from 0, but 0 is void and the masks count "
-            "from 1; start the list with a line 'void'"
-        )
-    if voids_a_class and rules.strokes:
-        warning = (
-            f"{rules.void_flag} 0 drops the listed class '{real[0].name}'; if that is painted "
-            "as 1, start the list with a line 'void'"
-        )
-        legend = replace(legend, warnings=(warning,))
-    if unlisted := [value for value in kept if value not in ids]:
-        raise DataError(
-            f"{rules.source}: the class list has no id {some(map(str, unlisted))}; its lines count "
-            f"from 0. Complete --names (a line 'void' skips an id), give it colours, or give "
-            f"{rules.void_flag} {unlisted[-1]}"
-        )
-    return _with_table(legend, ids, kept, values, rules)
-
-
-def _with_table(
-    legend: Legend, table: dict[int, int], kept: list[int], values: Values, rules: Rules
-) -> Legend:
-    """A class whose only value the user made void is no class."""
-    for id_ in {table.get(value, VOID) for value in legend.void_values} - {VOID, STRAY}:
-        if id_ not in map(table.get, kept):
+    def listed(self, names: ClassList) -> Legend:
+        by_name = ids_by_name(names)
+        ids = {each.id: by_name.get(canonical(each.name), VOID) for each in names}
+        table = self._by_colour(names, ids) or self._by_level(names, ids) or self._by_id(names, ids)
+        stray = np.isin(self.tally.values, [value for value in self.kept if table[value] == STRAY])
+        if stray.any():
+            strays = self.reading.listing(self.tally.where(stray))
+            self.warn(f"colours that the class list lacks count as void: {strays}")
+        void_ids = tuple(id_ for id_ in ids if ids[id_] == VOID)
+        legend = replace(self.legend, classes=real_classes(names), table=table, void_ids=void_ids)
+        # A class whose only value the user made void is no class.
+        lost = {table.get(value, VOID) for value in legend.void_values} - {VOID, STRAY}
+        for id_ in lost - {table[value] for value in self.kept}:
             legend = legend.without(id_)
-    stray = np.isin(values.tally.values, [value for value in kept if table[value] == STRAY])
-    if stray.any():
-        strays = listing(values.tally.where(stray), values.reading)
-        warning = f"{rules.source}: colours that the class list lacks count as void: {strays}"
-        legend = replace(legend, warnings=(warning,))
-    return replace(legend, table=table)
+        return legend
+
+    def _by_colour(self, names: ClassList, ids: dict[int, int]) -> dict[int, int] | None:
+        colours = {each.colour: ids[each.id] for each in names if each.colour}
+        if not colours or self.reading.palette:
+            return None
+        table = {v: colours.get(self.reading.colour(v), STRAY) for v in self.tally.values.tolist()}
+        like_ids = all(v in ids or v < SMALL_IDS or v >= 255 for v in self.kept)
+        fits = all(table[value] != STRAY for value in self.kept)
+        return table if fits or self.in_colour or not like_ids else None
+
+    def _by_level(self, names: ClassList, ids: dict[int, int]) -> dict[int, int] | None:
+        """Black and one other colour, or greys spread out, meet a list without colours in order."""
+        kept, real = self.kept, real_classes(names)
+        if any(each.colour for each in names):
+            return None
+        is_binary = kept in ([255], [0, 255]) or (self.in_colour and len(kept) == 2)
+        if is_binary and len(real) == 2 and kept[0] in (0, 255):
+            return {0: real[0].id, kept[-1]: real[1].id}
+        if self.in_colour:
+            raise self.error(
+                "these masks are in colour, but the class list gives no colours; "
+                "write each line of --names as 'road:128,64,128::'"
+            )
+        if kept == [0, 255] and len(real) > 2 and 255 not in ids and not self.options.void:
+            raise self.error(
+                f"with only 0 and 255, and {len(real)} classes listed, 255 could be void or a "
+                f"class; give {self.flag} 255, or write --names as 'cell:255,255,255::'"
+            )
+        are_levels = self.options.no_void or (_are_levels(kept) and not self.top_stands_apart())
+        if are_levels and not set(kept) <= ids.keys():
+            for levels in ([0, *kept] if 0 in self.legend.void_values else kept, kept):
+                for entries in (real, [each for each in names if each.id != VOID]):
+                    if len(levels) == len(entries):
+                        return {level: ids[each.id] for level, each in zip(levels, entries)}
+        return None
+
+    def _by_id(self, names: ClassList, ids: dict[int, int]) -> dict[int, int]:
+        kept, real = self.kept, real_classes(names)
+        is_white = self.options.no_void or (kept in ([255], [0, 255]) and len(real) < 3)
+        if kept and kept[-1] in (255, 65535) and kept[-1] not in ids and not is_white:
+            self.void_the_top()
+        if "0" in self.options.void and ids.get(0, VOID) != VOID:
+            hint = "start the list with a line 'void'"
+            if kept[-1:] == [max(ids) + 1]:
+                raise self.error(
+                    f"the class list counts from 0, but 0 is void and the masks count from 1; {hint}"
+                )
+            if self.options.strokes:
+                dropped = f"{self.flag} 0 drops the listed class '{real[0].name}'"
+                self.warn(f"{dropped}; if that is painted as 1, {hint}")
+        if unlisted := [value for value in kept if value not in ids]:
+            raise self.error(
+                f"the class list has no id {some(map(str, unlisted))}; its lines count from 0. "
+                "Complete --names (a line 'void' skips an id), give it colours, or give "
+                f"{self.flag} {unlisted[-1]}. If the masks number objects, give --objects"
+            )
+        return ids

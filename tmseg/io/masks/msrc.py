@@ -1,14 +1,12 @@
 """The colour legend of MSRC v2, whose truth files are called KEY_GT.bmp."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.records import VOID
 from tmseg.io.masks.class_lists import colour_of
-from tmseg.io.masks.stored_map import WHITE, MapFile, name_of
-from tmseg.io.masks.value_counts import Survey, Tally
+from tmseg.io.masks.stored_map import WHITE
+from tmseg.io.masks.value_counts import ValueCounts
 
 _COLOURS = {
     "building": 0x800000, "grass": 0x008000, "tree": 0x808000, "cow": 0x000080,
@@ -25,15 +23,13 @@ MSRC_CLASSES: ClassList = (
 )
 
 
-def is_msrc(files: Sequence[MapFile], survey: Survey) -> bool:
-    """Other sets' files can end in _GT too, so the colours must be MSRC's as well."""
-    stems, extensions = zip(*(name_of(file).rpartition(".")[::2] for file in files))
-    if survey.mark or not all(stem.endswith("_GT") for stem in stems):
+def is_msrc(names: list[str], counts: ValueCounts) -> bool:
+    """Other sets' files can end in _GT too, so the colours must be MSRC's, bar a few pixels."""
+    if not all(name.rpartition(".")[0].endswith("_GT") for name in names):
         return False
-    if not survey.colours.values.size:
-        are_bitmaps = {extension.lower() for extension in extensions} == {"bmp"}
-        shown = np.concatenate([survey.grey.values * WHITE, survey.entries.values & 0xFFFFFF])
-        return are_bitmaps and bool(np.isin(shown, [*_COLOURS.values(), *_VOID_COLOURS]).all())
-    colours, counts = survey.colours.joined(Tally(survey.grey.values * WHITE, survey.grey.counts))
-    known = np.isin(colours, [*_COLOURS.values(), *_VOID_COLOURS[1:]])
-    return bool(counts[known].sum() > counts[colours != 0].sum() / 2)
+    if not (counts.colours.values.size or all(name.lower().endswith(".bmp") for name in names)):
+        return False
+    tallies = counts.colours, counts.entries, counts.grey._replace(values=counts.grey.values * WHITE)
+    colours, pixels = map(np.concatenate, zip(*tallies))
+    known = np.isin(colours & 0xFFFFFF, [*_COLOURS.values(), *_VOID_COLOURS[1:]])
+    return bool(pixels[known].sum() >= 0.9 * pixels[colours != 0].sum())

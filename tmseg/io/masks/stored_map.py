@@ -1,23 +1,26 @@
 """A label or boundary map as its file or array has it, before its values are given a meaning."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL.Image import Image as Picture
 
 from tmseg.core.errors import DataError
+from tmseg.core.header import Kind
+from tmseg.core.raster import Window
 from tmseg.core.records import VOID
+from tmseg.io.images.image import Image
+from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import check_pixel_count, decode, is_tiff, read_pixels, reading
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.class_lists import MAX_ID
 from tmseg.io.output.png_mark import mark_of
 
+MAP_KINDS = Kind.LABELS, Kind.BOUNDARIES
 WHITE = 0x010101  # Times a grey value, its colour.
 _LOSSY = "is lossy and alters labels at every edge; use PNG, TIFF or BMP"
 
@@ -29,14 +32,35 @@ class Form(Enum):
     FRACTIONS = auto()
 
 
-class NamedArray(NamedTuple):
-    """An array that stands in for a file."""
+class Tally(NamedTuple):
+    """Distinct values in rising order, and the pixels of each."""
 
-    name: str
-    array: np.ndarray
+    values: np.ndarray = np.empty(0, np.int64)
+    counts: np.ndarray = np.empty(0, np.int64)
+
+    @classmethod
+    def of(cls, values: np.ndarray, counts: np.ndarray) -> "Tally":
+        distinct, positions = np.unique(values.astype(np.int64), return_inverse=True)
+        return cls(distinct, np.bincount(positions, counts, len(distinct)).astype(np.int64))
+
+    @classmethod
+    def of_map(cls, pixels: np.ndarray) -> "Tally":
+        """Void is left out."""
+        values, lengths = runs_of(pixels)
+        return cls.of(values[values != VOID], lengths[values != VOID])
+
+    def where(self, kept: np.ndarray) -> "Tally":
+        return Tally(self.values[kept], self.counts[kept])
+
+    def joined(self, other: "Tally") -> "Tally":
+        return Tally.of(*map(np.concatenate, zip(self, other)))
 
 
-MapFile = Path | NamedArray
+def runs_of(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and length of each run of equal pixels, of which a mask has few."""
+    flat = pixels.ravel()
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    return flat[starts], np.diff(starts, append=flat.size)
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,8 @@ class StoredMap:
     values: np.ndarray
     is_deep: bool = False  # Whether a grey value has more than 8 bits.
     palette: np.ndarray | None = None  # Each index's colour.
-    mark: dict[str, Any] = field(default_factory=dict)  # tmseg's own text chunk.
+    mark: dict[str, Any] = field(default_factory=dict)  # What tmseg wrote about its own file.
+    plane_number: int = 0
 
     def colours(self) -> np.ndarray:
         if self.form is Form.COLOUR:
@@ -60,35 +85,17 @@ class StoredMap:
         """The grey values that a viewer shows, or None for a map in colour."""
         if self.palette is None:
             return None if self.form is Form.COLOUR else self.values
-        return _greys(self.colours())
+        colours = self.colours()
+        greys = np.where(colours == VOID, VOID, colours & 255)
+        return greys if ((greys * WHITE == colours) | (colours == VOID)).all() else None
 
 
-def _greys(colours: np.ndarray) -> np.ndarray | None:
-    greys = np.where(colours == VOID, VOID, colours & 255)
-    return greys if ((greys * WHITE == colours) | (colours == VOID)).all() else None
-
-
-def name_of(file: MapFile) -> str:
-    return file.name if isinstance(file, NamedArray) else str(file)
-
-
-def content_of(file: MapFile) -> bytes | np.ndarray:
-    if isinstance(file, NamedArray):
-        return file.array
-    if file.exists() and not file.is_file():
-        raise DataError(f"{file}: it is not an ordinary file")
-    return file.read_bytes()
-
-
-def fetch_map(file: MapFile) -> Callable[[], StoredMap | None]:
-    """Read the file; the picklable result decodes it."""
-    return partial(stored_map, name_of(file), content_of(file))
-
-
-def stored_map(name: str, content: bytes | np.ndarray) -> StoredMap | None:
+def stored_map(name: str, content: bytes | np.ndarray | Picture) -> StoredMap | None:
     """None for the Berkeley formats, which say themselves what they hold."""
     if isinstance(content, np.ndarray):
         return _of_array(name, content)
+    if isinstance(content, Picture):
+        return _of_picture(name, content)
     extension = Path(name).suffix.lower()
     if extension == ".seg":
         return None
@@ -96,14 +103,18 @@ def stored_map(name: str, content: bytes | np.ndarray) -> StoredMap | None:
         array = berkeley.read_mat_map(content, name)
         return None if array is None else _of_array(name, array)
     if extension == ".npy":
-        with reading(name):
-            array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-        return _of_array(name, array)
-    return _of_tiff(name, content) if is_tiff(content) else _of_picture(name, content)
+        return _of_array(name, load_npy(name, content))
+    if is_tiff(content):
+        return stored_tiff(name, open_image(content, name, as_map=True))
+    return _of_picture(name, decode(content, name), content)
 
 
-def _of_picture(name: str, data: bytes) -> StoredMap:
-    picture = decode(data, name)
+def load_npy(name: str, data: bytes) -> np.ndarray:
+    with reading(name):
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+
+
+def _of_picture(name: str, picture: Picture, data: bytes = b"") -> StoredMap:
     mark = mark_of(picture, name)
     if mark.get("kind") == "picture":
         raise DataError(f"{name}: this is a picture for viewing, not a label or boundary map")
@@ -111,7 +122,7 @@ def _of_picture(name: str, data: bytes) -> StoredMap:
         raise DataError(f"{name}: {'AVIF' if picture.format == 'AVIF' else 'JPEG'} {_LOSSY}")
     if picture.format == "WEBP" and b"VP8 " in _riff_chunks(data):
         raise DataError(f"{name}: this WebP {_LOSSY}")
-    bits = data[24] if picture.format == "PNG" else 1 if picture.mode == "1" else 8
+    bits = data[24] if data and picture.format == "PNG" else 1 if picture.mode == "1" else 8
     if picture.mode == "P":
         stored = _of_palette(name, picture)
     elif bits < 8:
@@ -121,7 +132,7 @@ def _of_picture(name: str, data: bytes) -> StoredMap:
     else:
         pixels = read_pixels(data, name) if bits == 16 else None
         stored = _of_samples(name, *(_planes(picture) if pixels is None else pixels[::2]))
-    return replace(stored, mark=mark if mark.get("kind") in ("labels", "boundaries") else {})
+    return replace(stored, mark=mark if mark.get("kind") in MAP_KINDS else {})
 
 
 def _riff_chunks(data: bytes) -> list[bytes]:
@@ -133,7 +144,7 @@ def _riff_chunks(data: bytes) -> list[bytes]:
     return names
 
 
-def _planes(picture: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
+def _planes(picture: Picture) -> tuple[np.ndarray, np.ndarray | None]:
     if picture.mode[0] in "IF":
         return np.atleast_3d(np.asarray(picture)), None
     mode = "L" if picture.mode[0] == "L" else "RGB"
@@ -143,7 +154,7 @@ def _planes(picture: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
     return samples[..., :-1], samples[..., -1]
 
 
-def _of_palette(name: str, picture: Image.Image) -> StoredMap:
+def _of_palette(name: str, picture: Picture) -> StoredMap:
     indices = np.array(picture, np.int32)
     if picture.has_transparency_data:
         indices[np.asarray(picture.convert("RGBA").getchannel("A")) == 0] = VOID
@@ -153,7 +164,7 @@ def _of_palette(name: str, picture: Image.Image) -> StoredMap:
     return StoredMap(name, Form.PALETTE, indices, palette=colour_codes(table))
 
 
-def _of_few_greys(name: str, picture: Image.Image, bits: int) -> StoredMap:
+def _of_few_greys(name: str, picture: Picture, bits: int) -> StoredMap:
     """Pillow stretches 1, 2 and 4 bits over 8. The stored numbers are indices into those greys."""
     step = 255 // (2**bits - 1)
     indices = np.array(picture.convert("L"), np.int32) // step
@@ -163,17 +174,15 @@ def _of_few_greys(name: str, picture: Image.Image, bits: int) -> StoredMap:
     return StoredMap(name, Form.PALETTE, indices, palette=greys * WHITE)
 
 
-def _of_tiff(name: str, data: bytes) -> StoredMap:
-    from tmseg.io.images.tiff import read_tiff_map
-
-    with reading(name):
-        pixels, table, is_lossy = read_tiff_map(io.BytesIO(data))
-    if is_lossy:
+def stored_tiff(name: str, image: Image, window: Window | None = None) -> StoredMap:
+    if image.lossy:
         raise DataError(f"{name}: this TIFF's compression {_LOSSY}")
-    stored = _of_samples(name, pixels.samples, pixels.opacity)
-    if table is None:
-        return stored
-    return StoredMap(name, Form.PALETTE, stored.values, palette=colour_codes(table))
+    samples, _, opacity = image.read(window)[:3]
+    stored = _of_samples(name, samples, opacity)
+    # ImageJ's and GDAL's tables only colour the values for viewing, as tmseg's own do.
+    if image.palette is not None and not (image.lookup_table or image.mark):
+        stored = StoredMap(name, Form.PALETTE, stored.values, palette=colour_codes(image.palette))
+    return replace(stored, mark=image.mark, plane_number=image.plane.number if image.plane else 0)
 
 
 def _of_array(name: str, array: np.ndarray) -> StoredMap:
@@ -184,10 +193,12 @@ def _of_array(name: str, array: np.ndarray) -> StoredMap:
     if array.dtype.kind not in "biuf" or not (array.ndim == 2 or is_colour):
         raise DataError(
             f"{name}: a map must be numbers of shape (H, W), or colours of shape (H, W, 3), "
-            f"not {array.dtype} of shape {array.shape}"
+            f"not {array.dtype} of shape {array.shape}; for a stack, give --axes"
         )
     with reading(name):
         check_pixel_count(array.shape[0] * array.shape[1])
+    if isinstance(array, np.ma.MaskedArray):
+        array = array.astype(float).filled(np.nan)
     samples = np.atleast_3d(array)
     return _of_samples(name, samples[..., :3], samples[..., 3] if samples.shape[2] == 4 else None)
 

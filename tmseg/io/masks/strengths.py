@@ -6,8 +6,9 @@ import numpy as np
 
 from tmseg.core.errors import DataError
 from tmseg.core.records import FULL_STRENGTH, to_strength
-from tmseg.io.masks.stored_map import WHITE, Form, StoredMap
-from tmseg.io.masks.value_counts import Survey, Tally
+from tmseg.io.masks.class_lists import counted
+from tmseg.io.masks.stored_map import WHITE, Form, StoredMap, Tally
+from tmseg.io.masks.value_counts import ValueCounts
 
 # Sigmoids and resampling overshoot a little.
 _SLACK = 1e-3
@@ -22,17 +23,20 @@ class StrengthScale:
     dark: bool = False
 
     @classmethod
-    def of(cls, survey: Survey) -> "StrengthScale":
+    def of(cls, counts: ValueCounts) -> "StrengthScale":
         """A set that holds nothing but 0 and 1 is binary, whatever its files' depth."""
-        shown = Tally.of((survey.entries.values & 0xFFFFFF) // WHITE, survey.entries.counts)
+        shown = Tally.of((counts.entries.values & 0xFFFFFF) // WHITE, counts.entries.counts)
         highest, deep_highest = (
-            tally.values.max(initial=0) for tally in (survey.grey.joined(shown), survey.deep_grey)
+            tally.values.max(initial=0) for tally in (counts.grey.joined(shown), counts.deep_grey)
         )
         deep_full = 1 if deep_highest <= 1 else 255 if deep_highest <= 255 else FULL_STRENGTH
-        return cls(1 if highest == 1 else 255, deep_full, _edges_are_dark(survey))
+        return cls(1 if highest == 1 else 255, deep_full, _edges_are_dark(counts))
 
-    def apply(self, stored: StoredMap) -> np.ndarray:
-        """Strengths as uint16."""
+    def described(self, count: int, has_classes: bool) -> str:
+        return counted(count, "boundary map") + ", dark on white" * self.dark
+
+    def apply(self, stored: StoredMap) -> dict[str, np.ndarray]:
+        """`strength` as uint16."""
         grey = stored.grey()
         if grey is None or (stored.form is not Form.FRACTIONS and grey.max() > FULL_STRENGTH):
             raise DataError(
@@ -51,14 +55,15 @@ class StrengthScale:
         else:
             step = FULL_STRENGTH // (scale.deep_full if stored.is_deep else scale.full)
             strength = (grey.clip(0) * step).astype(np.uint16)
-        return np.where(grey == -1, 0, ~strength) if scale.dark else strength
+        return {"strength": np.where(grey == -1, 0, ~strength) if scale.dark else strength}
 
 
-def _edges_are_dark(survey: Survey) -> bool:
+def _edges_are_dark(counts: ValueCounts) -> bool:
     """A tenth of the maps may be so crowded with edges that they seem the other way round."""
-    on_white = [name for name, bright in survey.bright.items() if bright]
-    on_black = [name for name, bright in survey.bright.items() if not bright]
-    if min(len(on_white), len(on_black)) > len(survey.bright) / 10:
+    bright = {each.name: each.bright for each in counts.maps if each.bright is not None}
+    on_white = [name for name, is_bright in bright.items() if is_bright]
+    on_black = [name for name, is_bright in bright.items() if not is_bright]
+    if min(len(on_white), len(on_black)) > len(bright) / 10:
         raise DataError(
             f"{on_white[0]} has dark edges on white, but {on_black[0]} has bright ones on black; "
             "save all the maps one way"

@@ -1,65 +1,40 @@
-"""A set of truth: found by key, given one meaning, and read image by image."""
+"""A set of truth: paired with a source's keys, and read image by image."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tmseg.core.errors import DataError, SettingError, some
-from tmseg.core.header import ClassList, Kind
-from tmseg.core.records import Source, Truth
-from tmseg.io.annotations import open_annotations, voc
-from tmseg.io.annotations.reading import AnnotationSet
-from tmseg.io.keys.pairing import Pairing, no_truth, pair_files, pair_lone_file
-from tmseg.io.masks.label_sets import counted, described, legend_of
+from tmseg.core.errors import BadImageError, DataError, SettingError, some
+from tmseg.core.header import ClassList, Header, Kind
+from tmseg.core.raster import windows
+from tmseg.core.records import Record, Source, Truth, digest
+from tmseg.io.images.opening import open_image
+from tmseg.io.keys.listing import key_of
+from tmseg.io.keys.matching import Name, match_names
+from tmseg.io.keys.pairing import no_truth, pair_files
+from tmseg.io.masks import berkeley
+from tmseg.io.masks.appearance import is_photograph
+from tmseg.io.masks.class_lists import counted, ids_by_name, real_classes
 from tmseg.io.masks.legend import Legend
-from tmseg.io.masks.legend_rules import Rules
-from tmseg.io.masks.map_kind import Look, true_kind
-from tmseg.io.masks.msrc import MSRC_CLASSES, is_msrc
-from tmseg.io.masks.stored_map import MapFile, NamedArray, fetch_map, name_of
-from tmseg.io.masks.strengths import StrengthScale
-from tmseg.io.masks.truth_files import fetch_truth
-from tmseg.io.masks.value_counts import Survey, is_photograph, survey_files
+from tmseg.io.masks.legend_rules import STROKES_GROUND_SHARE
+from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
+from tmseg.io.masks.maps import Maps
+from tmseg.io.masks.meaning import Meaning
+from tmseg.io.masks.msrc import MSRC_CLASSES
+from tmseg.io.masks.opening import Found, MaskSet, open_masks
+from tmseg.io.masks.options import TruthOptions
+from tmseg.io.masks.records import on_pixels, read_record
 from tmseg.parallel import Workers
 
 log = logging.getLogger(__name__)
 
-# A folder or a file; or by key, each image's masks as files or arrays, one per annotator.
-TruthInput = Path | Mapping[str, Sequence[MapFile]]
-
-
-@dataclass(frozen=True)
-class TruthOptions:
-    """What the user said of the truth, and what the caller needs of it."""
-
-    kind: str | None = None
-    void: int | str | None = None  # A value, an id, a class name, R,G,B or "none".
-    annotator: str | None = None
-    names: ClassList | None = None
-    suffix: str | None = None
-    truth_suffix: str | None = None
-    expected: Kind | None = None  # What thin lines are: a class, or boundaries.
-    strokes: bool = False  # Stop and ask where 0 may mean "not painted".
-
-    def __post_init__(self) -> None:
-        if self.kind not in (None, Kind.LABELS, Kind.BOUNDARIES):
-            raise SettingError(f"--truth-kind must be labels or boundaries, not '{self.kind}'")
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any], **needs: Any) -> "TruthOptions":
-        """From a command's options, with `names` as a class list. `--void` serves both sides."""
-        void = flags.get("void") if flags.get("truth_void") is None else flags["truth_void"]
-        same: dict[str, Any] = {
-            name: flags.get(name) for name in ("annotator", "names", "suffix", "truth_suffix")
-        }
-        return cls(flags.get("truth_kind"), void, **same, **needs)
-
-    def rules(self, source: object) -> Rules:
-        return Rules(str(source), "--truth-void", self.void, self.names, self.strokes)
+# A folder, a file or files; or by key, each image's masks as files or arrays, one per annotator.
+TruthInput = Path | list[Path] | Mapping[str, Sequence[MapFile]]
 
 
 @dataclass(frozen=True)
@@ -74,9 +49,13 @@ class TruthSet:
     # None where an id does not mean the same in every image. Empty if there are too many to list.
     classes: ClassList | None = None
     void_ids: tuple[int, ...] = ()  # Ids that would be classes, had they not been declared void.
-    is_msrc: bool = False
+    objects: bool = False
     arbitrary_ids: bool = False
     warnings: tuple[str, ...] = ()
+
+    @property
+    def is_msrc(self) -> bool:
+        return self.classes == real_classes(MSRC_CLASSES)
 
     def announce(self) -> None:
         """Say what the files were taken to mean."""
@@ -84,27 +63,12 @@ class TruthSet:
         for warning in self.warnings:
             log.warning("%s", warning)
 
-    @classmethod
-    def of_shapes(cls, name: str, shapes: AnnotationSet, options: TruthOptions) -> "TruthSet":
-        """Truth from an annotation tool, whose maps already hold class ids and VOID."""
-        legend = Legend(shapes.classes, void_words=shapes.void_names)
-        if (id_ := options.rules(name).void_class(shapes.classes)) is not None:
-            words = *legend.void_words, str(options.void)
-            legend = replace(legend.without(id_), void_words=words)
-        return cls(
-            {key: [file] for key, file in shapes.files.items()},
-            lambda key: partial(_class_map_truth, f"{name} ({key})", shapes.fetch(key), legend),
-            options,
-            described(len(shapes.keys), legend),
-            classes=legend.classes,
-            void_ids=legend.void_ids,
-            arbitrary_ids=shapes.arbitrary_ids,
-        )
 
-
-def _class_map_truth(name: str, load: Callable[[], np.ndarray], legend: Legend) -> Truth:
-    labels = legend.voided(load())
-    return Truth(name, labels.shape, [labels], has_classes=True)
+def find_truth(
+    truth: TruthInput, keys: Collection[str], options: TruthOptions, complete: bool = True
+) -> TruthSet:
+    """Truth for keys whose images are not at hand."""
+    return truth_for(Source("", Header(Kind.IMAGES), list(keys)), truth, options, None, complete)
 
 
 def truth_for(
@@ -114,125 +78,210 @@ def truth_for(
     workers: Workers | None = None,
     complete: bool = True,
 ) -> TruthSet:
-    """Truth for a source's images or predictions, whose kind tells what thin lines are."""
-    header = source.header
-    if isinstance(truth, Path):
-        if annotated := _annotated(source, truth, options, complete):
-            return annotated
-        truth, listed = voc.masks_in(truth)
-        options = replace(options, names=listed or options.names)
-    if options.expected is None and header.kind == Kind.BOUNDARIES:
-        options = replace(options, expected=Kind.BOUNDARIES)
-    elif options.expected is None and (options.names or header.classes is not None):
-        options = replace(options, expected=Kind.LABELS)
-    if isinstance(truth, Path) and truth.is_dir() and len(source.files) == len(source.keys) == 1:
-        # A single result goes by its image's key, or failing that by its own file's name.
-        (key,), (file,) = source.keys, source.files.values()
-        files = _paired(truth, [key], options)
-        if key not in files and file.stem in (by_name := _paired(truth, [file.stem], options)):
-            return _opened(
-                str(truth), {key: by_name.pop(file.stem)} | by_name, [key], options, workers
-            )
-    return find_truth(truth, source.keys, options, complete, workers)
+    """Truth for all of a source's images or predictions, or unless `complete`, for some."""
+    header, path = source.header, truth if isinstance(truth, Path) else None
+    name, has_classes = str(path or "the truth"), options.names or header.classes is not None
+    expected = header.kind if header.kind == Kind.BOUNDARIES else Kind.LABELS if has_classes else None
+    maybe_objects = options.strokes or bool(header.facts.objects)
+    options = replace(options, expected=options.expected or expected, maybe_objects=maybe_objects)
+    _check_pairing(source, path, options)
+    files: dict[str, Sequence[MapFile]] = {}
+
+    def find(masks: Path | None) -> Found:
+        files.update(_paired(source, masks or truth, options))
+        return Found(files, [key for key in _file_keys(source) if key in files])
+
+    masks = open_masks(name, path, find, options, workers or Workers(), source)
+    opened, legend = masks.source, masks.meaning if isinstance(masks.meaning, Legend) else None
+    asked, warnings = _asked(source, masks, complete), legend.warnings if legend else ()
+    _refuse_unused(source, masks, options)
+    if blank := [key for key in asked if key in masks.undrawn and not options.no_void]:
+        fate = "left out" if options.strokes else "taken as background; --only picks planes"
+        warnings += (f"{name}: nothing is drawn on {counted(len(blank), 'plane')}: {fate}",)
+    left_out = set(blank if options.strokes else ())
+    paths = {key: [each for each in given if isinstance(each, Path)] for key, given in files.items()}
+    paths = {key: paths[key] for key in paths.keys() - source.stacks().keys()} | {
+        key: paths.get(key) or [*filter(None, [opened.files.get(key)])]
+        for key in opened.keys
+        if key not in left_out
+    }
+    count = sum(len(masks.planes.get(key, [key])) for key in asked if key not in left_out)
+    has_classes = opened.header.shared_ids and count == len(asked) - len(left_out)
+    if masks.planes:
+        _check_places(source, masks.planes)
+    elif options.strokes:
+        _check_shapes_cover(opened, asked, options)
+    return TruthSet(
+        paths,
+        partial(_fetch, masks, has_classes),
+        options,
+        masks.meaning.described(count, has_classes) if masks.meaning else counted(count, "Berkeley file"),
+        Kind.BOUNDARIES if opened.header.kind == Kind.BOUNDARIES else Kind.LABELS,
+        legend.classes if legend and has_classes else None,
+        legend.void_ids if legend else (),
+        bool(opened.header.facts.objects),
+        bool(opened.header.facts.arbitrary_ids),
+        warnings,
+    )
 
 
-def _annotated(
-    source: Source, path: Path, options: TruthOptions, complete: bool
-) -> TruthSet | None:
-    """Truth from an annotation tool's shapes, if that is what the path holds."""
-    if options.truth_suffix is not None:
-        return None
-    folder = path / (options.annotator or "")
-    shapes = open_annotations(folder, options.names, source, suffix=options.suffix)
-    if shapes is None:
-        return None
-    if len(source.keys) == 1 and shapes.keys == [path.stem]:  # One file, named for one image.
-        shapes = replace(shapes, entries={source.keys[0]: shapes.entries[path.stem]})
-    missing = [key for key in source.keys if key not in shapes.entries]
-    if missing and (complete or missing == source.keys):
-        raise DataError(f"{path}: no truth for {some(missing)}; it has {some(shapes.keys, 3)}")
-    return TruthSet.of_shapes(str(path), shapes, options)
-
-
-def find_truth(
-    truth: TruthInput,
-    keys: Collection[str],
-    options: TruthOptions,
-    complete: bool = True,
-    workers: Workers | None = None,
-) -> TruthSet:
-    """Truth for all the keys if `complete`, or else for those that have some."""
-    name = str(truth) if isinstance(truth, Path) else "the truth"
-    files = _paired(truth, keys, options) if isinstance(truth, Path) else truth
-    missing = [key for key in keys if key not in files]
-    if missing and (complete or len(missing) == len(keys)):
-        if isinstance(truth, Path):
-            raise no_truth(truth, missing)
-        raise DataError(f"there is no truth for {some(missing)}")
-    return _opened(name, files, [key for key in keys if key in files], options, workers)
-
-
-def _paired(path: Path, keys: Collection[str], options: TruthOptions) -> dict[str, list[Path]]:
-    if not path.exists():
+def _check_pairing(source: Source, path: Path | None, options: TruthOptions) -> None:
+    if path and not path.exists():
         raise DataError(f"{path}: no such truth file or folder")
-    pairing = Pairing(options.suffix, options.truth_suffix, options.annotator)
-    if path.is_dir():
-        return pair_files(path, keys, pairing, _is_photograph)
-    return pair_lone_file(path, keys, pairing)
+    if options.annotator and not (path and path.is_dir()):
+        raise SettingError("--annotator needs truth in one subfolder per annotator")
+    if options.suffix and all(options.pairing.stems(key) == [key] for key in source.stacks()):
+        raise SettingError(f"--suffix {options.suffix}: no key ends so: {some(source.stacks(), 3)}")
+
+
+def _file_keys(source: Source) -> list[str]:
+    """A stack's truth is one file, or a file for each plane that was drawn."""
+    return [*source.stacks(), *(key for key in source.keys if key in source.planes)]
+
+
+def _paired(
+    source: Source, truth: TruthInput, options: TruthOptions
+) -> Mapping[str, Sequence[MapFile]]:
+    keys, (first, *more) = _file_keys(source), source.stacks()
+    found: Mapping[str, Sequence[MapFile]]
+    if isinstance(truth, Mapping):
+        found = truth
+    elif isinstance(truth, Path) and truth.is_dir():
+        search = partial(pair_files, truth, pairing=options.pairing, annotator=options.annotator)
+        found, own_file = search(keys, is_photograph=_is_photograph), source.files.get(source.keys[0])
+        # A single result goes by its image's key, or failing that by its own file's name.
+        if not more and own_file and found.keys().isdisjoint(keys):
+            by_name = search([own_file.stem], is_photograph=_is_photograph)
+            found = {first if key == own_file.stem else key: by_name[key] for key in by_name}
+    else:
+        paths = {Name(key_of(Path(p.name)), p.suffix): p for p in np.atleast_1d(truth)}
+        matched = match_names(paths, keys, options.pairing, "the truth", any_folder=True)
+        found = {key: [paths[each]] for key, each in matched.items()}
+        # One file named for one image is that image's truth, whatever either is called.
+        found = found or ({} if more or len(paths) > 1 else {first: [*paths.values()]})
+    if found.keys().isdisjoint(keys):
+        raise no_truth(truth if isinstance(truth, Path) else Path("the truth"), [first, *more])
+    return found
 
 
 def _is_photograph(path: Path) -> bool:
     try:
-        stored = fetch_map(path)()
-    except DataError:  # A JPEG, most likely.
+        plane = next(iter(planes_of("", path, TruthOptions()).values()))
+        stored = plane.read(plane.windows()[0])
+    except DataError:  # A JPEG, or a TIFF of many bands.
         return True
-    return stored is not None and is_photograph(stored)
+    return stored is not None and is_photograph(stored.values)
 
 
-def _opened(
-    name: str,
-    files: Mapping[str, Sequence[MapFile]],
-    keys: list[str],
-    options: TruthOptions,
-    workers: Workers | None,
-) -> TruthSet:
-    asked = set(keys)
-    needed = [file for key in keys for file in files[key]]
-    others = [file for key in files if key not in asked for file in files[key]]
-    undecided = not options.kind and options.expected is not Kind.LABELS
-    survey = survey_files(needed, others, workers or Workers(), undecided)
-    kind = Kind(options.kind or survey.mark.get("kind") or _kind(survey, files, options))
-    paths = {key: [f for f in each if not isinstance(f, NamedArray)] for key, each in files.items()}
-    meaning: Legend | StrengthScale
-    if kind == Kind.BOUNDARIES:
-        meaning = StrengthScale.of(survey)
-        words = counted(len(needed), "boundary map") + ", dark on white" * meaning.dark
-        return TruthSet(paths, partial(fetch_truth, files, meaning, False), options, words, kind)
-    if not survey.files:
-        words = counted(len(needed), "Berkeley file")
-        return TruthSet(paths, partial(fetch_truth, files, Legend(), False), options, words)
-    msrc = not options.names and is_msrc(needed, survey)
-    rules = options.rules(name)
-    meaning = legend_of(survey, replace(rules, names=MSRC_CLASSES) if msrc else rules)
-    has_classes = len(needed) == len(keys) and bool(survey.mark.get("shared_ids", True))
-    return TruthSet(
-        paths,
-        partial(fetch_truth, files, meaning, has_classes),
-        options,
-        described(len(needed), meaning, has_classes),
-        classes=meaning.classes if has_classes else None,
-        void_ids=meaning.void_ids,
-        is_msrc=msrc,
-        warnings=meaning.warnings,
+def _asked(source: Source, masks: MaskSet, complete: bool) -> list[str]:
+    """The source's keys that have truth."""
+    name, held = masks.source.name, set(masks.source.keys)
+    missing = [key for key in source.keys if key not in held]
+    if missing and (complete or missing == source.keys):
+        if masks.planes and not (masks.source.planes or source.planes):
+            raise no_truth(Path(name), missing)
+        raise DataError(f"{name}: no truth for {some(missing)}; it has {some(masks.source.keys, 3)}")
+    return [key for key in source.keys if key in held]
+
+
+def _refuse_unused(source: Source, masks: MaskSet, options: TruthOptions) -> None:
+    """An option for both sides must act on the truth or on the labels."""
+    for option, reason in masks.unused.items():
+        may_serve_labels = isinstance(source, Maps) and option.split()[0] in options.both_sides
+        if not may_serve_labels or option in getattr(source, "unused", ()):
+            raise SettingError(reason)
+
+
+def _check_places(source: Source, planes: Mapping[str, list[MapPlane]]) -> None:
+    """Truth of the right size may still show another part of the map."""
+    for key in source.in_tiff & planes.keys() & source.files.keys():
+        truth = planes[key][0]
+        if truth.tiff and (own := truth.calibration.transform):
+            with suppress(BadImageError):
+                other = open_image(source.files[key], as_map=True).calibration.transform or own
+                corners = [[0, truth.tiff.size[1]], [0, truth.tiff.size[0]], [1, 1]]
+                shift = np.abs(np.subtract(own, other).reshape(2, 3) @ corners).max()
+                if shift > np.hypot(own[0], own[3]) / 2:
+                    raise DataError(
+                        f"{truth.name}: it lies elsewhere on the map than {source.files[key]}; "
+                        "resample it onto that grid, as gdalwarp -r near does"
+                    )
+
+
+def _check_shapes_cover(shapes: Source, keys: list[str], options: TruthOptions) -> None:
+    """In GIS tools, QuPath and ImageJ, people outline samples of each class and leave the rest."""
+    background = ids_by_name(shapes.header.classes or ()).get("background")
+    suffixes = {file.suffix.lower() for file in shapes.files.values()}
+    may_be_samples = shapes.in_tiff or suffixes & {".geojson", ".zip", ".roi"}
+    if options.void or options.objects or not may_be_samples or len(shapes.header.classes or ()) < 3:
+        return
+    for key in keys:
+        labels = shapes.load(key).arrays["labels"]
+        ground = sum(np.count_nonzero(labels[w] == background) for w in windows(labels.shape, 4096))
+        if ground <= STROKES_GROUND_SHARE * np.prod(labels.shape):
+            return
+    raise DataError(
+        f"{shapes.name}: the shapes cover under 10% of every image. If the rest is unlabelled, "
+        "give --truth-void background; if it is a class, give --truth-void none"
     )
 
 
-def _kind(survey: Survey, files: Mapping[str, Sequence[MapFile]], options: TruthOptions) -> Kind:
-    for annotators in files.values():
-        if {Look.AREAS, Look.LINES} <= {survey.looks.get(name_of(file)) for file in annotators}:
-            first = name_of(annotators[0])
-            raise DataError(f"{first}: annotators' files differ in kind; give --truth-kind")
-    return true_kind(survey.looks.values(), options.expected)
+def _fetch(masks: MaskSet, has_classes: bool, key: str) -> Callable[[], Truth]:
+    if not masks.planes:
+        name = f"{masks.source.name} ({key})"
+        return partial(_loaded_truth, name, masks.source.fetch(key), has_classes)
+    planes = [each.fetched() for each in masks.planes[key]]
+    return partial(_joined_truth, planes, masks.meaning, has_classes)
+
+
+def _loaded_truth(name: str, load: Callable[[], Record], has_classes: bool) -> Truth:
+    record = load()
+    size, arrays = record.geometry.size, record.arrays
+    if record.kind == Kind.BOUNDARIES:
+        return Truth(name, size, [], [record.geometry.expand(arrays["strength"]) > 0])
+    objects = record.geometry.expand(arrays["objects"]) if "objects" in arrays else None
+    return Truth(name, size, [record.geometry.expand(arrays["labels"])], None, has_classes, [], objects)
+
+
+def _file_truth(plane: MapPlane, meaning: Meaning, has_classes: bool) -> Truth:
+    if plane.is_large:
+        return _loaded_truth(plane.name, partial(read_record, "", plane, meaning), has_classes)
+    if (stored := plane.read()) is None or meaning is None:
+        return berkeley.read_truth(plane.content, plane.name)
+    truth = _loaded_truth(plane.name, partial(on_pixels, "", stored, meaning), has_classes)
+    return replace(truth, stored=[stored.values] * len(truth.segmentations))
+
+
+def _joined_truth(planes: list[MapPlane], meaning: Meaning, has_classes: bool) -> Truth:
+    """What all of an image's annotators drew."""
+    first, *_ = parts = [_file_truth(plane, meaning, has_classes) for plane in planes]
+    if len({m.shape for p in parts for m in p.segmentations + (p.boundaries or [])}) > 1:
+        raise DataError(f"{first.source}: this image's annotations differ in size")
+    if len(parts) == 1:
+        return first
+    drawn = [part.boundaries for part in parts if part.boundaries is not None]
+    regions = [part.segmentations for part in parts if part.segmentations]
+    if len(parts) not in (len(drawn), len(regions)):
+        raise DataError(f"{first.source}: annotators' files differ in kind")
+    if first.objects is not None:
+        raise DataError(f"{first.source}: objects need one annotator; choose with --annotator")
+    return Truth(
+        first.source,
+        first.shape,
+        [m for maps in regions for m in maps] if len(regions) == len(parts) else [],
+        [m for maps in drawn for m in maps] if len(drawn) == len(parts) else None,
+        stored=[m for part in parts for m in part.stored or part.segmentations],
+    )
+
+
+def digests(truth: Truth) -> tuple[str, str]:
+    """Of what the truth means, and of the values that its files hold for that.
+
+    The first survives saving the masks in another form; the second, another numbering.
+    """
+    meant, drawn = truth.segmentations, truth.boundaries or []
+    stored = [np.where(ids < 0, ids, values) for ids, values in zip(meant, truth.stored or meant)]
+    return digest(*meant, *drawn), digest(*stored, *drawn)
 
 
 def check_size(truth: Truth, size: tuple[int, int], key: str) -> None:

@@ -1,0 +1,199 @@
+"""The one opener of label files, for labels and for truth.
+
+An artifact or an annotation file states its classes. For masks, what the values mean is decided
+once for the whole set: from tmseg's own marks, or else from a count of the values.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmseg.core.errors import DataError, SettingError, suggestion
+from tmseg.core.header import Header, Kind, json_digest
+from tmseg.core.records import Source, digest
+from tmseg.io.annotations import open_annotations, voc
+from tmseg.io.artifacts.archive import open_artifact
+from tmseg.io.keys.matching import EXTENSIONS
+from tmseg.io.keys.splits import select
+from tmseg.io.masks.class_lists import is_named, read_class_list, real_classes, renamed
+from tmseg.io.masks.legend import Legend
+from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
+from tmseg.io.masks.meaning import Meaning, decide, own_header
+from tmseg.io.masks.options import MapOptions, TruthOptions
+from tmseg.io.masks.records import read_record, voided
+from tmseg.io.masks.value_counts import ValueCounts
+from tmseg.parallel import Workers
+
+# A few images of a large set are read with this many of the rest, not with all of them.
+_MOST_OTHER_FILES = 500
+
+
+class Found(NamedTuple):
+    """A set's files or arrays by key, one for each annotator, and which of them are needed."""
+
+    files: Mapping[str, Sequence[MapFile]]
+    needed: Collection[str]
+    only: Path | None = None
+    header: Header | None = None  # From the index of a folder that tmseg wrote.
+
+
+@dataclass(frozen=True)
+class MaskSet:
+    """The records of a set, and what was decided about it."""
+
+    source: Source
+    meaning: Meaning
+    unused: dict[str, str]  # For each option that did nothing here, the reason.
+    planes: Mapping[str, list[MapPlane]] = field(default_factory=dict)  # Empty unless masks.
+    counts: ValueCounts = field(default_factory=ValueCounts)
+    undrawn: Collection[str] = ()  # The planes of stacks on which nothing is drawn.
+
+
+def open_masks(
+    name: str,
+    path: Path | None,
+    find: Callable[[Path | None], Found],
+    options: MapOptions,
+    workers: Workers,
+    images: Source | None = None,
+    **listing: Any,
+) -> MaskSet:
+    """Whatever `path` holds. `find` lists a folder of masks, or with no path the given arrays."""
+    own_list = None
+    if path is not None:
+        if masks := _annotations(name, path, options, images, listing):
+            return masks
+        if not (path.is_dir() or path.suffix.lower() in EXTENSIONS):
+            return _stated(open_artifact(path), options)
+        path, own_list = voc.masks_in(path)
+        if not (own_list or options.names) and (path / "labelmap.txt").is_file():
+            own_list = read_class_list(path / "labelmap.txt")
+    found = find(path)
+    planes, others = _planes(name, found, options, images)
+    own = found.header or own_header(each for maps in planes.values() for each in maps)
+    if own and own_list:  # A list beside tmseg's files names their ids.
+        own = replace(own, classes=own.classes or real_classes(own_list))
+    named = replace(options, names=own_list or options.names)
+    header, meaning, counts = decide(name, planes, others, own, named, workers)
+    unused = _unused(name, header, meaning, options, bool(own or own_list))
+    source = _source(name, header, {key: maps[0] for key, maps in planes.items()}, meaning, options)
+    drawn = counts.drawn(meaning.void_values if isinstance(meaning, Legend) else ())
+    undrawn = {key for key in source.planes if planes[key][0].name not in drawn}
+    return MaskSet(source, meaning, unused, planes, counts, undrawn)
+
+
+def _annotations(
+    name: str, path: Path, options: MapOptions, images: Source | None, listing: dict[str, Any]
+) -> MaskSet | None:
+    if isinstance(options, TruthOptions):
+        if options.truth_suffix is not None:
+            return None
+        path, listing = path / (options.annotator or ""), {"suffix": options.suffix}
+    listing = listing | {"class_property": options.class_property}
+    if not (shapes := open_annotations(path, options.names, images, **listing)):
+        return None
+    rest = replace(options, names=None, class_property=None)
+    return replace(_stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
+
+
+def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
+    """Records that already hold class ids, so that only the options are left to apply."""
+    header, legend, stamp = source.header, None, source.stamp
+    if options.patch > 1:
+        raise SettingError(f"--patch is for another tool's masks, not for {source.name}")
+    if header.kind == Kind.LABELS:
+        classes = renamed(header.classes, options.names) or header.classes
+        legend = Legend(classes or (), void_words=void_names).with_void(options.void)
+        source = replace(
+            source,
+            header=replace(header, classes=classes and legend.classes),
+            decode=partial(voided, source.decode, legend),
+            stamp=lambda key: (own := stamp(key)) and json_digest([own, options.void, classes]),
+        )
+    return MaskSet(source, legend, _unused(source.name, header, legend, options, True))
+
+
+def _unused(
+    name: str, header: Header, meaning: Meaning, options: MapOptions, has_own_names: bool
+) -> dict[str, str]:
+    """Each reason is filed under the option's name, and for void under its word too."""
+    holds, flag, unused = f"{name} holds {header.kind}", options.void_flag, {}
+    held = Kind.LABELS if header.kind.has_labels else Kind.BOUNDARIES
+    if options.kind not in (None, held) and header.kind != Kind.BERKELEY:
+        unused["kind"] = f"{options.prefix}kind {options.kind}: {holds}"
+    if options.class_property:
+        unused["class_property"] = f"--class-property is for GeoJSON, which {name} is not"
+    if options.objects and not header.facts.objects:
+        unused["objects"] = f"--objects: {holds}, not objects; make those with tmseg objects"
+    if not isinstance(meaning, Legend):
+        given = {f"void {word}": flag for word in options.void if word != "none"}
+        given |= {"names": "--names"} if options.names else {}
+        given |= {"patch": "--patch"} if options.patch > 1 else {}
+        return unused | {key: f"{f} is for label maps, but {holds}" for key, f in given.items()}
+    for word in meaning.unknown_void:
+        hint = "the classes have no names, so add --names or give an id"
+        if is_named(meaning.classes) or word[:1].isdecimal():
+            hint = suggestion(word, (each.name for each in meaning.classes[:50]))
+        unused[f"void {word}"] = f"{flag} {word}: {name} has no such class; {hint}"
+    if options.names and (has_own_names or meaning.objects):
+        if not renamed(meaning.classes, options.names):
+            unused["names"] = f"--names does not fit the classes of {name}; see tmseg relabel"
+    return unused
+
+
+def _planes(
+    name: str, found: Found, options: MapOptions, images: Source | None
+) -> tuple[dict[str, list[MapPlane]], Iterator[MapPlane]]:
+    """The maps that are needed, by key, and some of the rest of their set."""
+    stacks = {plane.stack: plane for plane in images.planes.values()} if images else {}
+    planes: dict[str, list[MapPlane]] = {}
+    for key in found.needed:
+        for file in found.files[key]:
+            for plane_key, each in planes_of(key, file, options, stacks.get(key)).items():
+                planes.setdefault(plane_key, []).append(each)
+    kept = {key: planes.pop(key) for key in select(planes, found.only, name)}
+    rest = sorted(found.files.keys() - set(found.needed))
+
+    def others() -> Iterator[MapPlane]:
+        yield from (maps[0] for maps in _sample(list(planes.values())))
+        for key in _sample(rest):
+            for file in found.files[key]:
+                with suppress(DataError):
+                    yield from planes_of(key, file, options).values()
+
+    return kept, others()
+
+
+def _sample(items: list[Any]) -> list[Any]:
+    return items[:: -(-len(items) // _MOST_OTHER_FILES) or 1]
+
+
+def _source(
+    name: str, header: Header, planes: Mapping[str, MapPlane], meaning: Meaning, options: MapOptions
+) -> Source:
+    @cache
+    def file_digest(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def stamp(key: str) -> str:
+        path, content = planes[key].path, planes[key].content
+        hashed = file_digest(path) if path else digest(np.asarray(content))
+        return json_digest([hashed, options.void, options.patch, header.classes, header.kind])
+
+    return Source(
+        name,
+        header,
+        list(planes),
+        lambda key: partial(read_record, key, planes[key].fetched(), meaning, options.patch),
+        files={key: each.path for key, each in planes.items() if each.path},
+        stamp=stamp,
+        planes={key: each.plane for key, each in planes.items() if each.plane},
+        in_tiff=frozenset(k for k, each in planes.items() if each.is_large or each.calibration.place),
+    )

@@ -1,0 +1,98 @@
+"""A map under its set's meaning, as a record. One too large for memory is read by window."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tmseg.core.errors import DataError
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.raster import Raster, Window
+from tmseg.core.records import Record
+from tmseg.io.masks import berkeley
+from tmseg.io.masks.legend import Arrays, Legend
+from tmseg.io.masks.map_planes import MapPlane
+from tmseg.io.masks.meaning import Meaning
+from tmseg.io.masks.stored_map import StoredMap
+from tmseg.io.masks.strengths import StrengthScale
+
+
+def read_record(key: str, plane: MapPlane, meaning: Meaning, patch: int = 1) -> Record:
+    if meaning is None:
+        return berkeley.mat_record(key, plane.content, plane.name)
+    if plane.is_large and isinstance(meaning, Legend):
+        names = ["labels", *["objects"] * meaning.objects]
+        read = partial(_window, plane, meaning)
+        size, mark = plane.content.size, plane.mark
+        record = Record(key, Kind.LABELS, Geometry.plain(size), _rasters(key, size, read, names))
+    else:
+        stored = _stored(plane)
+        record, mark = on_pixels(key, stored, meaning), stored.mark
+        record = _on_cells(record, mark, plane.name, patch)
+    notes = {} if plane.plane or mark.get("key", key) == key else {"image": str(mark["key"])}
+    notes |= mark.get("notes", {}) | ({"plane": plane.plane.to_json()} if plane.plane else {})
+    if calibration := plane.calibration.to_json():
+        notes["calibration"] = calibration
+    return replace(record, notes=notes | record.notes)
+
+
+def on_pixels(key: str, stored: StoredMap, meaning: Legend | StrengthScale) -> Record:
+    kind = Kind.LABELS if isinstance(meaning, Legend) else Kind.BOUNDARIES
+    if stored.mark.get("kind", kind) != kind:
+        raise DataError(f"{stored.name} holds {stored.mark['kind']}, but {kind} are being read")
+    return Record(key, kind, Geometry.plain(stored.values.shape), meaning.apply(stored))
+
+
+def _stored(plane: MapPlane, window: Window | None = None) -> StoredMap:
+    if (stored := plane.read(window)) is None:
+        raise DataError(f"{plane.name}: holds a Berkeley file's variables, unlike those beside it")
+    return stored
+
+
+def _window(plane: MapPlane, legend: Legend, window: Window) -> Arrays:
+    return legend.apply(_stored(plane, window))
+
+
+def _on_cells(record: Record, mark: dict[str, Any], name: str, patch: int) -> Record:
+    """The record back on the grid that its mark, or else `patch`, says that it came from."""
+    plain, has_labels = record.geometry, record.kind == Kind.LABELS
+    cells = Geometry.from_json(mark) if "size" in mark else plain
+    if cells.size != plain.size or cells == plain:  # It may have been resized since.
+        cells = replace(plain, patch=patch)
+    if patch not in (1, cells.patch):
+        raise DataError(f"{name}: its cells are {cells.patch} pixels wide, not --patch {patch}")
+    if cells == plain:
+        return record
+    grids = {n: grid for n, a in record.arrays.items() if (grid := cells.contract(a)) is not None}
+    if len(grids) == len(record.arrays):
+        return replace(record, geometry=cells, arrays=grids)
+    if patch > 1:
+        raise DataError(f"{name}: labels vary inside patches of --patch {patch} pixels")
+    # It was edited, or has finer edges than its cells. Masks still count in those cells.
+    return replace(record, notes={"cells": cells.to_json()} if has_labels else {})
+
+
+def voided(decode: Callable[[Any], Record], legend: Legend, read: Any) -> Record:
+    """A record of class ids, less the classes that the legend makes void."""
+    record = decode(read)
+    if not (legend.void_ids and isinstance(record.arrays["labels"], Raster)):
+        return replace(record, arrays=legend.voided(record.arrays))
+    window = partial(_voided_window, legend, record.arrays)
+    return replace(record, arrays=_rasters(record.key, record.geometry.size, window, record.arrays))
+
+
+def _voided_window(legend: Legend, arrays: Arrays, window: Window) -> Arrays:
+    return legend.voided({name: array[window] for name, array in arrays.items()})
+
+
+def _rasters(
+    key: str, size: tuple[int, int], read: Callable[[Window], Arrays], names: Iterable[str]
+) -> dict[str, Any]:
+    return {n: Raster(key, size, np.dtype(np.int32), partial(_one, read, n)) for n in names}
+
+
+def _one(read: Callable[[Window], Arrays], name: str, window: Window) -> np.ndarray:
+    return read(window)[name]
