@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Meeting:
+class ClassPairing:
     """`pairs` gives each label's class. Without it, a label that is not `void` is its own class."""
 
     match: str
@@ -32,7 +32,7 @@ class Meeting:
         return {label: self.pairs[label] for label in found if label in self.pairs}
 
 
-def meeting_of(header: Header, truth: TruthSet, match: str | None = None) -> Meeting | None:
+def pair_classes(header: Header, truth: TruthSet, match: str | None = None) -> ClassPairing | None:
     """None where class scores do not apply. By default, only tmseg's unnamed topics are matched."""
     ours, theirs = header.classes, truth.classes
     if theirs is None or not header.kind.has_labels or not (header.shared_ids or match):
@@ -40,24 +40,27 @@ def meeting_of(header: Header, truth: TruthSet, match: str | None = None) -> Mee
     names = {each.id: each.name for each in theirs}
     match = match or ("one-to-one" if ours is None else "none")
     if match != "none":
-        return Meeting(match, "overlap", names=names)
+        return ClassPairing(match, "overlap", names=names)
     if ours and is_named(ours) and is_named(theirs):
-        return Meeting(match, "name", _by_name(ours, theirs), names=names)
+        return ClassPairing(match, "name", _by_name(ours, theirs), names=names)
     if header.facts.arbitrary_ids or truth.arbitrary_ids:
         raise DataError(
             "one side has class names without ids, and the other ids without names; "
             "say which id is which with --names"
         )
-    pairs = _by_colour(ours, theirs, truth.options.void is None) if ours else None
+    pairs = _by_colour(ours, theirs, not truth.options.void) if ours else None
     by = "id" if pairs is None else "colour"
     if pairs is None and (_are_unnamed_colours(theirs) or _are_unnamed_colours(ours or ())):
-        log.warning("colours meet ids in sorted order; to say which is which, give --names")
+        raise DataError(
+            "one side's classes are colours, which the other side does not have; say which colour "
+            "is which class with --names, or give --match one-to-one"
+        )
     if is_named(theirs):
-        return Meeting(match, by, pairs or {id_: id_ for id_ in names}, names=names)
+        return ClassPairing(match, by, pairs or {id_: id_ for id_ in names}, names=names)
     # Unnamed truth takes the names of the labels that it meets.
     if is_named(ours):
         names = {(pairs or {}).get(each.id, each.id): each.name for each in ours or ()}
-    return Meeting(match, by, pairs, truth.void_ids, names)
+    return ClassPairing(match, by, pairs, truth.void_ids, names)
 
 
 def _by_name(ours: ClassList, theirs: ClassList) -> dict[int, int]:
@@ -112,3 +115,6 @@ def _colours(classes: ClassList) -> dict[Colour, int]:
         for each in classes
         if each.colour or each.name == str(each.id)
     }
+
+
+Meeting, meeting_of = ClassPairing, pair_classes

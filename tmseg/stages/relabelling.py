@@ -19,6 +19,8 @@ from tmseg.io.masks.class_lists import (
     is_void,
     real_classes,
 )
+from tmseg.io.masks.legend import Arrays
+from tmseg.io.masks.records import changed
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.stages.run import Run
 
@@ -48,15 +50,18 @@ class Relabelling:
         return replace(header, classes=self.classes)
 
     def __call__(self, record: Record) -> Record:
+        return changed(record, self._new_arrays)
+
+    def _new_arrays(self, arrays: Arrays) -> Arrays:
         """Probabilities are dropped, since they are those of the old labels."""
         lookup = np.full(max(self.table, default=0) + 2, VOID, np.int32)
         lookup[list(self.table)] = list(self.table.values())
-        arrays: dict[str, np.ndarray] = {
-            name: lookup[np.minimum(record.arrays[name], len(lookup) - 1)]
-            for name in ("labels", "unmasked")
-            if name in record.arrays
-        }
-        return replace(record, arrays=arrays)
+        names = arrays.keys() & {"labels", "unmasked"}
+        new = {name: lookup[np.minimum(arrays[name], len(lookup) - 1)] for name in sorted(names)}
+        if "objects" in arrays:  # An object ends with its class, or on joining the background.
+            gone = np.isin(new["labels"], [VOID, ids_by_name(self.classes).get("background", VOID)])
+            new["objects"] = np.where(gone, 0, arrays["objects"])
+        return new
 
 
 def relabel(source: Source, change: Relabelling) -> Source:
@@ -187,7 +192,8 @@ def by_majority(labels: Source, known: ClassList, truth: TruthSet, run: Run) -> 
 
 def _overlaps(record: Record, truth: Truth) -> Counter[tuple[int, int]]:
     check_size(truth, record.geometry.size, record.key)
-    labels, mask = record.geometry.expand(record.arrays["labels"]), truth.segmentations[0]
+    labels = record.geometry.expand(np.asarray(record.arrays["labels"]))
+    mask = truth.segmentations[0]
     both = (labels != VOID) & (mask != VOID)
     codes, counts = np.unique(labels[both].astype(np.int64) << 32 | mask[both], return_counts=True)
     return Counter({divmod(code, 2**32): n for code, n in zip(codes.tolist(), counts.tolist())})

@@ -15,7 +15,7 @@ from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.map_planes import MapFile, planes_of
-from tmseg.io.masks.opening import Found, MaskSet, open_masks
+from tmseg.io.masks.opening import Found, MaskSet, open_masks, stated
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.stored_map import MAP_KINDS
 from tmseg.io.masks.strengths import StrengthScale
@@ -33,7 +33,7 @@ class Maps(Source):
 
 
 def open_maps(
-    given: Path | Mapping[str, MapFile],
+    given: Path | Mapping[str, MapFile] | Source,
     kinds: tuple[Kind, ...],
     options: MapOptions = MapOptions(),
     only: Path | None = None,
@@ -59,7 +59,10 @@ def open_maps(
 
     options = replace(options, expected=possible[0] if len(possible) == 1 else None)
     listing = {"recursive": recursive, "truth": truth}
-    masks = open_masks(name, path, find, options, workers or Workers(), images, **listing)
+    if isinstance(given, Source):
+        masks = stated(given, options)
+    else:
+        masks = open_masks(name, path, find, options, workers or Workers(), images, **listing)
     source = expect(masks.source, *kinds)
     for option, reason in masks.unused.items():
         if option.split()[0] not in options.both_sides:

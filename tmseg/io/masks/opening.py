@@ -16,7 +16,7 @@ import numpy as np
 
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.header import Header, Kind, json_digest
-from tmseg.core.records import Source, digest
+from tmseg.core.records import Record, Source, digest
 from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.artifacts.archive import open_artifact
 from tmseg.io.keys.matching import EXTENSIONS
@@ -26,7 +26,7 @@ from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
 from tmseg.io.masks.meaning import Meaning, decide, own_header
 from tmseg.io.masks.options import MapOptions, TruthOptions
-from tmseg.io.masks.records import read_record, voided
+from tmseg.io.masks.records import changed, read_record
 from tmseg.io.masks.value_counts import ValueCounts
 from tmseg.parallel import Workers
 
@@ -70,7 +70,7 @@ def open_masks(
         if masks := _annotations(name, path, options, images, listing):
             return masks
         if not (path.is_dir() or path.suffix.lower() in EXTENSIONS):
-            return _stated(open_artifact(path), options)
+            return stated(open_artifact(path), options)
         path, own_list = voc.masks_in(path)
         if not (own_list or options.names) and (path / "labelmap.txt").is_file():
             own_list = read_class_list(path / "labelmap.txt")
@@ -99,10 +99,10 @@ def _annotations(
     if not (shapes := open_annotations(path, options.names, images, **listing)):
         return None
     rest = replace(options, names=None, class_property=None)
-    return replace(_stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
+    return replace(stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
 
 
-def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
+def stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
     """Records that already hold class ids, so that only the options are left to apply."""
     header, legend, stamp = source.header, None, source.stamp
     if options.patch > 1:
@@ -113,10 +113,14 @@ def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = (
         source = replace(
             source,
             header=replace(header, classes=classes and legend.classes),
-            decode=partial(voided, source.decode, legend),
+            decode=partial(_voided, source.decode, legend) if legend.void_ids else source.decode,
             stamp=lambda key: (own := stamp(key)) and json_digest([own, options.void, classes]),
         )
     return MaskSet(source, legend, _unused(source.name, header, legend, options, True))
+
+
+def _voided(decode: Callable[[Any], Record], legend: Legend, read: Any) -> Record:
+    return changed(decode(read), legend.voided)
 
 
 def _unused(

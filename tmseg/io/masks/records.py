@@ -75,17 +75,16 @@ def _on_cells(record: Record, mark: dict[str, Any], name: str, patch: int) -> Re
     return replace(record, notes={"cells": cells.to_json()} if has_labels else {})
 
 
-def voided(decode: Callable[[Any], Record], legend: Legend, read: Any) -> Record:
-    """A record of class ids, less the classes that the legend makes void."""
-    record = decode(read)
-    if not (legend.void_ids and isinstance(record.arrays["labels"], Raster)):
-        return replace(record, arrays=legend.voided(record.arrays))
-    window = partial(_voided_window, legend, record.arrays)
+def changed(record: Record, change: Callable[[Arrays], Arrays]) -> Record:
+    """The record with its arrays changed pixel by pixel, which for a large one waits for a window."""
+    if not isinstance(record.arrays["labels"], Raster):
+        return replace(record, arrays=change(record.arrays))
+    window = partial(_changed_window, change, record.arrays)
     return replace(record, arrays=_rasters(record.key, record.geometry.size, window, record.arrays))
 
 
-def _voided_window(legend: Legend, arrays: Arrays, window: Window) -> Arrays:
-    return legend.voided({name: array[window] for name, array in arrays.items()})
+def _changed_window(change: Callable[[Arrays], Arrays], arrays: Arrays, window: Window) -> Arrays:
+    return change({name: array[window] for name, array in arrays.items()})
 
 
 def _rasters(

@@ -15,7 +15,8 @@ from tmseg.core.raster import Window
 from tmseg.core.records import VOID
 from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
-from tmseg.io.images.pixels import check_pixel_count, decode, is_tiff, read_pixels, reading
+from tmseg.io.images.pictures import decode
+from tmseg.io.images.pixels import check_pixel_count, is_tiff, reading
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.class_lists import MAX_ID
 from tmseg.io.output.png_mark import mark_of
@@ -130,7 +131,7 @@ def _of_picture(name: str, picture: Picture, data: bytes = b"") -> StoredMap:
     elif picture.mode == "I":
         stored = _of_samples(name, np.atleast_3d(np.asarray(picture)))
     else:
-        pixels = read_pixels(data, name) if bits == 16 else None
+        pixels = open_image(data, name).read() if bits == 16 else None
         stored = _of_samples(name, *(_planes(picture) if pixels is None else pixels[::2]))
     return replace(stored, mark=mark if mark.get("kind") in MAP_KINDS else {})
 
