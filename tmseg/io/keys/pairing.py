@@ -1,8 +1,9 @@
 """Which truth files in a folder belong to which image."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from tmseg.core.errors import DataError, some, suggestion
@@ -55,7 +56,7 @@ def no_truth(path: Path, missing: list[str]) -> DataError:
     hint = "for names that end otherwise, give --truth-suffix or --suffix"
     key = missing[0].rpartition("/")[2]
     names = [file.stem for file in _listing(path, True).values()] if path.is_dir() else []
-    shared = {name: len(os.path.commonprefix([key, name])) for name in names}
+    shared = {name: len(list(takewhile(bool, map(eq, key, name)))) for name in names}
     # Of Cityscapes' several files for one image, the class ids are the truth.
     nearest = max(shared, key=lambda name: (shared[name], "label" in name.lower()), default="")
     cut = shared.get(nearest, 0)
@@ -66,3 +67,7 @@ def no_truth(path: Path, missing: list[str]) -> DataError:
         flags = " ".join(f"{flag}={ending}" for flag, ending in endings.items() if ending)
         hint = f"if {nearest} is the truth for {key}, give {flags}"
     return DataError(f"{path}: no truth for {some(missing)}; {hint}")
+
+
+def pair_lone_file(path: Path, keys: Collection[str], pairing: Pairing) -> list[str]:
+    return [*match_names([Name(path.stem)], keys, pairing, path, True), path.stem]

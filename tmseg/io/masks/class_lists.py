@@ -71,7 +71,9 @@ def renamed(classes: ClassList | None, names: ClassList | None) -> ClassList | N
     if is_named(classes):
         by_name = {canonical(each.name): each for each in listed}
         found = [by_name.get(canonical(each.name)) for each in classes]
-        found = [f or (c if canonical(c.name) == "background" else None) for c, f in zip(classes, found)]
+        found = [
+            f or (c if canonical(c.name) == "background" else None) for c, f in zip(classes, found)
+        ]
     else:
         by_colour = {each.colour: each for each in listed if each.colour}
         found = [by_colour.get(each.colour) for each in classes]
@@ -135,7 +137,9 @@ def _by_position(entries: list[tuple[str, Colour | None]]) -> list[LabelClass]:
 
 def _text_entries(text: str, path: Path) -> list[LabelClass]:
     written, text = text.split("\n"), _NO_ENTRY.sub("", text)
-    numbered = ((n, line.strip().rstrip(",;").strip()) for n, line in enumerate(text.split("\n"), 1))
+    numbered = (
+        (n, line.strip().rstrip(",;").strip()) for n, line in enumerate(text.split("\n"), 1)
+    )
     lines = {number: line for number, line in numbered if line}
     if any(line.endswith("::") or _LABELMAP_LINE.fullmatch(line) for line in lines.values()):
         entries = [_labelmap_entry(line, f"{path}: line {n}") for n, line in lines.items()]
@@ -168,14 +172,18 @@ def _labelmap_entry(line: str, where: str) -> tuple[str, Colour | None]:
 
 
 def _numbered(lines: list[str], path: Path) -> list[LabelClass]:
-    """The classes of lines like `1: road`. Empty if the numbers are part of names, as in `1 cent`."""
+    """The classes of lines like `1: road`. Empty for names like `1 cent`."""
     found = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
     ids, names = [int(each[1]) for each in found], [each[3].strip('"') for each in found]
     if not found or len(found) < len(lines):
         return []
     if not all(each[2].strip() for each in found):
         repeats = len(set(names)) < len(names)
-        if len(set(ids)) < len(ids) or min(ids) > 1 or (repeats and (min(ids) or len({*names}) == 1)):
+        if (
+            len(set(ids)) < len(ids)
+            or min(ids) > 1
+            or (repeats and (min(ids) or len({*names}) == 1))
+        ):
             return []
         if repeats or min(ids):
             raise DataError(
@@ -193,7 +201,9 @@ def _checked(entries: list[LabelClass], source: object) -> ClassList:
         if not (isinstance(each.id, int) and VOID <= each.id <= MAX_ID):
             raise DataError(f"{source}: the id of '{each.name}' must be from 0 to {MAX_ID:,}")
         if each.id != VOID and by_id.setdefault(each.id, each.name) != each.name:
-            raise DataError(f"{source}: '{by_id[each.id]}' and '{each.name}' have one id, {each.id}")
+            raise DataError(
+                f"{source}: '{by_id[each.id]}' and '{each.name}' have one id, {each.id}"
+            )
         if each.colour and not 0 <= min(each.colour) <= max(each.colour) <= 255:
             raise DataError(f"{source}: the colour of '{each.name}' is below 0 or above 255")
         if each.colour and owners.setdefault(each.colour, each.name) != each.name:

@@ -49,7 +49,9 @@ def read_table(text: str, path: Path) -> list[LabelClass] | None:
         return None
     headings, rows = _split_heading(rows)
     width = max(len(row.cells) for row in (_Row(0, headings), *rows))
-    headings, *table = (each + [""] * (width - len(each)) for each in (headings, *dict(rows).values()))
+    headings, *table = (
+        each + [""] * (width - len(each)) for each in (headings, *dict(rows).values())
+    )
     columns = {n: column for n, column in enumerate(zip(*table)) if any(column)}
     id_, name, colour = _find_columns(list(map(_letters, headings)), columns, path)
     classes = []

@@ -7,10 +7,16 @@ import numpy as np
 from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList
 from tmseg.core.records import VOID
-from tmseg.io.masks.class_lists import canonical, code_of, counted, ids_by_name, is_named, parse_colour
+from tmseg.io.masks.class_lists import (
+    canonical,
+    code_of,
+    counted,
+    ids_by_name,
+    is_named,
+    parse_colour,
+)
 from tmseg.io.masks.readings import By, Reading
 from tmseg.io.masks.stored_map import Form, StoredMap, Tally, colour_codes, runs_of
-from tmseg.io.output.map_codes import decode_map
 from tmseg.io.output.png_mark import marked_header
 from tmseg.io.output.png_writer import palette
 
@@ -60,7 +66,9 @@ class Legend:
 
     def _id_of(self, word: str) -> int | None:
         if (code := parse_colour(word)) is not None:
-            return next((c.id for c in self.classes if c.colour and code_of(c.colour) == code), None)
+            return next(
+                (c.id for c in self.classes if c.colour and code_of(c.colour) == code), None
+            )
         if word.isdecimal():
             return None if self.objects and int(word) else int(word)
         unnamed = {} if is_named(self.classes) else {"background": 0}
@@ -68,11 +76,17 @@ class Legend:
 
     def described(self, count: int, has_classes: bool) -> str:
         """Such as '40 label maps, 3 classes, void 255'."""
-        parts = [counted(count, "map of objects", "maps of objects") if self.objects else counted(count, "label map")]
+        parts = [
+            counted(count, "map of objects", "maps of objects")
+            if self.objects
+            else counted(count, "label map")
+        ]
         if has_classes and self.classes and not self.objects:
             parts.append(counted(len(self.classes), "class", "classes"))
         parts.append(f"void {' and '.join(self.void_words)}" if self.void_words else "no void")
-        return ", ".join(parts + ["anti-aliased edges cut at half"] * bool(self.reading.smoothed_top))
+        return ", ".join(
+            parts + ["anti-aliased edges cut at half"] * bool(self.reading.smoothed_top)
+        )
 
     def voided(self, arrays: Arrays) -> Arrays:
         """A record's arrays, less the classes that were made void."""
@@ -118,7 +132,7 @@ class Legend:
             codes = _own_indices(stored, colour_codes(palette(classes)))
         elif not stored.is_deep:
             codes = stored.colours()
-        arrays = decode_map(codes, mark, stored.plane_number)
+        arrays = {"labels": np.where(codes == mark.get("void", 255), np.int32(VOID), codes)}
         if self.objects and "objects" not in arrays:
             raise DataError(f"{stored.name}: it holds classes, unlike the objects beside it")
         known = self.own_classes

@@ -205,7 +205,7 @@ class _Rules:
             hint = "start the list with a line 'void'"
             if kept[-1:] == [max(ids) + 1]:
                 raise self.error(
-                    f"the class list counts from 0, but 0 is void and the masks count from 1; {hint}"
+                    f"the class list counts from 0, but 0 is void and the masks start at 1; {hint}"
                 )
             if self.options.strokes:
                 dropped = f"{self.flag} 0 drops the listed class '{real[0].name}'"

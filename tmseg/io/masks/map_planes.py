@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +15,10 @@ from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
 from tmseg.io.masks.options import MapOptions
-from tmseg.io.masks.stored_map import StoredMap, load_npy, stored_map, stored_tiff
+from tmseg.io.masks.stored_map import MapFile, StoredMap, load_npy, stored_map, stored_tiff
 from tmseg.io.output.png_mark import mark_of_file
 
 _COUNTED_SIDE = 2048
-
-
-class NamedArray(NamedTuple):
-    """An array or a Pillow image that stands in for a file."""
-
-    name: str
-    array: Any
-
-
-MapFile = Path | NamedArray
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,9 @@ def _own_legend(
         foreign = replace(counts, colours=Tally(), entries=Tally()) if edited else counts
         names = classes if is_named(classes) else None
         legend = class_legend(foreign, replace(options, names=names, void=(), strokes=False), name)
-        legend = replace(legend, classes=tuple(sorted({c.id: c for c in legend.classes + classes}.values())))
+        legend = replace(
+            legend, classes=tuple(sorted({c.id: c for c in legend.classes + classes}.values()))
+        )
     void_words = ("255",) * counts.has_void
     legend = replace(legend, own_palette=edited, own_classes=own, void_words=void_words)
     return legend.with_void(options.void)

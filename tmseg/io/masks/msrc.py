@@ -29,7 +29,11 @@ def is_msrc(names: list[str], counts: ValueCounts) -> bool:
         return False
     if not (counts.colours.values.size or all(name.lower().endswith(".bmp") for name in names)):
         return False
-    tallies = counts.colours, counts.entries, counts.grey._replace(values=counts.grey.values * WHITE)
+    tallies = (
+        counts.colours,
+        counts.entries,
+        counts.grey._replace(values=counts.grey.values * WHITE),
+    )
     colours, pixels = map(np.concatenate, zip(*tallies))
     known = np.isin(colours & 0xFFFFFF, [*_COLOURS.values(), *_VOID_COLOURS[1:]])
     return bool(pixels[known].sum() >= 0.9 * pixels[colours != 0].sum())

@@ -25,7 +25,9 @@ def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Lege
     """0 is the background, and every other value an object unless the user says that it is void."""
     reading, tally = pooled(counts, {}, source)
     legend, class_words = stored_void(reading, tally, replace(options, names=None), source)
-    numbers = [value for value in tally.values.tolist() if value and value not in legend.void_values]
+    numbers = [
+        value for value in tally.values.tolist() if value and value not in legend.void_values
+    ]
     if counts.smoothed and (reading.by is By.COLOUR or not counts.has_grey_area):
         raise DataError(f"{counts.smoothed}: its edges are anti-aliased, so it numbers no objects")
     if len(numbers) == 1 and any(each.pieces > 2 * each.values for each in counts.maps):

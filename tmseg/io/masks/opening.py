@@ -23,10 +23,11 @@ from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.class_lists import is_named, read_class_list, real_classes, renamed
 from tmseg.io.masks.legend import Legend
-from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
+from tmseg.io.masks.map_planes import MapPlane, planes_of
 from tmseg.io.masks.meaning import Meaning, decide, own_header
 from tmseg.io.masks.options import MapOptions, TruthOptions
 from tmseg.io.masks.records import changed, read_record
+from tmseg.io.masks.stored_map import MapFile
 from tmseg.io.masks.value_counts import ValueCounts
 from tmseg.parallel import Workers
 
@@ -95,11 +96,13 @@ def _annotations(
         if options.truth_suffix is not None:
             return None
         path, listing = path / (options.annotator or ""), {"suffix": options.suffix}
-    listing = listing | {"class_property": options.class_property}
+    listing = {n: v for n, v in (listing | {"class_property": options.class_property}).items() if v}
     if not (shapes := open_annotations(path, options.names, images, **listing)):
         return None
     rest = replace(options, names=None, class_property=None)
-    return replace(stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
+    return replace(
+        stated(shapes.source(name), rest, shapes.void_names), undrawn=getattr(shapes, "undrawn", ())
+    )
 
 
 def stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
@@ -145,9 +148,9 @@ def _unused(
         if is_named(meaning.classes) or word[:1].isdecimal():
             hint = suggestion(word, (each.name for each in meaning.classes[:50]))
         unused[f"void {word}"] = f"{flag} {word}: {name} has no such class; {hint}"
-    if options.names and (has_own_names or meaning.objects):
-        if not renamed(meaning.classes, options.names):
-            unused["names"] = f"--names does not fit the classes of {name}; see tmseg relabel"
+    is_fixed = has_own_names or meaning.objects
+    if options.names and is_fixed and not renamed(meaning.classes, options.names):
+        unused["names"] = f"--names does not fit the classes of {name}; see tmseg relabel"
     return unused
 
 
@@ -199,5 +202,7 @@ def _source(
         files={key: each.path for key, each in planes.items() if each.path},
         stamp=stamp,
         planes={key: each.plane for key, each in planes.items() if each.plane},
-        in_tiff=frozenset(k for k, each in planes.items() if each.is_large or each.calibration.place),
+        in_tiff=frozenset(
+            k for k, each in planes.items() if each.is_large or each.calibration.place
+        ),
     )

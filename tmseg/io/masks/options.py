@@ -56,9 +56,12 @@ class MapOptions:
 
     @staticmethod
     def _own_side(flags: Mapping[str, Any], both: frozenset[str]) -> dict[str, Any]:
-        if flags.get("truth") is None:
+        if flags.get("truth") is None and "source" in flags:
             both = frozenset({"names"} if flags.get("map") else ())
-        side = {"both_sides": both, "shared_ids": bool(flags.get("shared_ids") or flags.get("match"))}
+        side = {
+            "both_sides": both,
+            "shared_ids": bool(flags.get("shared_ids") or flags.get("match")),
+        }
         # Labels that are to be matched are not yet the listed classes.
         return side | ({} if flags.get("match") in (None, "none") else {"names": None})
 

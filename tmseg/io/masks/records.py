@@ -76,7 +76,7 @@ def _on_cells(record: Record, mark: dict[str, Any], name: str, patch: int) -> Re
 
 
 def changed(record: Record, change: Callable[[Arrays], Arrays]) -> Record:
-    """The record with its arrays changed pixel by pixel, which for a large one waits for a window."""
+    """With its arrays changed pixel by pixel, or if they are large, as windows are read."""
     if not isinstance(record.arrays["labels"], Raster):
         return replace(record, arrays=change(record.arrays))
     window = partial(_changed_window, change, record.arrays)

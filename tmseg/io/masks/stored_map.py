@@ -33,6 +33,16 @@ class Form(Enum):
     FRACTIONS = auto()
 
 
+class NamedArray(NamedTuple):
+    """An array or a Pillow image that stands in for a file."""
+
+    name: str
+    array: Any
+
+
+MapFile = Path | NamedArray
+
+
 class Tally(NamedTuple):
     """Distinct values in rising order, and the pixels of each."""
 

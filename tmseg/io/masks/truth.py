@@ -22,13 +22,14 @@ from tmseg.io.masks.appearance import is_photograph
 from tmseg.io.masks.class_lists import counted, ids_by_name, real_classes
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.legend_rules import STROKES_GROUND_SHARE
-from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
+from tmseg.io.masks.map_planes import MapPlane, planes_of
 from tmseg.io.masks.maps import Maps
 from tmseg.io.masks.meaning import Meaning
 from tmseg.io.masks.msrc import MSRC_CLASSES
 from tmseg.io.masks.opening import Found, MaskSet, open_masks
 from tmseg.io.masks.options import TruthOptions
 from tmseg.io.masks.records import on_pixels, read_record
+from tmseg.io.masks.stored_map import MapFile
 from tmseg.parallel import Workers
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,9 @@ def truth_for(
     """Truth for all of a source's images or predictions, or unless `complete`, for some."""
     header, path = source.header, truth if isinstance(truth, Path) else None
     name, has_classes = str(path or "the truth"), options.names or header.classes is not None
-    expected = header.kind if header.kind == Kind.BOUNDARIES else Kind.LABELS if has_classes else None
+    expected = (
+        header.kind if header.kind == Kind.BOUNDARIES else Kind.LABELS if has_classes else None
+    )
     maybe_objects = options.strokes or bool(header.facts.objects)
     options = replace(options, expected=options.expected or expected, maybe_objects=maybe_objects)
     _check_pairing(source, path, options)
@@ -99,7 +102,9 @@ def truth_for(
         fate = "left out" if options.strokes else "taken as background; --only picks planes"
         warnings += (f"{name}: nothing is drawn on {counted(len(blank), 'plane')}: {fate}",)
     left_out = set(blank if options.strokes else ())
-    paths = {key: [each for each in given if isinstance(each, Path)] for key, given in files.items()}
+    paths = {
+        key: [each for each in given if isinstance(each, Path)] for key, given in files.items()
+    }
     paths = {key: paths[key] for key in paths.keys() - source.stacks().keys()} | {
         key: paths.get(key) or [*filter(None, [opened.files.get(key)])]
         for key in opened.keys
@@ -115,7 +120,9 @@ def truth_for(
         paths,
         partial(_fetch, masks, has_classes),
         options,
-        masks.meaning.described(count, has_classes) if masks.meaning else counted(count, "Berkeley file"),
+        masks.meaning.described(count, has_classes)
+        if masks.meaning
+        else counted(count, "Berkeley file"),
         Kind.BOUNDARIES if opened.header.kind == Kind.BOUNDARIES else Kind.LABELS,
         legend.classes if legend and has_classes else None,
         legend.void_ids if legend else (),
@@ -148,7 +155,10 @@ def _paired(
         found = truth
     elif isinstance(truth, Path) and truth.is_dir():
         search = partial(pair_files, truth, pairing=options.pairing, annotator=options.annotator)
-        found, own_file = search(keys, is_photograph=_is_photograph), source.files.get(source.keys[0])
+        found, own_file = (
+            search(keys, is_photograph=_is_photograph),
+            source.files.get(source.keys[0]),
+        )
         # A single result goes by its image's key, or failing that by its own file's name.
         if not more and own_file and found.keys().isdisjoint(keys):
             by_name = search([own_file.stem], is_photograph=_is_photograph)
@@ -180,7 +190,9 @@ def _asked(source: Source, masks: MaskSet, complete: bool) -> list[str]:
     if missing and (complete or missing == source.keys):
         if masks.planes and not (masks.source.planes or source.planes):
             raise no_truth(Path(name), missing)
-        raise DataError(f"{name}: no truth for {some(missing)}; it has {some(masks.source.keys, 3)}")
+        raise DataError(
+            f"{name}: no truth for {some(missing)}; it has {some(masks.source.keys, 3)}"
+        )
     return [key for key in source.keys if key in held]
 
 
@@ -213,7 +225,12 @@ def _check_shapes_cover(shapes: Source, keys: list[str], options: TruthOptions) 
     background = ids_by_name(shapes.header.classes or ()).get("background")
     suffixes = {file.suffix.lower() for file in shapes.files.values()}
     may_be_samples = shapes.in_tiff or suffixes & {".geojson", ".zip", ".roi"}
-    if options.void or options.objects or not may_be_samples or len(shapes.header.classes or ()) < 3:
+    if (
+        options.void
+        or options.objects
+        or not may_be_samples
+        or len(shapes.header.classes or ()) < 3
+    ):
         return
     for key in keys:
         labels = shapes.load(key).arrays["labels"]
@@ -240,7 +257,9 @@ def _loaded_truth(name: str, load: Callable[[], Record], has_classes: bool) -> T
     if record.kind == Kind.BOUNDARIES:
         return Truth(name, size, [], [record.geometry.expand(arrays["strength"]) > 0])
     objects = record.geometry.expand(arrays["objects"]) if "objects" in arrays else None
-    return Truth(name, size, [record.geometry.expand(arrays["labels"])], None, has_classes, [], objects)
+    return Truth(
+        name, size, [record.geometry.expand(arrays["labels"])], None, has_classes, [], objects
+    )
 
 
 def _file_truth(plane: MapPlane, meaning: Meaning, has_classes: bool) -> Truth:

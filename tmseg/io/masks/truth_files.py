@@ -1,0 +1,3 @@
+from tmseg.io.masks.truth import digests
+
+__all__ = ["digests"]
