@@ -125,13 +125,17 @@ def open_images(
     name = str(paths[0]) + (", ..." if len(paths) > 1 else "")
     header = Header(Kind.IMAGES)
     unnamed = header.skipped if skip_bad else None
-    files = find_files(paths, IMAGE_SUFFIXES, recursive, ResultFinder(paths).is_result, unnamed)
+    opener = _FileOpener(paths, settings)
+    # Files are held from their first opening only if all of them will be needed.
+    results = ResultFinder(paths, ImageFile if only or wanted else opener.file)
+    files = find_files(paths, IMAGE_SUFFIXES, recursive, results.is_result, unnamed)
     keys = select(files, only, name)
     if wanted is not None:
         stacks = {key if key in files else key.rpartition("@")[0] for key in wanted}
         # A lone result may be saved under any name, so its image may be any of these.
         keys = [key for key in keys if key in stacks] if stacks <= files.keys() else keys
-    opener, wholes, joined = _FileOpener(paths, settings), {}, set()
+    wholes: dict[str, Image] = {}
+    joined: set[Path] = set()
     for key in keys:
         if joined and files[key].resolve() in joined:
             continue  # It is part of an OME-TIFF that is listed already.
@@ -146,7 +150,7 @@ def open_images(
     if not wholes:
         raise DataError(f"{name}: none of the images can be read")
     images = _images(name, header, wholes, files, settings)
-    stamp = cache(partial(opener.stamp, wholes))
+    stamp = cache(lambda key: opener.stamp(files[key], wholes[key]))
     return replace(images, skip_bad=skip_bad, stamp=lambda key: stamp(images.file_key(key)))
 
 
@@ -155,26 +159,30 @@ class _FileOpener:
 
     def __init__(self, named: list[Path], settings: ImageSettings) -> None:
         self._named, self._settings, self._room = set(named), settings, _HELD_BYTES
-        self._files: dict[str, ImageFile] = {}
+        self._files: dict[Path, ImageFile] = {}
+
+    def file(self, path: Path) -> ImageFile:
+        if path in self._files:
+            return self._files[path]
+        if path.exists() and not path.is_file():
+            if path not in self._named:
+                raise ValueError("it is not an ordinary file")
+            file = ImageFile(None, path.read_bytes())  # A pipe can be read only once.
+        elif (size := path.stat().st_size) <= self._room:
+            self._room -= size
+            file = ImageFile(path).held()
+        else:
+            file = ImageFile(path)
+        return self._files.setdefault(path, file)
 
     def open(self, key: str, path: Path) -> Image:
         with reading(str(path)):
-            if path.exists() and not path.is_file():
-                if path not in self._named:
-                    raise ValueError("it is not an ordinary file")
-                file = ImageFile(None, path.read_bytes())  # A pipe can be read only once.
-            elif (size := path.stat().st_size) <= self._room:
-                self._room -= size
-                file = ImageFile(path).held()
-            else:
-                file = ImageFile(path)
-        self._files[key] = file
-        return _opened(key, file, str(path), self._settings)
+            return _opened(key, self.file(path), str(path), self._settings)
 
-    def stamp(self, wholes: Mapping[str, Image], key: str) -> str | None:
+    def stamp(self, path: Path, image: Image) -> str | None:
         try:
-            own = self._files[key].digest()
-            others = [ImageFile(path).digest() for path in wholes[key].other_files]
+            own = self._files[path].digest()
+            others = [ImageFile(other).digest() for other in image.other_files]
         except OSError:
             return None
         axes = self._settings.axes

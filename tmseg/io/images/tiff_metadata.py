@@ -4,8 +4,10 @@ import json
 import math
 import re
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 from xml.etree import ElementTree
+
+import tifffile
 
 from tmseg.core.calibration import METRES, Calibration, unit_named
 from tmseg.io.images.axes import Layout
@@ -23,6 +25,11 @@ _NOT_A_NAME = re.compile(r"\b[czt]:\d|\.[A-Za-z]\w{1,3}\b")
 def stored_mark(page: Any) -> dict[str, Any]:
     text = page.tags.valueof(MARK_TAG)
     return json.loads(text) if isinstance(text, str) and text.startswith('{"version"') else {}
+
+
+def first_mark(content: IO[bytes]) -> dict[str, Any]:
+    with tifffile.TiffFile(content, name="image.tif") as file:
+        return stored_mark(file.pages.first)
 
 
 def calibration_of(pages: TiffPages) -> Calibration:

@@ -4,35 +4,43 @@ A result under a new key is put in place at once. One that replaces another wait
 folder until the run has succeeded. The index is written last.
 """
 
+import io
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from tmseg.core.errors import DataError, some
-from tmseg.core.header import Header, bytes_digest, json_digest
+from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.records import Source
 from tmseg.io.keys.listing import check_key
 from tmseg.io.masks.class_lists import is_named
 from tmseg.io.output.files import Inputs, blaming, uninterrupted
-from tmseg.io.output.folder_contents import COMMON, Holdings, Result
+from tmseg.io.output.folder_contents import COMMON, FolderContents
 from tmseg.io.output.folder_index import INDEX, JOURNAL, PROGRESS, UNFINISHED
 from tmseg.io.output.folder_lock import LOCK, locked
+from tmseg.io.output.seals import seal
 
 log = logging.getLogger(__name__)
+# These hold a whole stack in one file. Any other kind has files for each plane.
+_MAPS = Kind.LABELS, Kind.BOUNDARIES, Kind.PROBABILITIES
 
 
-def _png_name(key: str) -> Sequence[str]:
-    return [f"{key}.png"]
+def map_name(source: Source, key: str) -> str:
+    """The file in a folder for a record's map: a TIFF where a PNG would lose something."""
+    is_tiff = key in source.planes or key in source.in_tiff
+    return source.file_key(key) + (".tif" if is_tiff else ".png")
 
 
 @dataclass(frozen=True)
 class OutputFolder:
     """Where a run writes results of one `kind`, with settings whose digest is `recipe`.
 
-    `names(key)` are the files that a key will get, and `common` those for all the images.
+    `names(key)` are the files that a key will get, if not one map or picture. `common` are those
+    for all the images.
     """
 
     path: Path
@@ -41,7 +49,7 @@ class OutputFolder:
     inputs: Inputs = field(default_factory=Inputs)
     clean: bool = False
     resume: bool = False
-    names: Callable[[str], Sequence[str]] = _png_name
+    names: Callable[[str], Sequence[str]] | None = None
     common: Sequence[str] = ()
 
     @contextmanager
@@ -52,49 +60,62 @@ class OutputFolder:
 
 
 class FolderRun:
-    """One run's hold on a folder: `add` a result for each of `pending`, and then `finish`."""
+    """One run's hold on a folder: `add` the results of the `pending` records, then `finish`."""
 
     def __init__(self, folder: OutputFolder, source: Source) -> None:
-        self._folder, self._source, self._path = folder, source, folder.path
-        self._held = held = Holdings.of(folder.path)
-        self._keys, self._started = set(source.keys), False
-        self._added: set[str] = set()
+        self._folder, self._path = folder, folder.path
+        self._source = source if folder.kind in _MAPS else replace(source, planes={})
+        self._records = self._source.stacks()  # By the key of their result.
+        self._keys, self._added = set(self._records), set[str]()
+        self._held = held = FolderContents(folder.path)
         if kinds := {result.kind for result in held.results.values()} - {folder.kind}:
             raise DataError(
                 f"{self._path} holds {min(kinds)}, which {folder.kind} never replace; "
                 "choose another folder"
             )
+        # What a stopped run had staged, and this one does not go on with.
         self._abandoned = {
-            key: result
+            key
             for key, result in held.staged.items()
             if not (folder.resume and result.recipe == folder.recipe)
+            or (key in self._keys and held.protection(key))
         }
-        self.pending = [key for key in source.keys if not self._is_done(key)]
-        self._protected_common = COMMON in held.results and held.protection(COMMON)
-        for key in self.pending:
-            self._check_writable(key, folder.names(key))
-        if folder.common and not (folder.resume and self._protected_common):
+        to_make = [key for key in self._records if not (folder.resume and self._is_done(key))]
+        self.pending = [record for key in to_make for record in self._records[key]]
+        self._keeps_common = folder.resume and held.protection(COMMON)
+        for key in to_make:
+            self._check_writable(key, self._names(key))
+        if folder.common and not self._keeps_common:
             self._check_writable(COMMON, folder.common)
         replaced = self._keys
         if folder.resume and not folder.clean:
             # To resume is to keep what is there, unless a stopped run was already replacing it.
-            stopped = held.staged.keys() - self._abandoned.keys()
-            replaced = set(self.pending) | stopped if stopped else set()
-        self._leftovers(replaced)
+            stopped = held.staged.keys() - self._abandoned
+            replaced = set(to_make) | stopped if stopped else set()
+        self._removable(replaced)
+
+    def _names(self, key: str) -> Sequence[str]:
+        if self._folder.names:
+            return self._folder.names(key)
+        if self._folder.kind in (Kind.LABELS, Kind.BOUNDARIES):
+            return [map_name(self._source, self._records[key][0])]
+        return [key + (".tif" if self._folder.kind == Kind.PROBABILITIES else ".png")]
 
     def _is_done(self, key: str) -> bool:
         held = self._held
-        if not self._folder.resume:
-            return False
-        if key in held.results and held.protection(key):
-            self._abandoned |= {key: held.staged[key]} if key in held.staged else {}
+        if held.protection(key):
             return True
         result = None if key in self._abandoned else held.staged.get(key)
-        if result is None and key in held.results and held.is_whole(key):
-            result = held.results[key]
+        result = result or (held.results[key] if held.is_whole(key) else None)
         if result is None or result.recipe != self._folder.recipe:
             return False
-        return result.input is not None and result.input == self._source.stamp(key)
+        # An earlier release wrote a georeferenced image's map as a PNG.
+        is_named_so = self._folder.names or [*result.files] == self._names(key)
+        return bool(is_named_so and result.input and result.input == self._stamp(key))
+
+    def _stamp(self, key: str) -> str | None:
+        stamps = [self._source.stamp(record) for record in self._records[key]]
+        return None if None in stamps else stamps[0] if len(stamps) == 1 else json_digest(stamps)
 
     def _check_writable(self, key: str, names: Sequence[str]) -> None:
         own = self._held.results.get(key)
@@ -105,10 +126,10 @@ class FolderRun:
                 raise DataError(f"{path}: a link leads out of the output folder")
             if path.exists() and not (own and name in own.files):
                 raise DataError(f"{path}: tmseg did not write this file and will not replace it")
-        if own and (reason := self._held.protection(key)):
+        if reason := self._held.protection(key):
             raise DataError(f"{reason}; keep it with --resume, or move it away")
 
-    def _leftovers(self, replaced: set[str]) -> list[str]:
+    def _removable(self, replaced: set[str]) -> list[str]:
         """The results that `--clean` removes. None that was made otherwise may stay."""
         folder, held = self._folder, self._held
         others = [key for key in held.results if key not in replaced and key != COMMON]
@@ -145,74 +166,52 @@ class FolderRun:
     @property
     def keys(self) -> list[str]:
         """Every key that the index would list now."""
-        removed = set(self._leftovers(self._added | self._held.staged.keys()))
+        removed = set(self._removable(self._added | self._held.staged.keys()))
         listed = (self._held.results.keys() | self._held.staged.keys()) - removed - {COMMON}
         return sorted(listed)
 
     def made(self, key: str) -> dict[str, str | None]:
-        """How this run makes a key's result."""
-        stamp = None if key == COMMON else self._source.stamp(key)
+        """How this run makes the result of a key, or of the stack that it is a plane of."""
+        stamp = None if key == COMMON else self._stamp(self._source.file_key(key))
         header = self._source.header
         classes = json_digest(header.classes) if is_named(header.classes) else None
         made = {"recipe": self._folder.recipe, "model": header.facts.model, "input": stamp}
         return made | {"classes": classes}
 
     def add(
-        self, key: str, files: Mapping[str, bytes], made: Mapping[str, str | None] | None = None
+        self,
+        key: str,
+        files: Mapping[str, bytes | IO[bytes]],
+        made: Mapping[str, str | None] | None = None,
     ) -> None:
-        """Store a key's files, or under COMMON those for all the images."""
-        held = self._held
-        if key == COMMON and self._folder.resume and self._protected_common:
+        """Store an image's or a stack's files, or under COMMON those for all the images."""
+        if key == COMMON and self._keeps_common:
             return
-        self._start()
+        self._discard_abandoned()
         self._check_writable(key, list(files))
-        digests = {name: bytes_digest(data) for name, data in files.items()}
-        result = Result(self._folder.kind, digests, **(made or self.made(key)))
+        opened = {
+            n: io.BytesIO(each) if isinstance(each, bytes) else each for n, each in files.items()
+        }
+        for name, content in opened.items() if self._folder.kind in _MAPS else ():
+            seal(content, Path(name), self._folder.kind)
+        made = made or self.made(key)
         with uninterrupted():
-            try:
-                for name, data in files.items():
-                    held.staged_path(name).with_suffix(".part").write_bytes(data)
-                for name in files:
-                    held.staged_path(name).with_suffix(".part").replace(held.staged_path(name))
-            finally:
-                for name in files:
-                    held.staged_path(name).with_suffix(".part").unlink(missing_ok=True)
-            with (self._path / PROGRESS / JOURNAL).open("a") as journal:
-                journal.write("\n" + json.dumps([key, asdict(result)]))
-            held.staged[key] = result
+            self._held.stage(key, self._folder.kind, opened, made)
             self._added.add(key)
-            if key not in held.results:
-                self._put_in_place(key)
+            if key not in self._held.results:
+                self._held.put_in_place(key)
 
-    def _start(self) -> None:
-        """Drop what a stopped run had staged, unless this run goes on with it."""
-        if not self._started:
-            self._started = True
-            for key, result in self._abandoned.items():
-                del self._held.staged[key]
-                for name in result.files:
-                    self._held.staged_path(name).unlink(missing_ok=True)
-
-    def _put_in_place(self, key: str) -> None:
-        held = self._held
-        result = held.staged.pop(key)
-        outdated = (
-            held.results[key].files.keys() - result.files.keys() if key in held.results else ()
-        )
-        for name in result.files:
-            if held.staged_path(name).exists():
-                (self._path / name).parent.mkdir(parents=True, exist_ok=True)
-                held.staged_path(name).replace(self._path / name)
-        for name in outdated:
-            (self._path / name).unlink(missing_ok=True)
-        held.results[key] = result
+    def _discard_abandoned(self) -> None:
+        """Not before the run has a result of its own, so that a refused one changes nothing."""
+        while self._abandoned:
+            self._held.discard_staged(self._abandoned.pop())
 
     def finish(self, header: Header) -> None:
         """Swap the replacements in, and write the index."""
-        self._start()
+        self._discard_abandoned()
         held, progress = self._held, self._path / PROGRESS
         made = self._added | held.staged.keys()
-        removed = self._leftovers(made)
+        removed = self._removable(made)
         for key in held.staged.keys() & held.results.keys():
             self._check_writable(key, [])  # It may have been edited during the run.
         results = {
@@ -231,7 +230,7 @@ class FolderRun:
             for name in (name for key in removed for name in held.results[key].files):
                 (self._path / name).unlink(missing_ok=True)
             for key in list(held.staged):
-                self._put_in_place(key)
+                held.put_in_place(key)
             (progress / "next").replace(self._path / INDEX)
             (self._path / INDEX).touch()  # Make must see it as newer than the results.
             for path in (*progress.iterdir(), self._path / UNFINISHED):
@@ -254,11 +253,9 @@ class FolderRun:
             log.info("%s: %d images were done already", self._path, len(done))
         if others := sorted(earlier - self._keys):
             kept = f"; edited or read-only: {some(others)}" if self._folder.clean else ""
+            count = len(others)
             log.info(
-                "%s: also holds %d results that this run did not make%s",
-                self._path,
-                len(others),
-                kept,
+                "%s: also holds %d results that this run did not make%s", self._path, count, kept
             )
         if removed:
             log.info("%s: removed %d earlier results", self._path, removed)
