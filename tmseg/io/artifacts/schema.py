@@ -1,5 +1,6 @@
 """What each kind of artifact must hold. Compiled loops trust whatever passes here."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,11 +10,18 @@ from typing import Any, get_args, get_origin
 import numpy as np
 
 from tmseg.core.calibration import Calibration
+from tmseg.core.errors import DataError
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.header import FORMAT_VERSION, ClassList, Facts, Header, Kind
 from tmseg.core.planes import Plane
 from tmseg.core.records import VOID, Record
-from tmseg.core.settings.images import MAX_PIXELS, MAX_PLANES, ImageSettings, ValueRange
+from tmseg.core.settings.images import (
+    MAX_PIXELS,
+    MAX_PLANES,
+    MAX_WINDOWED_PIXELS,
+    ImageSettings,
+    ValueRange,
+)
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
 from tmseg.core.settings.segmenting import SEGMENT_FEATURES
 from tmseg.core.settings.topics import (
@@ -145,6 +153,32 @@ def _from_version_1(header: Header) -> Header:
     ):
         facts = replace(facts, of_hierarchy=True)
     return replace(header, facts=facts)
+
+
+def parse_mark(text: str, name: object) -> dict[str, Any]:
+    """The JSON that tmseg puts into its own PNGs and TIFFs."""
+    try:
+        mark = dict(json.loads(text))
+        require(mark.get("version", 1) <= FORMAT_VERSION, "it is from a newer tmseg")
+        if mark.get("kind") in (Kind.LABELS, Kind.BOUNDARIES):
+            Geometry.from_json(mark, MAX_WINDOWED_PIXELS)
+            require(isinstance(mark.get("void"), int | None), "void is not an integer")
+            marked_header(mark)
+            for table in ("notes", "made"):
+                require(isinstance(mark.get(table, {}), dict), f"'{table}' is not a table")
+            check_notes(mark.get("key", ""), mark.get("notes", {}))
+        if objects := mark.get("objects"):
+            _typed([objects["ground"], objects["class"]], tuple[int, int], "objects")
+            _typed(objects["others"], dict[str, dict[str, tuple[int, ...]]], "objects")
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise DataError(f"{name}: cannot read its tmseg mark: {error}") from error
+    return mark
+
+
+def marked_header(mark: Mapping[str, Any]) -> Header:
+    """What the mark of a label or boundary file says of all its run's results."""
+    facts, classes = parse_facts(mark.get("facts", {})), parse_classes(mark.get("classes"))
+    return Header(Kind(mark["kind"]), [], bool(mark.get("shared_ids")), facts, classes=classes)
 
 
 def check_count(header: Header, images: int) -> None:

@@ -78,7 +78,8 @@ def is_plain_alpha(band: np.ndarray, scale: float) -> bool:
 
     tifffile and GDAL call any fourth band alpha unasked, and an array says nothing at all.
     """
-    return 2 * np.count_nonzero(band == _opaque_value(band, scale)) > np.count_nonzero(band)
+    opaque = np.count_nonzero(band == _opaque_value(band, scale))
+    return bool(2 * opaque > np.count_nonzero(band))
 
 
 def read_pixels(data: bytes, name: str, pages_are_bands: bool = False) -> Pixels:

@@ -45,7 +45,7 @@ class ImageFile:
 
     def digest(self) -> str:
         with self.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

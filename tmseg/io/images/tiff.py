@@ -65,7 +65,7 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
         lookup_table=pages.file.is_imagej or pages.file.is_ome or bool(calibration.place),
         lossy=page.compression in _JPEG,
-        mark=stored_mark(page),
+        mark=stored_mark(page, name),
         other_files=others,
         **layout.stack_fields(),
     )
@@ -84,7 +84,7 @@ def _check_readable(pages: TiffPages) -> None:
         raise ValueError("its colour space or sample type is not supported; save it as RGB or grey")
     # tifffile would give the pages that are there, as if they were all.
     handle = file.filehandle
-    handle.seek(file.pages.next_page_offset)
+    handle.seek(file.pages.next_page_offset or 0)
     (following,) = struct.unpack(file.tiff.offsetformat, handle.read(file.tiff.offsetsize))
     end = max(map(sum, zip(page.dataoffsets, page.databytecounts)))
     if following >= handle.size or end > page.parent.filehandle.size:
@@ -120,7 +120,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
 def _other_files(pages: TiffPages, source: ImageFile) -> tuple[Path, ...]:
     if not pages.file.is_ome or pages.series.is_truncated:
         return ()
-    held = list(pages.series)
+    held: list[Any] = list(pages.series)
     if any(page is None for page in held):
         raise ValueError("some of its planes are missing; keep an OME-TIFF's files together")
     paths = {Path(page.parent.filehandle.path) for page in held if page.parent is not pages.file}

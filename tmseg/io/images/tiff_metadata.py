@@ -1,6 +1,5 @@
 """What ImageJ, OME and GDAL say in a TIFF about its pixels' size and its bands."""
 
-import json
 import math
 import re
 from dataclasses import replace
@@ -10,6 +9,7 @@ from xml.etree import ElementTree
 import tifffile
 
 from tmseg.core.calibration import METRES, Calibration, unit_named
+from tmseg.io.artifacts.schema import parse_mark
 from tmseg.io.images.axes import Layout
 from tmseg.io.images.geotiff import map_calibration
 from tmseg.io.images.tiff_pages import TiffPages
@@ -22,14 +22,14 @@ _SECONDS |= {"s": 1.0, "sec": 1.0, "h": 3600.0, "hr": 3600.0, "hour": 3600.0}
 _NOT_A_NAME = re.compile(r"\b[czt]:\d|\.[A-Za-z]\w{1,3}\b")
 
 
-def stored_mark(page: Any) -> dict[str, Any]:
+def stored_mark(page: Any, name: str) -> dict[str, Any]:
     text = page.tags.valueof(MARK_TAG)
-    return json.loads(text) if isinstance(text, str) and text.startswith('{"version"') else {}
+    return parse_mark(text, name) if isinstance(text, str) and text.startswith('{"version"') else {}
 
 
-def first_mark(content: IO[bytes]) -> dict[str, Any]:
+def first_mark(content: IO[bytes], name: str) -> dict[str, Any]:
     with tifffile.TiffFile(content, name="image.tif") as file:
-        return stored_mark(file.pages.first)
+        return stored_mark(file.pages.first, name)
 
 
 def calibration_of(pages: TiffPages) -> Calibration:
@@ -72,7 +72,7 @@ def _from_imagej(pages: TiffPages) -> Calibration:
     height, width = (pixels and _positive(units / pixels) for pixels, units in fractions)
     height = _in_unit(height, str(stated.get("yunit", unit)), unit)
     # ImageJ leaves out a spacing of 1; tmseg, one that it does not know.
-    unstated = 1 if stated.get("slices") and not stored_mark(pages.page) else None
+    unstated = 1 if stated.get("slices") and MARK_TAG not in pages.page.tags else None
     depth = _in_unit(stated.get("spacing", unstated), str(stated.get("zunit", unit)), unit)
     if not (height and width):
         return timed

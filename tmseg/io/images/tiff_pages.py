@@ -75,7 +75,7 @@ class TiffPages:
         with self._lock:
             start = None if series.is_multifile else series.dataoffset
             # A contiguous series may have no directory for its later pages.
-            page = series[number] if start is None else series.keyframe
+            page: Any = series[number] if start is None else series.keyframe
         if start is not None or page.keyframe.is_final:
             start = page.dataoffsets[0] if start is None else start + number * page.nbytes
             planes = self._rows(page, start, window)
@@ -175,7 +175,7 @@ def _parsed(source: ImageFile) -> tifffile.TiffFile:
         raise ValueError(f"its metadata are in {named[1]}, which is not beside it")
     is_tiff = companion.suffix.lower().startswith(".tif")
     text = tifffile.tiffcomment(companion) if is_tiff else companion.read_text("utf-8")
-    return tifffile.TiffFile(source.path, omexml=text)
+    return tifffile.TiffFile(source.path, omexml=str(text))
 
 
 @dataclass(frozen=True)

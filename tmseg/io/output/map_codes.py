@@ -8,7 +8,7 @@ import numpy as np
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record
 
-_NOTES_KEPT = "confidence", "flat", "image", "plane", "calibration"
+_NOTES_KEPT = "confidence", "flat", "image", "calibration"
 
 
 class ObjectClasses:

@@ -21,7 +21,7 @@ def mark_in(path: Path, file: Callable[[Path], ImageFile] = ImageFile) -> dict[s
                 return png_mark.mark_of(PngImageFile(content), path)
             from tmseg.io.images.tiff_metadata import first_mark
 
-            return first_mark(content)
+            return first_mark(content, str(path))
     return {}
 
 

@@ -78,6 +78,7 @@ class _TiledTiff:
         tags = [(MARK_TAG, "s", 0, text, True), *place_tags(self._first.calibration)]
         if (no_data := options.pop("no_data")) is not None:
             tags.append((NO_DATA_TAG, "s", 0, str(no_data), True))
+        options = {"photometric": "minisblack"} | _resolution(self._first.calibration) | options
         handle = tifffile.FileHandle(self._file, "wb", name="map.tif")
         with tifffile.TiffWriter(handle, bigtiff=spool.finish() > _CLASSIC_BYTES) as writer:
             writer.write(
@@ -88,7 +89,7 @@ class _TiledTiff:
                 software="tmseg",
                 metadata=None,
                 extratags=tags,
-                **{"photometric": "minisblack"} | _resolution(self._first.calibration) | options,
+                **options,
             )
 
 
@@ -105,7 +106,9 @@ class MapTiff(_TiledTiff):
     def _add(self, spool: TileSpool, record: Record, number: int, window: Window | None) -> None:
         names = ["strength" if self._header.kind == Kind.BOUNDARIES else "labels"]
         for part, arrays in _parts(record, names + ["objects"] * bool(self._objects), window):
-            codes = self._objects.codes(*arrays, number) if self._objects else arrays[0]
+            codes = (
+                self._objects.codes(arrays[0], arrays[1], number) if self._objects else arrays[0]
+            )
             spool.add(number, part, codes)
 
     def _write(self, spool: TileSpool) -> None:
@@ -123,11 +126,11 @@ class MapTiff(_TiledTiff):
             options = {"photometric": "palette", "colormap": colours}
         axes, stack, numbers = self._stack()
         shape, calibration = (*stack, *spool.size), self._first.calibration
+        options |= {"shape": shape, "no_data": mark.get("void")}
         if axes == "ZT":  # ImageJ has no such order.
-            description = _ome(axes, shape, spool.dtype, calibration)
+            options["description"] = _ome(axes, shape, spool.dtype, calibration)
         else:
-            description = _imagej(axes, shape, calibration)
-        options |= {"shape": shape, "description": description, "no_data": mark.get("void")}
+            options["description"] = _imagej(axes, shape, calibration)
         self._store(spool, numbers, mark, **options)
 
 
@@ -223,6 +226,6 @@ def _ome(
             stated |= {f"PhysicalSize{axis}": length, f"PhysicalSize{axis}Unit": unit}
     # A random UUID would make the same result differ in its bytes.
     xml = tifffile.OmeXml(UUID="00000000-0000-0000-0000-000000000000", Creator="tmseg")
-    pages = math.prod(shape[:-2]), 1, 1, *shape[-2:], 1
+    pages = math.prod(shape[:-2]), 1, 1, shape[-2], shape[-1], 1
     xml.addimage(dtype, shape, pages, axes=axes + "YX", **stated)
     return xml.tostring(declaration=True).encode()
