@@ -12,6 +12,7 @@ from tmseg.features.handcrafted.grey_cues import to_grey
 from tmseg.io.images.sources import open_images
 from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
+from tmseg.stages.writing import write
 
 SIGMA = 2.0
 HIGH_THRESHOLDS = np.linspace(5, 250, 50)
@@ -32,4 +33,4 @@ def edges(image: Record) -> Record:
 if __name__ == "__main__":
     images = open_images([Path(sys.argv[1])])
     header = images.header.after("canny", {"sigma": SIGMA}, Kind.BOUNDARIES, Facts(thin=True))
-    Destination("-").write(images.derive(header, edges), Run())
+    write(images.derive(header, edges), Destination("-"), Run())

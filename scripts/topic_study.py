@@ -22,16 +22,16 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 import tmseg
+from tmseg.core.commands.request import Request
 from tmseg.core.settings.boundaries import CutSettings, PredictSettings
 from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE
 from tmseg.io.images.sources import Images, open_images
 from tmseg.io.masks.class_lists import read_class_list, real_classes
 from tmseg.io.masks.truth import TruthOptions, find_truth
-from tmseg.segmenters.base import full_labels
-from tmseg.segmenters.plan import Plan
 from tmseg.segmenters.topics_content import sample_content
 from tmseg.segmenters.topics_tokens import TokenTopicSegmenter, describe_for_fit
 from tmseg.stages import cleaning, contours
+from tmseg.stages.writing import label_arrays
 from tmseg.topics.tokens.model import read_out
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -86,15 +86,18 @@ def agreement(first: Maps, second: Maps) -> tuple[float, float]:
 
 def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
     """The network sees each image once, whatever the number of seeds."""
-    images, described, step = describe_for_fit(corpus.images, Plan(workers=WORKERS))
+    setup = TokenTopicSegmenter.setup(Request.of("segment", {}), WORKERS)
+    images, described, step = describe_for_fit(corpus.images, setup)
     scored, rows = replace(images, keys=list(corpus.truth)), defaultdict(list)
 
     def fit(seed: int, topics: int | str, keys: list[str] = described.keys) -> TokenTopicSegmenter:
-        plan = Plan({"topics": topics, "seed": seed}, workers=WORKERS)
-        return TokenTopicSegmenter.fit_described(replace(described, keys=keys), step, plan)
+        setup = TokenTopicSegmenter.setup(
+            Request.of("segment", {"topics": topics, "seed": seed}), WORKERS
+        )
+        return TokenTopicSegmenter.fit_described(replace(described, keys=keys), step, setup)
 
     def maps(labels: tmseg.Source) -> Maps:
-        return dict(seeded(0).each(full_labels, labels, "labels"))
+        return dict(label_arrays(labels, seeded(0)))
 
     def add(row: str, model: TokenTopicSegmenter) -> Maps:
         labels = maps(model.apply_reusing(scored, described))

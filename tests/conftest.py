@@ -1,9 +1,13 @@
 import os
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 # As the command does: tests run side by side, and BLAS threads would fight over the cores.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+# The user's own cache and state are left alone.
+_STATE = tempfile.TemporaryDirectory()
+os.environ.update(TMSEG_CACHE="off", XDG_STATE_HOME=_STATE.name)
 
 import pytest
 

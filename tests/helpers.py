@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 from PIL import Image
 
 import tmseg
 from in_process import run_here
+from tmseg.cli.main import cli
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tmseg"]
@@ -33,20 +35,20 @@ def run(*arguments, **options):
 
 
 def refused(*arguments, status=1, **options):
-    """The one line with which a command must fail."""
+    """The one line, or a gate's table, with which a command must fail."""
     done = attempt(*arguments, **options)
     message = done.stderr.decode()
     assert done.returncode == status, message
-    assert message.startswith("tmseg: ") and message.count("\n") == 1, message
+    assert message.startswith("tmseg: ") and (status == 3 or message.count("\n") == 1), message
     assert status == 3 or not done.stdout
     return message
 
 
 def call(*arguments):
-    """Standard error of a command that must succeed."""
-    done = attempt(*arguments)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stderr.decode()
+    """Standard error of a command that must succeed. A refusal is raised, as in Python."""
+    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stderr
 
 
 def pipe(*stages):

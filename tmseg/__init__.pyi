@@ -1,5 +1,11 @@
+from .api.evaluating import compare as compare
 from .api.evaluating import evaluate as evaluate
+from .api.exporting import export as export
 from .api.learning import learn as learn
+from .api.measuring import measure as measure
+from .api.objects import objects as objects
+from .api.relabelling import relabel as relabel
+from .api.rendering import render as render
 from .api.segmenting import fit as fit
 from .api.segmenting import load as load
 from .api.segmenting import segment as segment

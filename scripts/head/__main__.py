@@ -20,6 +20,7 @@ from tmseg.io.images.sources import open_images
 from tmseg.io.masks.truth import TruthOptions, truth_for
 from tmseg.io.output.destination import Destination
 from tmseg.stages.training import maxent_train
+from tmseg.stages.writing import write
 
 # Beside the head, the linear read-out adds nothing on photographs like these.
 SETTINGS = MaxentSettings("dinov2", without="dinov2", sample_size=400_000)
@@ -43,7 +44,7 @@ def main(bsds: Path, work: Path, floats: str, output: str) -> None:
     head, images = Head(dict(np.load(work / "head.npz"))), open_images([photos])
     drawn = truth_for(images, truth, TruthOptions(expected=Kind.BOUNDARIES))
     tagger = maxent_train(images, drawn, SETTINGS, seeded(0), head)
-    Destination(output, maps=False).write(tagger, seeded(0))
+    write(tagger, Destination(output, maps=False), seeded(0))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import tmseg
 from helpers import arrays, call, painted, refused, same, save
 from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
+from tmseg.stages.writing import write
 from tmseg.supervised import teaching
 
 QUICK = {"features": "texture", "tokens": 300, "jobs": 1}
@@ -175,7 +176,7 @@ def test_masks_that_cannot_teach_are_refused(mask, message):
 def test_a_damaged_model_is_refused(taught, tmp_path, name):
     saved = tmseg.open_artifact(taught / "model.npz")
     damaged = replace(saved, shared=saved.shared | {name: saved.shared[name][1:]})
-    Destination(str(tmp_path / "bad.npz"), maps=False).write(damaged, Run())
+    write(damaged, Destination(str(tmp_path / "bad.npz"), maps=False), Run())
     with pytest.raises(tmseg.DataError, match=r"bad\.npz"):
         tmseg.load(tmp_path / "bad.npz")
 

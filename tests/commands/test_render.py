@@ -14,6 +14,7 @@ from helpers import call, painted, save
 from tmseg.core.errors import SettingError
 from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
+from tmseg.stages.writing import write
 
 HOSTILE = '"><img src=x onerror=alert(1)>'
 
@@ -84,7 +85,7 @@ def test_matched_topics_and_their_truth_have_one_colour(corpus, tmp_path):
 def test_the_least_sure_images_come_first(corpus, tmp_path):
     sure, topics = {"a": 0.9, "b": 0.7, "c": 0.2, "d": 0.8}, tmseg.open_artifact(corpus.topics)
     noted = topics.derive(topics.header, lambda r: replace(r, notes={"confidence": sure[r.key]}))
-    Destination(f"{tmp_path}/labels/").write(noted, Run())
+    write(noted, Destination(f"{tmp_path}/labels/"), Run())
     page = report(tmp_path, tmp_path / "labels", "--limit", 3)
     assert keys_of(page) == ["c", "b", "d"] and "confidence 0.200" in page
     assert keys_of(report(tmp_path, tmp_path / "labels", "--order", "name")) == list("abcd")

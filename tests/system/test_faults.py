@@ -199,7 +199,7 @@ def test_commands_that_compile_into_one_cold_cache(corpus, tmp_path):
 
 
 def test_a_kernel_is_recompiled_when_one_that_it_calls_changes(tmp_path):
-    kernel = "from tmseg.compiler import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    kernel = "from tmseg.core.compiler import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
     (tmp_path / "outer.py").write_text(kernel.format("from inner import inner", "outer", "inner()"))
     for value in ("1", "22"):
         (tmp_path / "inner.py").write_text(kernel.format("", "inner", value))

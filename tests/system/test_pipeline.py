@@ -12,7 +12,7 @@ from PIL import Image
 
 import tmseg
 from helpers import ROOT, arrays, pipe, refused, run, save, scores
-from tmseg.cli.main import COMMANDS
+from tmseg.core.commands import COMMANDS
 
 PAPER = ROOT / "configs/topic-masks.toml"
 
@@ -152,7 +152,7 @@ def test_a_flag_beats_the_config_as_windows_saves_it(corpus, tmp_path):
         ("[mask]\nsise = 5", "did you mean 'size'"),
         ("[masks]\nsize = 5", "did you mean 'mask'"),
         ("[fit-lda]\ntopic = 5", "did you mean 'topics'"),
-        ("[mask]\nsize = 5.5", "not a valid integer"),
+        ("[mask]\nsize = 5.5", "must be an integer"),
         ("size = 5", "under a command's table"),
         ("[mask", "not valid TOML"),
     ],
@@ -166,7 +166,9 @@ def test_a_faulty_config_is_named(corpus, tmp_path, text, hint):
 def test_bad_input_gets_one_line_and_no_output(corpus, tmp_path):
     out = "-o", tmp_path / "out.npz"
     assert "gone.png: no such file" in refused("codebook", tmp_path / "gone.png", *out)
-    assert "itself" in refused("mask", corpus.topics, "--auto", "--size", 5, *out, status=2)
+    assert "does not go with" in refused(
+        "mask", corpus.topics, "--auto", "--size", 5, *out, status=2
+    )
     assert "must be odd" in refused("mask", corpus.topics, "--size", 4, *out, status=2)
     assert "patches for 5000 words" in refused("codebook", corpus.images, "--words", 5000, *out)
     assert "tmseg quantize" in refused("fit-lda", corpus.codebook, *out)

@@ -22,7 +22,7 @@ def test_segment_by_words_is_the_documented_pipe_on_any_threads(tmp_path):
         ["fit-slda", "--init", "adjacency", "--iterations", 100, "--particles", 1, "--samples", 10],
     )
     (tmp_path / "piped.npz").write_bytes(piped)
-    (config := tmp_path / "words.toml").write_text("[fit-slda]\ninit = 'adjacency'")
+    (config := tmp_path / "words.toml").write_text("[segment]\ntopics-of = 'words'")
     options = "--config", config, "--refine", "none", "--jobs", 1
     run("segment", images, *options, "-o", tmp_path / "labels.npz")
     labels = arrays(tmp_path / "labels.npz")

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tmseg.api.arguments import with_keys
+from tmseg.api.given_images import with_keys
 from tmseg.core.errors import DataError
 from tmseg.core.header import Kind
+from tmseg.core.label_array import LabelArray, own_labels
 from tmseg.core.records import Source
 from tmseg.io.images.sources import PathName
 from tmseg.io.keys.pairing import Pairing, pair_lone_file
-from tmseg.io.masks.maps import MapOptions, given_maps, open_maps
+from tmseg.io.masks.maps import MapOptions, open_maps
 from tmseg.io.masks.stored_map import MapFile, NamedArray
 from tmseg.io.masks.truth import TruthOptions, TruthSet, truth_for
 from tmseg.parallel import Workers
@@ -30,9 +32,26 @@ def labels_of(
     recursive: bool,
     workers: Workers,
 ) -> Source:
-    if isinstance(labels, str | os.PathLike):
-        return open_maps(Path(labels), kinds, options, only, recursive, workers)
-    return given_maps("labels", _by_key(labels, "labels"), kinds, options, only, workers)
+    if own := own_labels(_as_given(labels)):
+        return open_maps(own, kinds, options, only)
+    if options.kind is None and _are_ids(labels):
+        options = replace(options, kind="labels")
+    return open_maps(_by_key(labels, "labels"), kinds, options, only, workers=workers)
+
+
+def _as_given(labels: Any) -> Mapping[str, Any]:
+    if isinstance(labels, LabelArray) and labels.records:
+        first = labels.records[0]
+        return {first.plane.stack if first.plane else first.key: labels}
+    return dict(with_keys(labels)) if isinstance(labels, Mapping | list | tuple) else {}
+
+
+def _are_ids(labels: Any) -> bool:
+    """Signed integers are what an argmax gives, whatever they look like."""
+    if isinstance(labels, Mapping | list | tuple):
+        return all(map(_are_ids, labels.values() if isinstance(labels, Mapping) else labels))
+    is_signed = isinstance(labels, np.ndarray) and labels.dtype.kind == "i"
+    return is_signed and labels.max(initial=0) != 255
 
 
 def truth_of(

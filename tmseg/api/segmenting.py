@@ -1,139 +1,150 @@
-"""`tmseg.segment`, `tmseg.fit` and `tmseg.load`."""
+"""`segment`, and from Python also `fit` and `load`."""
 
-import os
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, overload
 
 import numpy as np
 
-from tmseg.api.arguments import flags_of, with_keys
-from tmseg.core.errors import DataError, SettingError
+from tmseg.api import inputs, outputs
+from tmseg.api.given import Given, call, perform, request_of
+from tmseg.api.given_images import Picture, Pictures, is_single, listed
+from tmseg.core.commands.request import Request
+from tmseg.core.commands.segment import FIXED_BY_A_MODEL, METHOD_OPTIONS
+from tmseg.core.commands.shared import READING
+from tmseg.core.errors import SettingError
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.registry import METHODS, MODELS, resolve
 from tmseg.core.runtime import one_thread
-from tmseg.io.config import read_config
-from tmseg.io.images.sources import Images, PathName, as_array, given_images
-from tmseg.io.output.destination import encoded
-from tmseg.parallel import Workers
-from tmseg.segmenters.base import Segmenter, full_labels, one_image
-from tmseg.segmenters.job import Job
-from tmseg.segmenters.plan import Plan
+from tmseg.core.settings.images import ImageSettings
+from tmseg.core.settings.option import is_path
+from tmseg.io.artifacts.archive import artifact_bytes
+from tmseg.io.images.sources import Images, PathName
+from tmseg.io.output.destination import KEPT_MODEL, Destination
+from tmseg.segmenters.base import Fitted, Segmenter, with_key
+from tmseg.segmenters.saved import load_model, open_model
+from tmseg.stages.shipped import model_path
+from tmseg.stages.writing import label_arrays, write
 
-Picture = np.ndarray | PathName
-Pictures = Sequence[Picture] | Mapping[str, Picture]
-
-
-class ModelOptions(TypedDict, total=False):
-    """The flags of `tmseg segment` that go with a saved model."""
-
-    threshold: float | None
-    count: int | None
-    mask: bool
-    refine: str
-    max_side: int
-    bands: Sequence[int] | str | None
-    weights: PathName | None
-    device: str
-    seed: int
-    config: PathName | None
-
-
-class SegmentOptions(ModelOptions, total=False):
-    """The flags of `tmseg segment`."""
-
-    method: Literal["topics", "gmm", "contours"]
-    features: str | None
-    topics: int | Literal["auto"]
-    iterations: int
-    words: int | None
-    patch: int | None
-    sampler: Literal["lda", "slda"]
-    classes: int | str
-    sample: float
-    model: Segmenter | PathName | None
-    save_model: PathName | None
-    only: PathName | None
-    recursive: bool
-    skip_bad: bool
-    jobs: int | None
-    scheduler: str | None
+_OUTPUTS = frozenset({"output", "clean", "resume", "probabilities", "least_sure"})
+# With none of these, a model in memory is applied as it is.
+_CHANGE_A_MODEL = (METHOD_OPTIONS | {"seed", "config", *READING}) - _OUTPUTS
 
 
 @overload
-def segment(
-    images: np.ndarray, *, key: str | None = None, **options: Unpack[SegmentOptions]
-) -> np.ndarray: ...
+def segment(images: np.ndarray, *, key: str | None = None, **options: Any) -> np.ndarray: ...
 @overload
-def segment(
-    images: PathName, *, key: str | None = None, **options: Unpack[SegmentOptions]
-) -> Any: ...
+def segment(images: PathName, *, key: str | None = None, **options: Any) -> Any: ...
 @overload
-def segment(images: Pictures, **options: Unpack[SegmentOptions]) -> dict[str, np.ndarray]: ...
-def segment(
-    images: Picture | Pictures, *, key: str | None = None, **options: Unpack[SegmentOptions]
-) -> np.ndarray | dict[str, np.ndarray]:
+def segment(images: Pictures, **options: Any) -> dict[str, np.ndarray]: ...
+def segment(images: Picture | Pictures, *, key: str | None = None, **options: Any) -> Any:
     """Label images as `tmseg segment` does.
 
-    An array or a file gives an (H, W) int32 array, with -1 where the image is transparent. A
-    folder, a list or a mapping gives such arrays by key. `key` names a single image's random
-    stream: by default a file's stem, or "0".
+    An array or a file gives an int32 array of its height and width, with -1 where the image is
+    transparent. A folder, a list or a mapping gives such arrays by key. `key` names a single
+    image's random stream: by default a file's stem, or "0". With `output`, they go there.
     """
-    with one_thread():
-        job = Job.of(plan_of(options, SegmentOptions))
-        labels = job.fit(images_of(images, key, job)).labels
-        by_key = dict(encoded(full_labels, labels, job.plan.run("segment"), "segment"))
-    return next(iter(by_key.values())) if _is_single(images) else by_key
-
-
-def fit(images: Picture | Pictures, **options: Unpack[SegmentOptions]) -> Segmenter:
-    """The model that `segment` would label these images with, to `predict` with or to `save`."""
-    with one_thread():
-        job = Job.of(plan_of(options, SegmentOptions))
-        return job.fit(images_of(images, None, job)).model
-
-
-def load(path: PathName, **options: Unpack[ModelOptions]) -> Segmenter:
-    """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it."""
-    if not isinstance(path, str | os.PathLike):
-        raise SettingError(f"path must name a model's file, not {path!r}")
-    plan = plan_of(options, ModelOptions)
-    model = Job.of(Plan({**plan.flags, "model": path}, plan.tables, plan.workers)).model
-    assert model
-    return model
-
-
-def plan_of(options: Mapping[str, Any], known: type) -> Plan:
-    flags = flags_of(options, known, {"config", "weights", "save_model", "only"})
-    tables = read_config(Path(flags["config"])) if "config" in flags else {}
-    return Plan(flags, tables, Workers(flags.get("jobs"), flags.get("scheduler")))
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _is_single(images: Any) -> bool:
-    if _is_path(images):
-        return not Path(images).is_dir()
-    if isinstance(images, np.ndarray):
-        return images.ndim != 4  # A stack of colour images.
-    is_nested_list = isinstance(images, list) and any(isinstance(row, list) for row in images)
-    return is_nested_list or not isinstance(images, Sequence | Mapping)
-
-
-def images_of(images: Any, key: str | None, job: Job) -> Images:
-    if _is_single(images):
-        return one_image(images, key, job.reading)
-    if key is not None:
+    images = listed(images, options.get("axes"))
+    if key is not None and not is_single(images):
         raise SettingError("key names one image; for several, pass a mapping from key to image")
-    if _is_path(images):
-        return job.open([Path(images)])
-    if not isinstance(images, Mapping) and len(images) and all(map(_is_path, images)):
-        return job.open([Path(path) for path in images])
-    return given_images(keyed(images), job.reading)
+    named = images if key is None else with_key(images, key)
+    return outputs.like(images, call("segment", options, images=named))
 
 
-def keyed(items: Pictures) -> dict[str, Picture]:
-    pairs = with_keys(items)
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise DataError("images: give at least one image, and each a key of its own")
-    return {key: each if _is_path(each) else as_array(each) for key, each in pairs}
+def fit(images: Picture | Pictures, **options: Any) -> Segmenter:
+    """The model that `segment` would label these images with, to `predict` with or to `save`."""
+    request = request_of("segment", options, images=images)
+    request.refuse(_OUTPUTS, "is for segment; fit gives the model")
+    return perform(request, job=lambda given: _fitted(given, None)[0].model)
+
+
+@one_thread()
+def load(path: PathName, **options: Any) -> Segmenter:
+    """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it."""
+    if not is_path(path):
+        raise SettingError(f"path must name a model's file, not {path!r}")
+    request = request_of("segment", options, model=path)
+    request.refuse({*_OUTPUTS, *inputs.LISTING, "save_model"}, "is for segment, not for load")
+    return _given_model(Given(request))
+
+
+def run_segment(given: Given) -> dict[str, Any] | None:
+    output = outputs.wanted(given)
+    (model, labels, _), recipe = _fitted(given, output)
+    if output is None:
+        return label_arrays(labels, given.run)
+    common = {KEPT_MODEL: artifact_bytes(model.artifact())} if recipe and output.folder else {}
+    write(labels, output, given.run, recipe or model.recipe, common)
+    return None
+
+
+def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | None]:
+    """The model and its labels. Also its recipe, if it was fitted to these images just now."""
+    saving = _saving(given, output)
+    request, recipe = _without_rivals(given), None
+    if request["model"] is not None:
+        model = _given_model(given)
+        fitted = Fitted(model, model.apply(_images(given, type(model), model.reading)))
+    else:
+        method = request["method"]
+        kind = resolve(METHODS[method]).chosen_by(request)
+        request.refuse(METHOD_OPTIONS - kind.options, f"does not apply to --method {method}")
+        setup = kind.setup(request, given.run.workers)
+        images = _images(given, kind, setup.reading_of(Facts()))
+        recipe, planned = (
+            kind.fit_recipe(images, setup),
+            replace(images, header=Header(Kind.LABELS)),
+        )
+        if output and recipe and (kept := output.check(planned, recipe, KEPT_MODEL)):
+            # `--resume` applies the model that the folder keeps.
+            model, recipe = load_model(open_model(kept), request, given.run.workers), None
+            fitted = Fitted(model, model.apply(images))
+        else:
+            fitted = kind.fit(images, setup)
+    if saving:
+        write(fitted.saved or fitted.model.artifact(), saving, given.run)
+    return fitted, recipe
+
+
+def _without_rivals(request: Request) -> Request:
+    """A flag for another method than the config's cancels the config's features and model."""
+    table = request.tables.get("segment", {})
+    if request["method"] == table.get("method", request.command.options["method"].default):
+        return request
+    kept = {name: value for name, value in table.items() if name not in ("features", "model")}
+    return request.with_tables(request.tables | {"segment": kept})
+
+
+def _given_model(given: Given) -> Segmenter:
+    model = given["model"]
+    if not (isinstance(model, Segmenter) or is_path(model)):
+        raise SettingError(f"--model must be a model or its file, not {model!r}")
+    if isinstance(model, Segmenter):
+        saved = model.artifact()
+    else:
+        saved = open_model(model)
+        given.inputs.add([model_path(model)])
+    kind, method = resolve(MODELS[saved.header.kind]), given.flags.get("method")
+    if method and not issubclass(kind, resolve(METHODS[method])):
+        raise SettingError(f"{saved.name} holds a {saved.header.kind} model; drop --method")
+    unused = METHOD_OPTIONS - (kind.options - FIXED_BY_A_MODEL)
+    given.refuse(unused, f"does not apply to a {saved.header.kind} model")
+    given.refuse_network(saved.header.facts.weights or given.tables.get("maxent-predict"))
+    if isinstance(model, Segmenter) and _CHANGE_A_MODEL.isdisjoint(given.flags):
+        return model
+    return load_model(saved, given, given.run.workers)
+
+
+def _images(given: Given, kind: type[Segmenter], reading: ImageSettings) -> Images:
+    first = given.stage(kind.first_stage, *inputs.LISTING)
+    return inputs.images_read_with(given, reading, {name: first[name] for name in inputs.LISTING})
+
+
+def _saving(given: Given, output: Destination | None) -> Destination | None:
+    if not (path := given["save_model"]):
+        return None
+    if output and Path(path).resolve() == output.path.resolve():
+        raise SettingError("--save-model and -o name the same file")
+    saving = Destination(path, given.inputs, maps=False)
+    saving.check_for(None)
+    return saving

@@ -5,60 +5,26 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 import click
 
 from tmseg import __version__
-from tmseg.core.errors import TmsegError, suggestion
+from tmseg.cli.flags import click_command
+from tmseg.core.commands import COMMANDS, GROUPS
+from tmseg.core.errors import GateError, TmsegError, suggestion
 from tmseg.core.runtime import prepare_process
-
-# The summaries live here so that listing the commands imports none of them.
-GROUPS = {
-    "Everyday jobs": {
-        "segment": "Segment images, without labels or by a saved model.",
-        "learn": "Learn your own classes from a few masks or strokes.",
-        "relabel": "Name, merge and drop labels, in label maps or a model.",
-        "render": "Draw overlays, a contact sheet or an HTML report.",
-        "export": "Write labels for an annotation tool or a trainer.",
-        "measure": "Write areas, counts and shapes as CSV.",
-        "evaluate": "Score labels, boundaries or a hierarchy against truth.",
-        "compare": "Put score files side by side, with intervals and a plot.",
-        "info": "Say what an artifact holds and how it was made.",
-    },
-    "Stages: topics": {
-        "describe": "Store patch descriptors for codebook and quantize to share.",
-        "codebook": "Cluster patch descriptors into visual words.",
-        "quantize": "Turn images into grids of visual words.",
-        "fit-lda": "Find topics with LDA.",
-        "fit-slda": "Find topics with Spatial LDA.",
-        "infer": "Label new images with a saved topic model.",
-        "mask": "Clean labels with the frequency or connection mask.",
-        "refine": "Move labels onto image edges, or vote inside regions.",
-        "sweep": "Score a grid of mask settings.",
-    },
-    "Stages: mixtures and boundaries": {
-        "superpixel-gmm": "Segment by Gaussian mixtures on samples in superpixels.",
-        "maxent-train": "Train the maximum-entropy boundary tagger.",
-        "maxent-predict": "Give each pixel its probability of being a boundary.",
-        "regions": "Turn boundaries into closed regions.",
-    },
-}
-COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 class LazyGroup(click.Group):
-    """Imports a command's module when the command is asked for."""
+    """Builds a command only when it is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command = import_module("tmseg.cli." + cmd_name.replace("-", "_")).command
-            command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
-            return command
+            return click_command(cmd_name)
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None
         raise click.UsageError(f"no command '{cmd_name}'; {suggestion(cmd_name, COMMANDS)}")
@@ -66,7 +32,7 @@ class LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, group in GROUPS.items():
             with formatter.section(title):
-                formatter.write_dl(list(group.items()))
+                formatter.write_dl([(name, summary) for name, (_, summary) in group.items()])
 
 
 @click.group(
@@ -116,6 +82,8 @@ def execute(arguments: list[str]) -> int:
         return 2
     except click.ClickException as error:
         return _failure(error.format_message(), error.exit_code)
+    except GateError as error:
+        return _failure(error.message, error.exit_status, between_lines="\n")
     except TmsegError as error:
         return _failure(error.message, error.exit_status)
     except OSError as error:
@@ -149,9 +117,9 @@ def _arguments() -> list[str]:
     ]
 
 
-def _failure(message: str, status: int) -> int:
+def _failure(message: str, status: int, between_lines: str = " ") -> int:
     with suppress(OSError):
-        click.echo("tmseg: " + " ".join(message.splitlines()), err=True)
+        click.echo("tmseg: " + between_lines.join(message.splitlines()), err=True)
     return status
 
 

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _FLAG = re.compile(r"(?<![^\s('])--([a-z][a-z-]*)")
 
@@ -41,9 +42,13 @@ class SettingError(TmsegError, ValueError):
 
 
 class GateError(TmsegError):
-    """A `--require` or `--baseline` check failed."""
+    """A `--require` or `--baseline` check failed. Its message is a short table."""
 
     exit_status = 3
+
+    def __init__(self, message: str, scores: Any = None) -> None:
+        super().__init__(message)
+        self.scores = scores  # What `evaluate` would have returned, if it got that far.
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

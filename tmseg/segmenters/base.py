@@ -4,22 +4,40 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tmseg.core.commands.request import Request
+from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header
 from tmseg.core.records import Record, Source
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
-from tmseg.io.images.sources import Images, PathName, as_array, given_images
+from tmseg.core.settings.option import is_path
+from tmseg.io.images.sources import Images, PathName, given_images
 from tmseg.io.keys.listing import key_of
-from tmseg.io.output.destination import Destination, encoded
+from tmseg.io.output.destination import Destination
 from tmseg.parallel import Workers
-from tmseg.segmenters.plan import Plan
 from tmseg.stages.reading import reading_of
 from tmseg.stages.run import Run
+from tmseg.stages.writing import label_arrays, write
+
+Own = TypeVar("Own")
+
+
+@dataclass(frozen=True)
+class Setup(Generic[Own]):
+    """All that a segmenter is fitted or loaded with, resolved before any image is read."""
+
+    settings: Own
+    reading: dict[str, Any]  # The fields of `ImageSettings` that the user chose.
+    run: Run
+
+    def reading_of(self, model: Facts, full: bool = False) -> ImageSettings:
+        """How the model's own images were read, under what the user chose."""
+        return replace(reading_of(model, **self.reading), full=full)
 
 
 class Fitted(NamedTuple):
@@ -43,19 +61,35 @@ class Segmenter(ABC):
     first_stage: ClassVar[str] = "segment"
 
     @classmethod
-    @abstractmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        """A model for these images."""
+    def chosen_by(cls, request: Request) -> type["Segmenter"]:
+        """Of a method with several kinds of model, the one that is asked for."""
+        return cls
 
     @classmethod
-    def fit_recipe(cls, images: Images, plan: Plan) -> str | None:
+    def settings_of(cls, request: Request) -> Any:
+        """Its own typed settings, from `segment`'s options and its stages' config tables."""
+        return None
+
+    @classmethod
+    def setup(cls, request: Request, workers: Workers) -> Setup[Any]:
+        first = request.stage(cls.first_stage, *READING)
+        reading = {name: first.chosen.get(name) for name in READING}
+        return Setup(cls.settings_of(request), reading, Run.of(first, workers))
+
+    @classmethod
+    def fit(cls, images: Images, setup: Setup[Any]) -> Fitted:
+        """A model for these images. Those in `registry.METHODS` have this."""
+        raise NotImplementedError
+
+    @classmethod
+    def fit_recipe(cls, images: Images, setup: Setup[Any]) -> str | None:
         """If `fit` learns from the images: the `recipe` that its model will have."""
         return None
 
     @classmethod
-    @abstractmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "Segmenter":
-        """A saved model, applied as the plan says."""
+    def from_artifact(cls, saved: Source, setup: Setup[Any]) -> "Segmenter":
+        """A saved model. Those in `registry.MODELS` have this."""
+        raise NotImplementedError
 
     @abstractmethod
     def artifact(self) -> Source:
@@ -85,31 +119,20 @@ class Segmenter(ABC):
 
         `key` names the image's random stream: by default a file's stem, or "0".
         """
-        labels = self.apply(one_image(image, key, self.reading))
-        return next(encoded(full_labels, labels, Run(workers=Workers(1)), "predict"))[1]
+        labels = self.apply(given_images(with_key(image, key), self.reading))
+        return next(iter(label_arrays(labels, Run(workers=Workers(1))).values()))
 
     def save(self, path: PathName) -> None:
         """Write the artifact that `tmseg.load` and `segment --model` read."""
-        Destination(os.fspath(path), maps=False).write(self.artifact(), Run())
+        write(self.artifact(), Destination(os.fspath(path), maps=False), Run())
 
 
-def one_image(image: np.ndarray | PathName, key: str | None, settings: ImageSettings) -> Images:
-    if not isinstance(image, str | os.PathLike):
-        image = as_array(image)
-    elif Path(image).is_dir():
+def with_key(image: Any, key: str | None) -> dict[str, Any]:
+    """One array or file, under the given key or its own."""
+    if is_path(image) and Path(image).is_dir():
         raise SettingError(f"{image} is a folder; label it with tmseg.segment(folder, model=model)")
     if not isinstance(key, str | None):
         raise SettingError(f"key must be text, not {key!r}")
     if key is None:
-        key = "0" if isinstance(image, np.ndarray) else key_of(Path(Path(image).name))
-    return given_images({key: image}, settings)
-
-
-def full_labels(record: Record) -> tuple[str, np.ndarray]:
-    return record.key, record.geometry.expand(record.arrays["labels"])
-
-
-def planned_reading(plan: Plan, table: str, model: Facts, full: bool = False) -> ImageSettings:
-    """How the model's own images were read, under what the plan says."""
-    given = {name: plan.get(name, table) for name in ("max_side", "bands")}
-    return replace(reading_of(model, **given), full=full)
+        key = key_of(Path(Path(image).name)) if is_path(image) else "0"
+    return {key: image}

@@ -4,15 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmseg.core.errors import DataError, SettingError
+from tmseg.core.errors import DataError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Facts, Header, Kind
 from tmseg.core.records import Record, Source, digest
 from tmseg.features.backbones.dinov2 import Network
-from tmseg.io.images.sources import Images
 from tmseg.maps.upsampling import enlarge_labels
-from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Segmenter, Setup
 from tmseg.supervised import pixel_model
 from tmseg.supervised.tokens import width_of
 from tmseg.supervised.version2 import ClassModel, resized
@@ -30,14 +28,10 @@ class ClassSegmenter(Segmenter):
     options = frozenset({"weights", "device"})
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        raise SettingError("classes are learnt from masks; use tmseg learn")
-
-    @classmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "ClassSegmenter":
+    def from_artifact(cls, saved: Source, setup: Setup[None]) -> "ClassSegmenter":
         facts, arrays = saved.header.facts, saved.shared
-        network = plan.run("segment").network().as_stored(facts) if facts.weights else None
-        reading = planned_reading(plan, "segment", facts, full=True)
+        network = setup.run.network().as_stored(facts) if facts.weights else None
+        reading = setup.reading_of(facts, full=True)
         model = ClassModel.from_arrays(arrays, absolute=not reading.max_side)
         inputs = pixel_model.input_count(len(model.ids))
         if len(model.weights) != width_of(network) + 1 or (

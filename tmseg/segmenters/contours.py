@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from tmseg.core.commands.request import Request
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.boundaries import CutSettings, PredictSettings
 from tmseg.io.images.sources import Images
-from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Fitted, Segmenter, Setup
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.shipped import SHIPPED_MODELS
@@ -28,6 +28,22 @@ def threshold_of(tagger: Facts) -> float:
 
 
 @dataclass(frozen=True)
+class TaggerSettings:
+    """From an image to regions. None leaves the tagger, or the cut, to the segmenter."""
+
+    model: str | None
+    predicting: PredictSettings
+    cut: CutSettings | None
+
+    @classmethod
+    def of(cls, request: Request) -> "TaggerSettings":
+        stage = request.stage(_STAGE)
+        cut = request.stage("regions", "threshold", "count").settings(CutSettings)
+        model = stage.chosen.get("model")
+        return cls(model, stage.settings(PredictSettings), None if cut == CutSettings() else cut)
+
+
+@dataclass(frozen=True)
 class ContourSegmenter(Segmenter):
     predicting: Predicting
     cutting: Cutting
@@ -37,25 +53,27 @@ class ContourSegmenter(Segmenter):
     first_stage = _STAGE
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        features = plan.options.get("features")
-        if features not in (None, *SHIPPED_MODELS):
+    def settings_of(cls, request: Request) -> TaggerSettings:
+        if request["features"] not in (None, *SHIPPED_MODELS) and request["model"] is None:
             raise SettingError("--method contours takes --features local or dinov2")
-        name = features or plan.tables.get(_STAGE, {}).get("model", DEFAULT_TAGGER)
-        model = cls.from_artifact(open_tagger(name), plan)
+        settings = TaggerSettings.of(request)
+        request.refuse_network(request["features"] != "local")
+        return replace(settings, model=request["features"] or settings.model)
+
+    @classmethod
+    def fit(cls, images: Images, setup: Setup[TaggerSettings]) -> Fitted:
+        saved = open_tagger(setup.settings.model or DEFAULT_TAGGER)
+        model = cls.from_artifact(saved, setup)
         return Fitted(model, model.apply(images))
 
     @classmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "ContourSegmenter":
+    def from_artifact(cls, saved: Source, setup: Setup[TaggerSettings]) -> "ContourSegmenter":
         facts = saved.header.facts
-        plan = plan.over(facts.tables)
-        plan.check_table(_STAGE, PredictSettings)
-        plan.check_table("regions", CutSettings)
-        predicting = Predicting.of(saved, plan.settings(PredictSettings, _STAGE), plan.run(_STAGE))
-        cut = plan.cut(threshold_of(facts))
+        predicting = Predicting.of(saved, setup.settings.predicting, setup.run)
+        cutting = Cutting(setup.settings.cut or CutSettings(threshold_of(facts)), predicting.thin)
         # A tagger suits any size of image, so the size of its training images is not kept.
-        reading = planned_reading(plan, _STAGE, replace(facts, max_side=None), full=True)
-        return cls(reading, predicting, Cutting(cut, predicting.thin), saved.shared)
+        reading = setup.reading_of(replace(facts, max_side=None), full=True)
+        return cls(reading, predicting, cutting, saved.shared)
 
     def artifact(self) -> Source:
         tables = {

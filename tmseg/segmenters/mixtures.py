@@ -2,17 +2,23 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from tmseg.core.commands.request import Request
 from tmseg.core.header import Facts, Header, Kind
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.maps import open_maps
-from tmseg.segmenters.base import Fitted, Segmenter, planned_reading
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Fitted, Segmenter, Setup
 from tmseg.stages.mixtures import Mixing, superpixel_gmm
 
 _STAGE = "superpixel-gmm"
+
+
+class _Settings(NamedTuple):
+    mixture: MixtureSettings
+    superpixels: Path | None
 
 
 @dataclass(frozen=True)
@@ -23,27 +29,23 @@ class MixtureSegmenter(Segmenter):
     first_stage = _STAGE
 
     @classmethod
-    def _planned(cls, plan: Plan, facts: Facts) -> "MixtureSegmenter":
-        plan.check_table(_STAGE, MixtureSettings)
-        settings = plan.settings(MixtureSettings, _STAGE, *cls.options)
-        return cls(
-            planned_reading(plan, _STAGE, facts, full=True), Mixing(settings, plan.run(_STAGE).seed)
-        )
+    def settings_of(cls, request: Request) -> _Settings:
+        stage = request.stage(_STAGE, *cls.options)
+        return _Settings(stage.settings(MixtureSettings), stage["regions"])
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        model = cls._planned(plan, Facts())
-        if (path := plan.tables.get(_STAGE, {}).get("regions")) is None:
+    def fit(cls, images: Images, setup: Setup[_Settings]) -> Fitted:
+        model = cls.from_artifact(images, setup)
+        if (path := setup.settings.superpixels) is None:
             return Fitted(model, model.apply(images))
-        regions = open_maps(
-            Path(path), (Kind.LABELS,), recursive=any("/" in k for k in images.keys)
-        )
+        regions = open_maps(path, (Kind.LABELS,), recursive=any("/" in k for k in images.keys))
         images, settings = images.read_with(model.reading), model.mixing.settings
-        return Fitted(model, superpixel_gmm(images, settings, plan.run(_STAGE), regions))
+        return Fitted(model, superpixel_gmm(images, settings, setup.run, regions))
 
     @classmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "MixtureSegmenter":
-        return cls._planned(plan.over(saved.header.facts.tables), saved.header.facts)
+    def from_artifact(cls, saved: Source, setup: Setup[_Settings]) -> "MixtureSegmenter":
+        reading = setup.reading_of(saved.header.facts, full=True)
+        return cls(reading, Mixing(setup.settings.mixture, setup.run.seed))
 
     def artifact(self) -> Source:
         tables = {_STAGE: asdict(self.mixing.settings)}

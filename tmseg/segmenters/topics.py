@@ -6,30 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.segmenting import SEGMENT_SAMPLER
-from tmseg.core.settings.topics import InferSettings
 from tmseg.features.backbones.token_descriptor import token_descriptors
 from tmseg.io.images.sources import Images
-from tmseg.segmenters.base import Fitted, planned_reading
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Fitted, Setup
 from tmseg.segmenters.topics_ending import Ending
-from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
+from tmseg.segmenters.topics_method import TopicMethod, TopicPipeline
 from tmseg.stages import topics, words
 from tmseg.stages.reading import with_common_range
 
 
-@dataclass(frozen=True)
-class _FitSettings(FitSettings):
-    stage: str
-
-    @classmethod
-    def of(cls, plan: Plan) -> "_FitSettings":
-        return cls(*fit_settings(plan, SEGMENT_SAMPLER), sampler_stage(plan)[0])
-
-    def digest(self, plan: Plan) -> str:
-        return json_digest([asdict(self), plan.run("codebook").seed, plan.run(self.stage).seed])
+def _fit_digest(setup: Setup[TopicPipeline]) -> str:
+    steps = asdict(setup.settings)
+    fit = {name: steps[name] for name in ("descriptors", "clustering", "sampler")}
+    return json_digest(
+        [fit | {"stage": steps["sampler_stage"]}, setup.run.seed, steps["sampler_seed"]]
+    )
 
 
 @dataclass(frozen=True)
@@ -42,17 +37,20 @@ class TopicSegmenter(TopicMethod):
     ending: Ending
 
     @classmethod
-    def fit_recipe(cls, images: Images, plan: Plan) -> str:
-        settings = _FitSettings.of(plan)
-        describing = words.Describing.of(settings.descriptors, plan.run("codebook"))
-        ending = Ending.of(plan, describing)
-        return ending.recipe(settings.digest(plan), images.settings, plan.run("infer").seed)
+    def settings_of(cls, request: Request) -> TopicPipeline:
+        return TopicPipeline.of(request, False, SEGMENT_SAMPLER)
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        settings, run = _FitSettings.of(plan), plan.run("codebook")
+    def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
+        settings, run = setup.settings, setup.run
+        ending = Ending.of(settings.ending, words.Describing.of(settings.descriptors, run), run)
+        return ending.recipe(_fit_digest(setup), images.settings, settings.inference_seed)
+
+    @classmethod
+    def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
+        settings, run = setup.settings, setup.run
         describing = words.Describing.of(settings.descriptors, run)
-        ending = Ending.of(plan, describing)
+        ending = Ending.of(settings.ending, describing, run)
         images = with_common_range(images, run)
         described = run.stored(
             images.derive(describing.header(images.header), partial(_describe, describing, ending)),
@@ -60,10 +58,10 @@ class TopicSegmenter(TopicMethod):
         )
         book = words.codebook(described, settings.clustering, run)
         quantized = words.quantize(described, book, run)
-        fitted = topics.fit(quantized, settings.sampler, plan.run(settings.stage))
-        facts = replace(fitted.header.facts, tables=ending.tables(), recipe=settings.digest(plan))
+        fitted = topics.fit(quantized, settings.sampler, replace(run, seed=settings.sampler_seed))
+        facts = replace(fitted.header.facts, tables=ending.tables(), recipe=_fit_digest(setup))
         saved = replace(fitted, header=replace(fitted.header, facts=facts))
-        model = cls.from_artifact(saved, plan)
+        model = cls.from_artifact(saved, setup)
         images = images.read_with(model.reading)
         header = ending.header(fitted.header, images.header)
         header = replace(header, skipped=images.header.skipped)
@@ -77,20 +75,17 @@ class TopicSegmenter(TopicMethod):
         return Fitted(model, replace(labels, shared=shared, **origin), saved)
 
     @classmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "TopicSegmenter":
-        facts = saved.header.facts
-        plan = plan.over(facts.tables)
-        plan.check_table("infer", InferSettings)
-        describing = words.Describing.for_codebook(facts, plan.run("codebook"))
-        inference = plan.settings(InferSettings, "infer")
-        ending = Ending.of(plan, describing)
+    def from_artifact(cls, saved: Source, setup: Setup[TopicPipeline]) -> "TopicSegmenter":
+        facts, settings = saved.header.facts, setup.settings
+        describing = words.Describing.for_codebook(facts, setup.run)
+        ending = Ending.of(settings.ending, describing, setup.run)
         return cls(
-            planned_reading(plan, "codebook", facts, full=bool(ending.snapping)),
+            setup.reading_of(facts, full=bool(ending.snapping)),
             saved.header,
             saved.shared,
             describing,
             words.Quantizing.of(saved),
-            topics.Inferring.of(saved, inference, plan.run("infer").seed),
+            topics.Inferring.of(saved, settings.inference, settings.inference_seed),
             ending,
         )
 

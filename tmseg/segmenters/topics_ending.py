@@ -4,20 +4,46 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tmseg.boundaries import readout
+from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.records import Record, Source
-from tmseg.core.settings.boundaries import PredictSettings
+from tmseg.core.settings.boundaries import CutSettings
 from tmseg.core.settings.cleaning import MaskSettings, RefineSettings
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.segmenting import PipelineSettings
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.contours import TaggerSettings
 from tmseg.stages.cleaning import Masking, Snapping, Upsampling, vote_in_regions, voted_header
 from tmseg.stages.contours import Cutting, Predicting, open_tagger
+from tmseg.stages.run import Run
 from tmseg.stages.words import Describing
 
 # Where the regions are cut: lower for a network's topics, whose patches are larger.
 _THRESHOLD, _TOKEN_THRESHOLD = 0.12, 0.06
 _TOKEN_TAGGER = "dinov2-linear"
+
+
+@dataclass(frozen=True)
+class EndingSettings:
+    mask: MaskSettings | None
+    mask_seed: int
+    refine: str  # "regions", "images" or "none".
+    snapping: RefineSettings
+    regions: TaggerSettings
+
+    @classmethod
+    def of(cls, request: Request, of_tokens: bool) -> "EndingSettings":
+        """Topics `of_tokens` follow the image's edges, unless regions are asked for."""
+        masking, regions = request.stage("mask"), TaggerSettings.of(request)
+        has_table = bool(request.tables.get("mask", {}).keys() - {"seed"})
+        steps = request.settings(PipelineSettings, mask=has_table)
+        refine = steps.refine or ("images" if of_tokens and not regions.cut else "regions")
+        if request.flags.get("refine", "regions") != "regions":
+            request.refuse(("threshold", "count"), "needs --refine regions")
+        elif request.flags.keys() & {"threshold", "count"}:
+            refine = "regions"
+        mask = masking.settings(MaskSettings) if steps.mask else None
+        snapping = request.stage("refine").settings(RefineSettings)
+        return cls(mask, masking["seed"], refine, snapping, regions)
 
 
 @dataclass(frozen=True)
@@ -29,30 +55,20 @@ class Ending:
     shares_tokens: bool = False  # Whether the descriptors carry the tagger's boundaries.
 
     @classmethod
-    def of(cls, plan: Plan, describing: Describing, of_tokens: bool = False) -> "Ending":
-        """Topics `of_tokens` follow the image's edges, unless the plan asks for regions."""
-        plan.check_table("mask", MaskSettings)
-        plan.check_table("refine", RefineSettings)
-        plan.check_table("maxent-predict", PredictSettings)
-        has_table = bool(plan.tables.get("mask", {}).keys() - {"seed"})
-        steps = plan.settings(PipelineSettings, "", "mask", "refine", mask=has_table)
-        masking = Masking(plan.settings(MaskSettings, "mask"), plan.run("mask").seed)
-        ending = cls(masking if steps.mask else None)
-        refine = steps.refine or ("images" if of_tokens else "regions")
-        if of_tokens and _asks_for_regions(plan):
-            refine = "regions"
-        if refine == "images":
-            snapping = Snapping(plan.settings(RefineSettings, "refine"))
-            return replace(
-                ending, snapping=Upsampling(snapping.settings) if of_tokens else snapping
-            )
-        if refine == "none":
+    def of(
+        cls, settings: EndingSettings, describing: Describing, run: Run, of_tokens: bool = False
+    ) -> "Ending":
+        ending = cls(Masking(settings.mask, settings.mask_seed) if settings.mask else None)
+        if settings.refine == "images":
+            snapping = Upsampling if of_tokens else Snapping
+            return replace(ending, snapping=snapping(settings.snapping))
+        if settings.refine == "none":
             return ending
-        tagger = _tagger(plan, describing)
-        settings = plan.settings(PredictSettings, "maxent-predict")
-        predicting = Predicting.of(tagger, settings, plan.run("codebook"))
-        cut = plan.cut(_TOKEN_THRESHOLD if describing.descriptor.network else _THRESHOLD)
-        cutting, shares = Cutting(cut, predicting.thin), _shares_tokens(tagger, describing)
+        tagger = _tagger(settings.regions.model, describing)
+        predicting = Predicting.of(tagger, settings.regions.predicting, run)
+        threshold = _TOKEN_THRESHOLD if describing.descriptor.network else _THRESHOLD
+        cutting = Cutting(settings.regions.cut or CutSettings(threshold), predicting.thin)
+        shares = _shares_tokens(tagger, describing)
         return replace(ending, predicting=predicting, cutting=cutting, shares_tokens=shares)
 
     def tables(self) -> dict[str, dict[str, Any]]:
@@ -89,20 +105,9 @@ class Ending:
         return vote_in_regions(labels, self.cutting(boundaries))
 
 
-def _asks_for_regions(plan: Plan) -> bool:
-    """Whether it says where to cut regions, and no `refine` of the same rank says otherwise."""
-    ranks = plan.flags, plan.options | dict(plan.tables.get("regions", {}))
-    for given in ranks:
-        if "refine" in given:
-            return False
-        if given.keys() & {"threshold", "count"}:
-            return True
-    return False
-
-
-def _tagger(plan: Plan, describing: Describing) -> Source:
+def _tagger(named: str | None, describing: Describing) -> Source:
     """The config's; or the DINOv2 tagger if it can read the topics' tokens; or the local one."""
-    if named := plan.tables.get("maxent-predict", {}).get("model"):
+    if named:
         return open_tagger(named)
     if describing.descriptor.network and _shares_tokens(
         deep := open_tagger(_TOKEN_TAGGER), describing

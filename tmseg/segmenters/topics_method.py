@@ -1,82 +1,85 @@
-"""`segment --method topics`: which of its two models a plan asks for."""
+"""`segment --method topics`: its settings, and which of its two models they name."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tmseg.core.commands.request import Request
+from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
 from tmseg.core.registry import MODELS, resolve
-from tmseg.core.settings.segmenting import SEGMENT_FEATURES, PipelineSettings
+from tmseg.core.settings.segmenting import SEGMENT_FEATURES
 from tmseg.core.settings.topics import (
     CodebookSettings,
     DescriptorSettings,
+    InferSettings,
     LdaSettings,
     SpatialLdaSettings,
     TopicSettings,
 )
-from tmseg.io.images.sources import Images
-from tmseg.segmenters.base import Fitted, Segmenter
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Segmenter
+from tmseg.segmenters.topics_ending import EndingSettings
 
+_SAMPLERS = {"lda": LdaSettings, "slda": SpatialLdaSettings}
 # The keys of a sampler's table that mean something only to a model of words.
-_WORD_KEYS = {each.name for kind in (LdaSettings, SpatialLdaSettings) for each in fields(kind)}
+_WORD_KEYS = {each.name for kind in _SAMPLERS.values() for each in fields(kind)}
 _WORD_KEYS -= {"topics", "iterations", "alpha", "sigma"}
 
 
 @dataclass(frozen=True)
+class TopicPipeline:
+    """The settings of each step, for either model."""
+
+    descriptors: DescriptorSettings
+    clustering: CodebookSettings
+    sampler: TopicSettings
+    sampler_stage: str
+    sampler_seed: int
+    inference: InferSettings
+    inference_seed: int
+    ending: EndingSettings
+
+    @classmethod
+    def of(
+        cls, request: Request, of_tokens: bool, sampler: dict[str, Any], **clustering: Any
+    ) -> "TopicPipeline":
+        """`sampler` and `clustering` are the model's own defaults."""
+        codebook = request.stage("codebook", "features", "patch", "words")
+        name = f"fit-{request['sampler']}"
+        fit, infer = request.stage(name, "topics", "iterations"), request.stage("infer")
+        return cls(
+            codebook.settings(DescriptorSettings, features=SEGMENT_FEATURES),
+            codebook.settings(CodebookSettings, **clustering),
+            fit.settings(_SAMPLERS[request["sampler"]], **sampler),
+            name,
+            fit.chosen.get("seed", codebook["seed"]) if of_tokens else fit["seed"],
+            infer.settings(InferSettings),
+            infer["seed"],
+            EndingSettings.of(request, of_tokens),
+        )
+
+
+@dataclass(frozen=True)
 class TopicMethod(Segmenter):
-    """Topics of DINOv2's tokens, or of words if the features or the config call for those."""
+    """Topics of DINOv2's tokens, or of visual words."""
 
     options = frozenset(
-        {"features", "words", "patch", "topics", "iterations", "sampler"}
+        {"features", "words", "patch", "topics", "topics_of", "iterations", "sampler"}
         | {"mask", "refine", "threshold", "count", "weights", "device"}
     )
     first_stage = "codebook"
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        return _chosen(plan).fit(images, plan)
-
-    @classmethod
-    def fit_recipe(cls, images: Images, plan: Plan) -> str | None:
-        return _chosen(plan).fit_recipe(images, plan)
-
-
-def descriptor_settings(plan: Plan) -> DescriptorSettings:
-    names = "features", "patch"
-    return plan.settings(DescriptorSettings, "codebook", *names, features=SEGMENT_FEATURES)
-
-
-def sampler_stage(plan: Plan) -> tuple[str, type[TopicSettings]]:
-    """The config table of the topic model, and the class of its settings."""
-    sampler = plan.settings(PipelineSettings, "", "sampler").sampler
-    return f"fit-{sampler}", SpatialLdaSettings if sampler == "slda" else LdaSettings
-
-
-@dataclass(frozen=True)
-class FitSettings:
-    """What either model is fitted with. It is all checked before the first image is read."""
-
-    descriptors: DescriptorSettings
-    clustering: CodebookSettings
-    sampler: TopicSettings
-
-
-def fit_settings(
-    plan: Plan, sampler: Mapping[str, Any], **clustering: Any
-) -> tuple[DescriptorSettings, CodebookSettings, TopicSettings]:
-    """The fields of `FitSettings`, over a model's own defaults."""
-    stage, kind = sampler_stage(plan)
-    plan.check_table("codebook", DescriptorSettings, CodebookSettings)
-    plan.check_table(stage, kind)
-    return (
-        descriptor_settings(plan),
-        plan.settings(CodebookSettings, "codebook", "words", **clustering),
-        plan.settings(kind, stage, "topics", "iterations", **sampler),
-    )
-
-
-def _chosen(plan: Plan) -> type[Segmenter]:
-    of_words = _WORD_KEYS & plan.tables.get(sampler_stage(plan)[0], {}).keys()
-    of_tokens = descriptor_settings(plan).features == SEGMENT_FEATURES and not of_words
-    return resolve(MODELS[Kind.TOKEN_TOPICS if of_tokens else Kind.TOPICS])
+    def chosen_by(cls, request: Request) -> type[Segmenter]:
+        features = request.stage("codebook", "features").chosen.get("features", SEGMENT_FEATURES)
+        has_tokens = features == SEGMENT_FEATURES
+        if request["topics_of"] == "tokens" and not has_tokens:
+            raise SettingError(f"--topics-of tokens needs --features {SEGMENT_FEATURES}")
+        request.refuse_network(has_tokens or request.tables.get("maxent-predict"))
+        if request["topics_of"] == "words" or not has_tokens:
+            return resolve(MODELS[Kind.TOPICS])
+        table = f"fit-{request['sampler']}"
+        for key in sorted(_WORD_KEYS & request.tables.get(table, {}).keys()):
+            raise SettingError(f"[{table}] {key} is for the Gibbs sampler; add --topics-of words")
+        if not request.stage(table, "iterations").chosen.get("iterations"):
+            request.refuse(["sampler"], "does not run on tokens; add --topics-of words")
+        return resolve(MODELS[Kind.TOKEN_TOPICS])

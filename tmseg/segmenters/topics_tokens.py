@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.core.commands.request import Request
 from tmseg.core.errors import DataError
 from tmseg.core.header import Facts, Header, Kind, json_digest
 from tmseg.core.random_streams import stream_seed
 from tmseg.core.records import Record, Source, digest
 from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE, TOKEN_SAMPLER
-from tmseg.core.settings.topics import InferSettings, TopicSettings
+from tmseg.core.settings.topics import TopicSettings
 from tmseg.features.backbones.content import position_directions
 from tmseg.features.backbones.token_descriptor import LastLayer
 from tmseg.io.artifacts.schema import topic_settings
 from tmseg.io.images.sources import Images
-from tmseg.segmenters.base import Fitted, planned_reading
-from tmseg.segmenters.plan import Plan
+from tmseg.segmenters.base import Fitted, Setup
 from tmseg.segmenters.topics_content import ContentStep, sample_content
 from tmseg.segmenters.topics_ending import Ending
-from tmseg.segmenters.topics_method import FitSettings, TopicMethod, fit_settings, sampler_stage
+from tmseg.segmenters.topics_method import TopicMethod, TopicPipeline
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.reading import with_common_range
 from tmseg.stages.words import Describing
@@ -32,21 +32,15 @@ from tmseg.topics.tokens.space import TokenSpace
 FITTED_IMAGES = 300
 
 
-@dataclass(frozen=True)
-class _FitSettings(FitSettings):
-    seed: int
+def _steps(setup: Setup[TopicPipeline]) -> tuple[Describing, Ending]:
+    describing = Describing.of(setup.settings.descriptors, setup.run)
+    return describing, Ending.of(setup.settings.ending, describing, setup.run, of_tokens=True)
 
-    @classmethod
-    def of(cls, plan: Plan) -> "_FitSettings":
-        common = fit_settings(plan, TOKEN_SAMPLER, sample_size=TOKEN_SAMPLE_SIZE)
-        return cls(*common, plan.get("seed", sampler_stage(plan)[0], plan.run("codebook").seed))
 
-    def steps(self, plan: Plan) -> tuple[Describing, Ending]:
-        describing = Describing.of(self.descriptors, plan.run("codebook"))
-        return describing, Ending.of(plan, describing, of_tokens=True)
-
-    def digest(self, weights: str | None) -> str:
-        return json_digest([asdict(self), weights])
+def _fit_digest(settings: TopicPipeline, weights: str | None) -> str:
+    steps = asdict(settings)
+    fit = {name: steps[name] for name in ("descriptors", "clustering", "sampler")}
+    return json_digest([fit | {"seed": settings.sampler_seed}, weights])
 
 
 @dataclass(frozen=True)
@@ -58,17 +52,21 @@ class TokenTopicSegmenter(TopicMethod):
     ending: Ending
 
     @classmethod
-    def fit_recipe(cls, images: Images, plan: Plan) -> str:
-        settings = _FitSettings.of(plan)
-        describing, ending = settings.steps(plan)
-        iterations = _iterations(plan, settings.sampler)
-        fit = settings.digest(describing.descriptor.facts().weights)
+    def settings_of(cls, request: Request) -> TopicPipeline:
+        return TopicPipeline.of(request, True, TOKEN_SAMPLER, sample_size=TOKEN_SAMPLE_SIZE)
+
+    @classmethod
+    def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
+        settings = setup.settings
+        describing, ending = _steps(setup)
+        iterations = _iterations(setup.settings, settings.sampler)
+        fit = _fit_digest(settings, describing.descriptor.facts().weights)
         return ending.recipe(fit, images.settings, iterations)
 
     @classmethod
-    def fit(cls, images: Images, plan: Plan) -> Fitted:
-        images, described, step = describe_for_fit(images, plan)
-        model = cls.fit_described(described, step, plan)
+    def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
+        images, described, step = describe_for_fit(images, setup)
+        model = cls.fit_described(described, step, setup)
         # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
         alone, cells = model.artifact(), partial(model._cell_labels, kind=Kind.TOKEN_TOPICS)
         saved = replace(described.derive(alone.header, cells), shared=alone.shared)
@@ -76,38 +74,41 @@ class TokenTopicSegmenter(TopicMethod):
 
     @classmethod
     def fit_described(
-        cls, described: Source, step: ContentStep, plan: Plan
+        cls, described: Source, step: ContentStep, setup: Setup[TopicPipeline]
     ) -> "TokenTopicSegmenter":
         """The part of `fit` that follows `describe_for_fit`."""
-        settings = _FitSettings.of(plan)
-        wanted, clustering, seed = settings.sampler.topics, settings.clustering, settings.seed
+        settings = setup.settings
+        wanted, clustering, seed = (
+            settings.sampler.topics,
+            settings.clustering,
+            settings.sampler_seed,
+        )
         sample = sample_content(described, max(clustering.sample_size, clustering.words or 0), seed)
         try:
             count = None if wanted == "auto" else int(wanted)
-            topics = fit_token_topics(*sample, count, clustering, seed, plan.workers)
+            topics = fit_token_topics(*sample, count, clustering, seed, setup.run.workers)
         except DataError as error:
             raise DataError(f"{described.name}: {error.message}") from error
         made = _fit_header(
-            described.header, settings, topics, settings.digest(step.network.digest())
+            described.header, settings, topics, _fit_digest(settings, step.network.digest())
         )
-        return cls.from_artifact(Source("the model", made, shared=_arrays(step, topics)), plan)
+        return cls.from_artifact(Source("the model", made, shared=_arrays(step, topics)), setup)
 
     @classmethod
-    def from_artifact(cls, saved: Source, plan: Plan) -> "TokenTopicSegmenter":
+    def from_artifact(cls, saved: Source, setup: Setup[TopicPipeline]) -> "TokenTopicSegmenter":
         facts, arrays = saved.header.facts, saved.shared
-        plan = plan.over(facts.tables)
-        describing = Describing.for_codebook(facts, plan.run("codebook"))
-        ending = Ending.of(plan, describing, of_tokens=True)
+        describing = Describing.for_codebook(facts, setup.run)
+        ending = Ending.of(setup.settings.ending, describing, setup.run, of_tokens=True)
         step = _content_step(describing, facts.patch, ending, arrays["positions"])
         if step.positions.shape[1] != step.network.width():
             raise DataError(f"{saved.name}: damaged artifact: it does not fit its network")
         sampler = topic_settings(facts.topic_model or {})
         return cls(
-            planned_reading(plan, "codebook", facts, full=bool(ending.snapping or ending.cutting)),
+            setup.reading_of(facts, full=bool(ending.snapping or ending.cutting)),
             saved.header,
             step,
             TokenTopics(TokenSpace(arrays["projection"], arrays["offset"]), arrays["emissions"]),
-            replace(sampler, iterations=_iterations(plan, sampler)),
+            replace(sampler, iterations=_iterations(setup.settings, sampler)),
             ending,
         )
 
@@ -158,10 +159,12 @@ class TokenTopicSegmenter(TopicMethod):
         return replace(self.apply(images), read=read, decode=decode)
 
 
-def describe_for_fit(images: Images, plan: Plan) -> tuple[Images, Source, ContentStep]:
+def describe_for_fit(
+    images: Images, setup: Setup[TopicPipeline]
+) -> tuple[Images, Source, ContentStep]:
     """The images as they are read, the stored descriptors of those to fit on, and their maker."""
-    settings, run = _FitSettings.of(plan), plan.run("codebook")
-    describing, ending = settings.steps(plan)
+    settings, run = setup.settings, setup.run
+    describing, ending = _steps(setup)
     step = _content_step(describing, settings.descriptors.patch, ending)
     images = with_common_range(images, run)
     some = replace(images, keys=_fitted_keys(images.keys))
@@ -192,9 +195,8 @@ def _fitted_keys(keys: list[str]) -> list[str]:
     return [key for key in keys if key in chosen]
 
 
-def _iterations(plan: Plan, sampler: TopicSettings) -> int:
-    plan.check_table("infer", InferSettings)
-    wanted = plan.settings(InferSettings, "infer").iterations
+def _iterations(settings: TopicPipeline, sampler: TopicSettings) -> int:
+    wanted = settings.inference.iterations
     return sampler.iterations if wanted is None else wanted
 
 
@@ -203,7 +205,7 @@ def _arrays(step: ContentStep, topics: TokenTopics) -> dict[str, np.ndarray]:
 
 
 def _fit_header(
-    described: Header, settings: _FitSettings, topics: TokenTopics, recipe: str
+    described: Header, settings: TopicPipeline, topics: TokenTopics, recipe: str
 ) -> Header:
     sampler = replace(settings.sampler, topics=topics.weights.shape[1])
     described = replace(described, facts=replace(described.facts, patch=settings.descriptors.patch))
@@ -216,5 +218,5 @@ def _fit_header(
         recipe=recipe,
     )
     return replace(described, stages=[]).after(
-        "fit-tokens", resolved | {"seed": settings.seed}, Kind.TOKEN_TOPICS, facts, True
+        "fit-tokens", resolved | {"seed": settings.sampler_seed}, Kind.TOKEN_TOPICS, facts, True
     )

@@ -13,6 +13,7 @@ from tmseg.core.settings.objects import ObjectSettings
 from tmseg.io.masks.class_lists import canonical, id_named, is_named
 from tmseg.maps.linking import Tile, linked, stitched
 from tmseg.maps.splitting import only, peaks, split_by_shape
+from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +61,13 @@ class Finding:
         return Tile(window, (rows, columns), part, self._objects(part))
 
 
-def find_objects(labels: Source, settings: ObjectSettings) -> Source:
+def find_objects(labels: Source, settings: ObjectSettings, run: Run) -> Source:
     header = labels.header
     step = Finding(settings, _kept(header, settings.keep), _background(header))
     if not (step.kept or step.background):
         log.info("no class is the background, so all make objects; --keep chooses among them")
     made = header.after("objects", asdict(settings), Kind.LABELS, Facts(objects=True))
-    return labels.derive(made, step)
+    return run.in_order(step.in_order, labels.derive(made, step))
 
 
 def _kept(header: Header, keep: str) -> tuple[int, ...]:

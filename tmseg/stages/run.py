@@ -1,13 +1,13 @@
 """What every stage is given, and the loop over a source's records."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tmseg.core.errors import BadImageError, DataError, SettingError
-from tmseg.core.records import Record, Source, required
+from tmseg.core.errors import BadImageError, DataError
+from tmseg.core.records import Record, Source, required, unchanged
 from tmseg.io.artifacts.archive import pack, spool
 from tmseg.parallel import Workers
 
@@ -27,10 +27,9 @@ class Run:
     weights: str | None = None
     device: str = "cpu"
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.seed, Integral):
-            raise SettingError(f"--seed must be an integer, not {self.seed!r}")
-        object.__setattr__(self, "seed", int(self.seed))
+    @classmethod
+    def of(cls, options: Mapping[str, Any], workers: Workers) -> "Run":
+        return cls(options["seed"], workers, options.get("weights"), options.get("device", "cpu"))
 
     def network(self, expected: str | None = None) -> "Network":
         from tmseg.features.backbones.dinov2 import DEFAULT_WEIGHTS, Network
@@ -59,11 +58,29 @@ class Run:
             if not isinstance(result, BadImageError):
                 yield result
             elif source.skip_bad:
-                skipped[key] = result.message.removeprefix(f"{source.files[key]}: ")
+                skipped[key] = result.message.removeprefix(f"{source.files.get(key)}: ")
             else:
                 raise result
         if source.keys and not source.resumed and all(key in skipped for key in source.keys):
             raise DataError(f"{source.name}: none of the images can be read")
+
+    def in_order(
+        self, finish: Callable[[Iterator[Record]], Iterator[Record]], source: Source
+    ) -> Source:
+        """The source, with the planes of each stack passed through `finish` one after another."""
+        if not source.planes:
+            return source
+        stacks, finished = source.stacks(), iter(list[Record]())
+
+        def read(key: str) -> Callable[[], Record]:
+            nonlocal finished
+            if key not in source.planes:
+                return source.fetch(key)
+            if key == (keys := stacks[source.file_key(key)])[0]:
+                finished = finish(self.each(unchanged, replace(source, keys=keys), "planes"))
+            return partial(unchanged, next(record for record in finished if record.key == key))
+
+        return replace(source, read=read, decode=operator.call, local=True)
 
     def stored(self, source: Source, label: str = "storing") -> Source:
         """The records, computed once and held on disk, for a fit that reads them twice."""

@@ -10,9 +10,7 @@ from tmseg.core.header import Facts, Header, Kind
 from tmseg.core.records import Record, Source, digest, unchanged
 from tmseg.core.settings.topics import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.features.protocol import descriptor_class
-from tmseg.io.artifacts.archive import artifact_bytes, expect, open_artifact
 from tmseg.io.artifacts.schema import topic_settings
-from tmseg.io.output.destination import KEPT_MODEL, Destination
 from tmseg.stages.relabelling import Relabelling, relabel
 from tmseg.stages.run import Run
 from tmseg.topics.words.adjacency import word_affinity
@@ -59,19 +57,6 @@ def fit(words: Source, settings: TopicSettings, run: Run) -> Source:
         stamp=words.stamp,
         local=True,
     )
-
-
-def write_fit(words: Source, settings: TopicSettings, run: Run, output: Destination) -> None:
-    """A folder keeps the model, and `--resume` applies it."""
-    planned = replace(words, header=fit_header(words.header, settings, run.seed))
-    recipe = planned.header.recipe()
-    if kept := output.check(planned, recipe, KEPT_MODEL):
-        model = expect(open_artifact(kept), Kind.TOPICS)
-        output.write(infer(words, model, InferSettings(), run), run, recipe)
-        return
-    fitted = fit(words, settings, run)
-    common = {KEPT_MODEL: artifact_bytes(replace(fitted, keys=[]))} if output.folder else {}
-    output.write(fitted, run, recipe, common)
 
 
 def _topic_record(words: Record, result: TopicMap) -> Record:

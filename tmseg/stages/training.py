@@ -17,7 +17,7 @@ from tmseg.boundaries.tagger import Pixels, fit_tagger, sample_pixels, training_
 from tmseg.core.errors import DataError
 from tmseg.core.header import Facts, Kind
 from tmseg.core.random_streams import generator
-from tmseg.core.records import Record, Source, Truth, digest
+from tmseg.core.records import Record, Source, Truth, digest, unchanged
 from tmseg.core.settings.boundaries import MaxentSettings
 from tmseg.features.backbones.dinov2 import Network
 from tmseg.io.images.sources import Images
@@ -54,7 +54,7 @@ class _Examples:
             return np.load(self._file), np.load(self._file)
 
     def fetch_tokens(self, key: str) -> Callable[[], np.ndarray | None]:
-        return lambda: self.read(self.unflipped[key])[0] if self.unflipped else None
+        return partial(unchanged, self.read(self.unflipped[key])[0] if self.unflipped else None)
 
 
 def maxent_train(

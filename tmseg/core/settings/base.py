@@ -1,21 +1,23 @@
-"""How a setting is declared and checked."""
+"""How a setting is declared. Each field is also an option, of a command and of its Python call."""
 
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from functools import cache
 from typing import Any
 
-from tmseg.core.errors import SettingError, suggestion
+from tmseg.core.settings.option import Option, flag_of
+
+__all__ = ["Settings", "flag_of", "setting"]
 
 
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def setting(
+    default: Any, help: str, low: Any = None, high: Any = None, of: str = "", **more: Any
+) -> Any:
+    """A field that is a number from `low` to `high`, or one of the words in `of`, or either.
 
-
-def setting(default: Any, help: str, low: Any = None, high: Any = None, of: str = "") -> Any:
-    """A field that is a number from `low` to `high`, or one of the words in `of`, or either."""
-    return field(
-        default=default, metadata={"help": help, "low": low, "high": high, "words": of.split()}
-    )
+    `more` are further fields of its `Option`, such as `many` or a `type` that parses it.
+    """
+    rules = {"help": help, "low": low, "high": high, "words": tuple(of.split())}
+    return field(default=default, metadata=rules | more)
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,25 @@ class Settings:
     """Checks each field against its range."""
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            value, rules = getattr(self, each.name), each.metadata
-            flag = flag_of(each.name)
-            low, high, words = rules["low"], rules["high"], rules["words"]
-            if (isinstance(value, str) and value in words) or (value is each.default is None):
-                continue
-            if each.type is bool and not (isinstance(value, Integral) and value in (0, 1)):
-                raise SettingError(f"{flag} must be true or false, not {value!r}")
-            number = Real if each.type in (float, float | None) else Integral
-            if low is not None and not (isinstance(value, number) and low <= value <= high):
-                choices = "".join(f"'{word}' or " for word in words)
-                raise SettingError(f"{flag} must be {choices}from {low} to {high}, not {value}")
-            if low is None and words:
-                raise SettingError(f"{flag} cannot be '{value}'; {suggestion(str(value), words)}")
-            if low is not None:  # NumPy's numbers could not be written to a manifest.
-                object.__setattr__(self, each.name, (float if number is Real else int)(value))
+        for option in self.options():
+            value = getattr(self, option.name)
+            if value is not None or option.default is not None:
+                object.__setattr__(self, option.name, option.checked(value))
+
+    @classmethod
+    @cache
+    def options(cls, *names: str) -> tuple[Option, ...]:
+        """An option for each field, or for those named."""
+        return tuple(
+            Option(each.name, default=each.default, negatable=True, **_rules(each))
+            for each in fields(cls)
+            if not names or each.name in names
+        )
+
+
+def _rules(declared: Any) -> dict[str, Any]:
+    if declared.metadata["low"] is None:
+        kind: type = bool if declared.type in (bool, bool | None) else str
+    else:
+        kind = float if declared.type in (float, float | None) else int
+    return {"type": kind, **declared.metadata}

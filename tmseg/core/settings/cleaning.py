@@ -14,7 +14,9 @@ class MaskSettings(Settings):
     size: int | None = setting(
         None, "Window side S in cells, odd.  [default: 11; 3 for frequency]", 3, 63
     )
-    proportion: float = setting(0.3, "Connected share P of the window that keeps a label.", 0, 1)
+    proportion: float = setting(
+        0.3, "Connected share P of the window that keeps a label.", 0, 1, needs="method=connection"
+    )
     iterations: int | None = setting(
         None, "Number of passes I.  [default: 50; 1 for frequency]", 0, 10_000
     )

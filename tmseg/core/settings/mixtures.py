@@ -14,7 +14,9 @@ class MixtureSettings(Settings):
 
     classes: str = setting("4-7", "Number of classes K, or a range LOW-HIGH to choose from.")
     sample: float = setting(0.1, "Share of each superpixel's pixels to fit on.", 1e-6, 1)
-    penalty: float = setting(7.0, "Weight of the BIC's complexity term.", 0, 1e6)
+    penalty: float = setting(
+        7.0, "Weight of the BIC's complexity term.", 0, 1e6, needs="mixture=em"
+    )
     mixture: str = setting(
         "em", "Choose K by BIC, or let a variational mixture prune it.", of="em variational"
     )
@@ -23,14 +25,22 @@ class MixtureSettings(Settings):
     )
     superpixels: int = setting(600, "Roughly how many SLIC superpixels.", 1, 1_000_000)
     bic_size: int = setting(
-        5000, "Score BIC as if the sample had this many pixels; 0 for its real size.", 0, 10**9
+        5000,
+        "Score BIC as if the sample had this many pixels; 0 for its real size.",
+        0,
+        10**9,
+        needs="mixture=em",
     )
     vote: bool = setting(
         True, "Vote in superpixels; --no-vote gives each pixel's own class, as it is."
     )
-    connected: bool = setting(True, "Split classes into connected regions.")
+    connected: bool = setting(True, "Split classes into connected regions.", needs="vote")
     merge: float = setting(
-        0.35, "Merge regions across borders up to this contrast; 0 for none.", 0, 1
+        0.35,
+        "Merge regions across borders up to this contrast; 0 for none.",
+        0,
+        1,
+        needs="vote connected",
     )
 
     def __post_init__(self) -> None:

@@ -22,6 +22,11 @@ TOKEN_SAMPLE_SIZE = 24_000
 class PipelineSettings(Settings):
     """The steps of `segment --method topics`."""
 
+    topics_of: str | None = setting(
+        None,
+        "What topics are made of.  [default: tokens with dinov2; otherwise words]",
+        of="tokens words",
+    )
     sampler: str = setting("slda", "The topic model, for --method topics.", of="lda slda")
     mask: bool = setting(False, "Mask the topic labels; a [mask] table in --config turns it on.")
     refine: str | None = setting(

@@ -43,13 +43,19 @@ class TopicSettings(Settings):
     )
     alpha: float = setting(0.1, "Dirichlet prior on a document's topics.", 1e-4, 1e6)
     beta: float = setting(0.01, "Dirichlet prior on a topic's words.", 1e-4, 1e6)
-    iterations: int = setting(1000, "Gibbs sweeps.", 0, 1_000_000)
+    iterations: int = setting(1000, "Gibbs sweeps.", 0, 1_000_000, needs="engine=gibbs")
     init: str = setting(
         "random", "Start at random, or from groups of adjacent words.", of="random adjacency"
     )
-    samples: int = setting(1, "Label by the mean of this many samples; 1 is one draw.", 1, 10_000)
+    samples: int = setting(
+        1, "Label by the mean of this many samples; 1 is one draw.", 1, 10_000, needs="engine=gibbs"
+    )
     anchor: float | None = setting(
-        None, "Weight of the adjacency start as a prior.  [default: 0; 30 for dinov2]", 0, 1e6
+        None,
+        "Weight of the adjacency start as a prior.  [default: 0; 30 for dinov2]",
+        0,
+        1e6,
+        needs="init=adjacency",
     )
 
 
@@ -58,7 +64,9 @@ class LdaSettings(TopicSettings):
     """LDA: an image is a document."""
 
     engine: str = setting("gibbs", "Gibbs sampling or online variational LDA.", of="gibbs gensim")
-    passes: int = setting(10, "Passes over the images, for the gensim engine.", 1, 10_000)
+    passes: int = setting(
+        10, "Passes over the images, for the gensim engine.", 1, 10_000, needs="engine=gensim"
+    )
 
 
 @dataclass(frozen=True)

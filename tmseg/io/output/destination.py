@@ -1,33 +1,34 @@
 """Where a stage's result goes: an artifact, one PNG, or a folder of PNGs."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
-from tmseg.core.errors import SettingError, some
+from tmseg.core.errors import SettingError
 from tmseg.core.header import Header, Kind
-from tmseg.core.records import VOID, Hierarchy, Record, Source, to_strength
-from tmseg.io.artifacts.archive import PackedRecord, check_keeps_models, pack, write_artifact
+from tmseg.core.records import Hierarchy, Record, Source, to_strength
+from tmseg.io.artifacts.archive import pack, write_artifact
 from tmseg.io.output.files import Inputs, check_writable, is_stream, whole_file
 from tmseg.io.output.folder_contents import COMMON
 from tmseg.io.output.folder_index import INDEX
 from tmseg.io.output.folders import OutputFolder
 from tmseg.io.output.png_writer import encode_record
+from tmseg.io.output.replacing import check_keeps_models
 
-log = logging.getLogger(__name__)
 # Where a folder keeps the model that was fitted for it.
 KEPT_MODEL = "tmseg-model.npz"
 
 
-class Runner(Protocol):
-    """Computes a function of each of a source's records."""
+class Writer(NamedTuple):
+    """An open output. Workers `encode` each pending record, and `add` takes all the results."""
 
-    def each(
-        self, function: Callable[..., Any], source: Source, label: str, *others: Any
-    ) -> Iterator[Any]: ...
+    pending: Source
+    encode: Callable[..., Any]
+    add: Callable[[Iterator[Any]], None]
+    extras: Sequence[Callable[[str], Any]] = ()  # By key, further arguments of `encode`.
 
 
 def folder_named(output: str) -> Path | None:
@@ -88,102 +89,65 @@ class Destination:
                 return folder.kept(kept)
         if self._is_png and len(planned.keys) > 1 and not planned.skip_bad:
             raise self._too_many(len(planned.keys))
-        self.check_for(kind)
+        self.check_for(kind, bool(planned.keys))
         return None
 
-    def check_for(self, kind: Kind | None) -> None:
+    def check_for(self, kind: Kind | None, has_images: bool = False) -> None:
         """Refuse a file that cannot take this kind of result, or with None, any."""
         if not is_stream(self.path):
             check_writable(self.path, self.inputs, _SHOWN_AS.get(kind, kind) if kind else "")
             if kind:
-                check_keeps_models(self.path, kind)
+                check_keeps_models(self.path, kind, has_images)
 
-    def write(
-        self,
-        source: Source,
-        run: Runner,
-        recipe: str | None = None,
-        common: Mapping[str, bytes] | None = None,
-    ) -> None:
-        """Compute the records and store them. A folder also gets the `common` files."""
-        label = source.header.stages[-1]["stage"] if source.header.stages else "writing"
+    def open(
+        self, source: Source, recipe: str | None, common: Mapping[str, bytes]
+    ) -> AbstractContextManager[Writer]:
+        """The output appears when the block ends well. A folder also gets the `common` files."""
         if self.folder:
-            self._write_folder(_as_maps(source), run, label, recipe, common or {})
-        else:
-            self._write_file(source, run, label)
-        for key, reason in source.header.skipped.items() if source.skip_bad else ():
-            log.warning("skipped %s: %s", source.files.get(key, key), reason)
+            return self._folder_writer(_as_maps(source), recipe, common)
+        return self._file_writer(source)
 
-    def _write_file(self, source: Source, run: Runner, label: str) -> None:
+    @contextmanager
+    def _file_writer(self, source: Source) -> Iterator[Writer]:
         self.check(source)
         kind = source.header.kind
+
+        def add_png(pngs: Iterator[bytes]) -> None:
+            file.write(next(pngs))
+            if next(pngs, None):
+                raise self._too_many(len(source.keys))
+
         with whole_file(self.path, self.inputs, _SHOWN_AS.get(kind, kind)) as file:
-            if not self._is_png:
-                packed: Iterable[PackedRecord] = encoded(pack, source, run, label)
-                write_artifact(source, packed, file)
-                return
-            source = _as_maps(source)
-            pngs = encoded(partial(encode_record, source.header), source, run, label)
-            for number, data in enumerate(pngs):
-                if number:
-                    raise self._too_many(len(source.keys))
-                file.write(data)
+            if self._is_png:
+                maps = _as_maps(source)
+                yield Writer(maps, partial(encode_record, maps.header), add_png)
+            else:
+                yield Writer(source, pack, lambda packed: write_artifact(source, packed, file))
 
     def _too_many(self, count: int) -> SettingError:
         return SettingError(f"-o {self.path} holds one image, not {count}; name a FOLDER/")
 
-    def _write_folder(
-        self,
-        source: Source,
-        run: Runner,
-        label: str,
-        recipe: str | None,
-        common: Mapping[str, bytes],
-    ) -> None:
+    @contextmanager
+    def _folder_writer(
+        self, source: Source, recipe: str | None, common: Mapping[str, bytes]
+    ) -> Iterator[Writer]:
+        def add(results: Iterator[tuple[str, Any, bytes]]) -> None:
+            for key, made, data in results:
+                folder.add(key, {f"{key}.png": data}, made)
+
         header = source.header
-        with self.output_folder(header.kind, recipe or header.recipe(), common).open(
-            source
-        ) as folder:
+        target = self.output_folder(header.kind, recipe or header.recipe(), common)
+        with target.open(source) as folder:
             if common:
                 folder.add(COMMON, common)
             pending = replace(source, keys=folder.pending, resumed=folder.pending != source.keys)
-            for key, made, data in encoded(
-                partial(_folder_png, header),
-                pending,
-                run,
-                label,
-                lambda key: partial(dict, folder.made(key)),
-            ):
-                folder.add(key, {f"{key}.png": data}, made)
+            made: list[Any] = [lambda key: partial(dict, folder.made(key))]
+            yield Writer(pending, partial(_folder_png, header), add, made)
             folder.finish(header)
 
 
 def _folder_png(header: Header, record: Record, made: dict[str, Any]) -> tuple[str, Any, bytes]:
     return record.key, made, encode_record(header, record, made)
-
-
-def encoded(
-    encode: Callable[..., Any], source: Source, run: Runner, label: str, *others: Any
-) -> Iterator[Any]:
-    """`encode` of each record. Says which images with any content came out as one region."""
-    collapsed = []
-    for key, result in run.each(partial(_with_collapse, encode), source, label, *others):
-        collapsed += [key] if key is not None else []
-        yield result
-    if collapsed:
-        log.warning(
-            "%d of %d images came out as a single region: %s",
-            *(len(collapsed), len(source.keys), some(collapsed)),
-        )
-
-
-def _with_collapse(encode: Callable[..., Any], record: Record, *others: Any) -> tuple[Any, Any]:
-    collapsed = False
-    if record.kind.has_labels and not record.notes.get("flat"):
-        labels = record.arrays["labels"]
-        highest = labels.max()
-        collapsed = highest != VOID and not ((labels != highest) & (labels != VOID)).any()
-    return record.key if collapsed else None, encode(record, *others)
 
 
 # A PNG holds topics' labels without their model, and a hierarchy as its contour map.

@@ -1,0 +1,47 @@
+"""Images as Python callers give them: arrays, paths, lists and mappings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmseg.core.errors import DataError
+from tmseg.core.settings.option import is_path
+from tmseg.io.images.sources import PathName
+from tmseg.io.keys.listing import key_of
+
+Picture = np.ndarray | PathName
+Pictures = Sequence[Picture] | Mapping[str, Picture]
+
+
+def is_single(images: Any) -> bool:
+    if is_path(images):
+        return not Path(images).is_dir()
+    if isinstance(images, np.ndarray):
+        return True
+    is_nested_list = isinstance(images, list) and any(isinstance(row, list) for row in images)
+    return is_nested_list or not isinstance(images, Sequence | Mapping)
+
+
+def listed(images: Any, axes: str | None) -> Any:
+    """An array of four dimensions is so many colour images, unless its `axes` are named."""
+    is_batch = isinstance(images, np.ndarray) and images.ndim == 4 and not axes
+    return list(images) if is_batch else images
+
+
+def with_keys(items: Iterable[Any]) -> list[tuple[str, Any]]:
+    """Files by their names, and arrays by their positions, unless a mapping gives the keys."""
+    if isinstance(items, Mapping):
+        return [(str(key), each) for key, each in items.items()]
+    return [
+        (key_of(Path(Path(each).name)) if is_path(each) else str(n), each)
+        for n, each in enumerate(items)
+    ]
+
+
+def keyed(images: Any) -> dict[str, Picture]:
+    pairs = with_keys([images] if is_single(images) else images)
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise DataError("images: give at least one image, and each a key of its own")
+    return dict(pairs)

@@ -1,0 +1,17 @@
+"""`info`."""
+
+import json
+
+from tmseg.api import inputs
+from tmseg.api.given import Given
+from tmseg.core.header import Kind
+from tmseg.io.artifacts.schema import MADE_BY
+from tmseg.report.summary import describe_source, summary_text
+
+
+def info(given: Given) -> None:
+    summary = describe_source(inputs.source(given, *MADE_BY, Kind.BERKELEY))
+    assert given.shell
+    given.shell.show(
+        (json.dumps(summary, indent=1) if given["json"] else summary_text(summary)) + "\n"
+    )

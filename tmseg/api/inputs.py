@@ -1,0 +1,135 @@
+"""Opening what a job's options name. Each file is remembered, so that no output replaces it."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tmseg.api.given import Given
+from tmseg.api.given_images import keyed, listed
+from tmseg.api.given_maps import labels_of, truth_of
+from tmseg.core.commands.shared import READING
+from tmseg.core.errors import DataError, SettingError
+from tmseg.core.header import Facts, Kind
+from tmseg.core.records import Source
+from tmseg.core.settings.images import ImageSettings
+from tmseg.core.settings.topics import DescriptorSettings
+from tmseg.io.artifacts.archive import expect, open_artifact
+from tmseg.io.images.sources import Images, given_images, open_images
+from tmseg.io.keys.listing import IMAGE_SUFFIXES
+from tmseg.io.keys.splits import select
+from tmseg.io.masks.maps import MapOptions, open_maps, restrict
+from tmseg.io.masks.truth import TruthOptions, TruthSet
+from tmseg.stages.reading import reading_of
+
+AnySource = TypeVar("AnySource", bound=Source)
+LISTING = "recursive", "only", "skip_bad"
+
+
+def _opened(given: Given, source: AnySource) -> AnySource:
+    given.inputs.add(source.files.values())
+    return source
+
+
+def _reading(given: Given, model: Facts | None) -> ImageSettings:
+    return reading_of(model or Facts(), **{name: given.chosen.get(name) for name in READING})
+
+
+def _recursive(given: Given, source: Source) -> bool:
+    """Keys with folders in them are sought in subfolders of the other inputs too."""
+    return given["recursive"] or any("/" in key for key in source.keys)
+
+
+def _are_paths(images: Any) -> bool:
+    return isinstance(images, tuple) and all(isinstance(each, Path) for each in images)
+
+
+def images_read_with(
+    given: Given,
+    settings: ImageSettings,
+    listing: Mapping[str, Any],
+    wanted: Collection[str] | None = None,
+) -> Images:
+    """The job's images: files and folders, or what a Python caller holds."""
+    images = given["images"]
+    if _are_paths(images):
+        return _opened(given, open_images(images, settings, **listing, wanted=wanted))
+    held = given_images(keyed(listed(images, given.get("axes"))), settings)
+    if listing.get("only"):
+        held = replace(held, keys=select(held.keys, listing["only"], held.name))
+    return _opened(given, replace(held, skip_bad=bool(listing.get("skip_bad"))))
+
+
+def images(given: Given, model: Facts | None = None) -> Images:
+    """The command's IMAGES, read as the `model`'s were unless an option says otherwise."""
+    return images_read_with(given, _reading(given, model), {name: given[name] for name in LISTING})
+
+
+def all_images(given: Given) -> Images:
+    """The `--images` that a model is to be applied to."""
+    return images_read_with(given, ImageSettings(), {"recursive": given["recursive"]})
+
+
+def images_for(given: Given, source: Source) -> Images | None:
+    """The `--images` that a source was made from, if they are given."""
+    if not given.has("images"):
+        return None
+    facts = source.header.facts
+    settings = _reading(given, Facts(bands=facts.bands, value_range=facts.value_range))
+    listing = {"recursive": _recursive(given, source)}
+    return images_read_with(given, settings, listing, source.keys or None)
+
+
+def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
+    first, *others = given["images"]
+    piped = str(first) == "-" or (first.is_fifo() and first.suffix.lower() not in IMAGE_SUFFIXES)
+    if others or not (piped or first.suffix.lower() == ".npz"):
+        return images(given, model)
+    given.refuse(("skip_bad", "axes", "device"), "is for images, not for stored descriptors")
+    source = restrict(artifact(given, first, Kind.DESCRIPTORS), given["only"])
+    for name in ("max_side", "bands", *(field.name for field in fields(DescriptorSettings))):
+        stored = getattr(source.header.facts, name)
+        if name in given.chosen and given[name] != stored:
+            raise SettingError(f"{source.name} was described with {name} {stored}")
+    return source
+
+
+def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
+    given.inputs.add([path])
+    return expect(open_artifact(path), *kinds)
+
+
+def source(given: Given, *kinds: Kind) -> Source:
+    """The command's INPUT: an artifact, maps in files, or a Python caller's arrays."""
+    listing = given["only"], given["recursive"], given.run.workers
+    reading = MapOptions.of({**given, "names": given.names})
+    path, images = given["source"], None
+    if not isinstance(path, Path):
+        return _opened(given, labels_of(path, kinds, reading, *listing))
+    is_artifact = path.suffix.lower() == ".npz" or not (path.is_dir() or path.is_file())
+    folders = given.has("images") and _are_paths(given["images"]) and given["images"]
+    if folders and not is_artifact and all(each.is_dir() for each in folders):
+        # Annotation files need the images' keys. A fault in the images is reported later.
+        with suppress(DataError):
+            settings, recursive = _reading(given, None), given["recursive"]
+            images = open_images(folders, settings, recursive=recursive, wanted=())
+    return _opened(given, open_maps(path, kinds, reading, *listing, images))
+
+
+def regions_for(given: Given, source: Source) -> Source:
+    listing = None, _recursive(given, source), given.run.workers
+    reading = MapOptions(void="none")
+    return _opened(given, open_maps(given["regions"], (Kind.LABELS,), reading, *listing))
+
+
+def truth_for(
+    given: Given, source: Source, complete: bool = True, announce: bool = True, **needs: Any
+) -> TruthSet:
+    """The `--truth` of a source's keys. `needs` are further fields of `TruthOptions`."""
+    reading = TruthOptions.of({**given, "names": given.names}, **needs)
+    found = truth_of(given["truth"], source, reading, given.run.workers, complete)
+    given.inputs.add(path for paths in found.files.values() for path in paths)
+    if announce:
+        found.announce()
+    return found

@@ -1,0 +1,21 @@
+"""`objects`."""
+
+from typing import Any
+
+from tmseg.api import inputs, outputs
+from tmseg.api.given import Given, call
+from tmseg.api.given_maps import Maps
+from tmseg.core.header import Kind
+from tmseg.core.settings.objects import ObjectSettings
+from tmseg.stages.objects import find_objects
+
+
+def objects(labels: Maps, **options: Any) -> Any:
+    """Number the objects in class labels as `tmseg objects` does: from 1, with 0 around them."""
+    return outputs.like(labels, call("objects", options, source=labels))
+
+
+def run_objects(given: Given) -> dict[str, Any] | None:
+    settings, output = given.settings(ObjectSettings), outputs.wanted(given)
+    found = find_objects(inputs.source(given, Kind.LABELS), settings, given.run)
+    return outputs.deliver(found, output, given)

@@ -1,0 +1,49 @@
+"""The stages of mixtures and of boundaries. Each job imports only its own method."""
+
+from dataclasses import replace
+
+from tmseg.api import inputs, outputs
+from tmseg.api.given import Given
+from tmseg.core.header import Kind
+from tmseg.core.settings.boundaries import CutSettings, MaxentSettings, PredictSettings
+from tmseg.core.settings.mixtures import MixtureSettings
+from tmseg.stages.shipped import model_path
+from tmseg.stages.writing import write
+
+
+def superpixel_gmm(given: Given) -> None:
+    from tmseg.stages import mixtures
+
+    settings, output = given.settings(MixtureSettings), outputs.destination(given)
+    images = inputs.images(given)
+    regions = inputs.regions_for(given, images) if given["regions"] else None
+    write(mixtures.superpixel_gmm(images, settings, given.run, regions), output, given.run)
+
+
+def maxent_train(given: Given) -> None:
+    from tmseg.stages import training
+
+    settings, output = given.settings(MaxentSettings), outputs.destination(given, maps=False)
+    given.refuse_network(settings.features == "dinov2")
+    images = inputs.images(given)
+    truth = inputs.truth_for(given, images, not given["annotator"], expected=Kind.BOUNDARIES)
+    output.check_for(Kind.MAXENT)
+    write(training.maxent_train(images, truth, settings, given.run), output, given.run)
+
+
+def maxent_predict(given: Given) -> None:
+    from tmseg.stages import contours
+
+    settings, output = given.settings(PredictSettings), outputs.destination(given)
+    model = inputs.artifact(given, model_path(given["model"]), Kind.MAXENT)
+    given.refuse_network(model.header.facts.weights)
+    images = inputs.images(given, replace(model.header.facts, max_side=None))
+    write(contours.maxent_predict(images, model, settings, given.run), output, given.run)
+
+
+def regions(given: Given) -> None:
+    from tmseg.stages import contours
+
+    settings, output = given.settings(CutSettings), outputs.destination(given)
+    source = inputs.source(given, Kind.BOUNDARIES, Kind.HIERARCHY)
+    write(contours.regions(source, settings), output, given.run)

@@ -1,0 +1,28 @@
+"""`relabel`."""
+
+from tmseg.core.commands import Command, shared
+from tmseg.core.settings.option import Data, Option
+
+RELABEL = Command(
+    "api.relabelling:run_relabel",
+    """Name, merge and drop the labels in INPUT: labels, or a model of topics or classes.
+
+    Give --map, or --truth to turn each label into the class that covers most of it in a few
+    masks. A model keeps the change, so later batches get the same ids and names.
+
+    Example:
+      tmseg relabel labels/ --map 0=sky,3=sky,2=void -o named/
+      tmseg relabel topics.npz --truth masks/ --names classes.txt -o named.npz
+    """,
+    shared.LABELS,
+    Option(
+        "map", "OLD is an id or a name; NEW may also be void.", many=True, metavar="OLD=NEW,..."
+    ),
+    shared.truth(required=False),
+    Option("images", "With a model: the images that --truth masks.", Data, many=True),
+    shared.NETWORK,
+    shared.MAP_OUTPUT,
+    shared.CLUSTER,
+    shared.COMMON,
+    rivals=[({"map"}, {option.name for option in shared.truth()} | {"images"})],
+)

@@ -1,0 +1,83 @@
+"""Labels as Python callers get them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Header, Kind
+from tmseg.core.records import Record, Source
+
+
+class LabelArray(np.ndarray):
+    """An array that remembers what its file would say: what its ids mean, and its pixel size.
+
+    It holds object numbers where there are objects, and otherwise labels. A stack's planes come
+    first. Arithmetic gives a plain array.
+    """
+
+    header: Header | None = None
+    records: Sequence[Record] = ()
+
+    @classmethod
+    def of(cls, header: Header, records: Sequence[Record]) -> "LabelArray":
+        """One image, or all the planes of a stack."""
+        made = _values(records).view(cls)
+        made.header, made.records = header, records
+        return made
+
+    def __array_finalize__(self, parent: Any) -> None:
+        if isinstance(parent, LabelArray):
+            self.header, self.records = parent.header, parent.records
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = array.view(np.ndarray)
+        return plain[()] if return_scalar else plain
+
+    def as_records(self, key: str) -> list[Record] | None:
+        """Under that key. None if it was changed so that only its values can be trusted."""
+        if self.header is None:
+            return None
+        if np.array_equal(self, _values(self.records)):
+            return [_renamed(record, key) for record in self.records]
+        if self.ndim != 2 or self.dtype.kind not in "iu" or not self.size:
+            return None
+        first, values = self.records[0], np.array(self, np.int32)
+        arrays = {"labels": values}
+        if "objects" in first.arrays:
+            return None
+        same_grid = self.shape == first.geometry.size and "calibration" in first.notes
+        notes = {"calibration": first.notes["calibration"]} if same_grid else {}
+        return [Record(key, Kind.LABELS, Geometry.plain(self.shape), arrays, notes)]
+
+
+def _values(records: Sequence[Record]) -> np.ndarray:
+    maps = [r.geometry.expand(r.arrays.get("objects", r.arrays["labels"])) for r in records]
+    plane = records[0].plane
+    return np.stack(maps).reshape(plane.shape + maps[0].shape) if plane else maps[0]
+
+
+def _renamed(record: Record, key: str) -> Record:
+    if record.plane is None:
+        return replace(record, key=key)
+    plane = replace(record.plane, stack=key)
+    return replace(record, key=plane.key, notes=record.notes | {"plane": plane.to_json()})
+
+
+def own_labels(maps: Mapping[str, Any]) -> Source | None:
+    """The maps as a source, if tmseg made all of them."""
+    found = [m.as_records(key) if isinstance(m, LabelArray) else None for key, m in maps.items()]
+    if not (found and all(found)):
+        return None
+    header, *others = (each.header for each in maps.values())
+    if any(_meaning(other) != _meaning(header) for other in others):
+        header = replace(header, shared_ids=False, classes=None)
+    records = [record for each in found for record in each or ()]
+    planes = {record.key: record.plane for record in records if record.plane}
+    return replace(Source.of(header, records, "the labels"), planes=planes)
+
+
+def _meaning(header: Header) -> Any:
+    return header.classes or header.facts.model
