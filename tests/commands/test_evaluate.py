@@ -165,7 +165,7 @@ def test_baseline(sets):
     run(*against("worse", "good.json"), "--margin", 1)
     message = refused(*against("worse", "good.json"), "--margin", 0.01, status=3)
     assert "vi<=0.0100" in message and "  b (+" in message
-    refused(*against("worse", "good.json"), "--margin", "nan", status=3)
+    refused(*against("worse", "good.json"), "--margin", "nan", status=2)
     assert "tolerance" in refused(*against("good", "good.json"), "--tolerance", 0.01)
     assert "is an input" in refused(*against("good", "good.json"), "-o", sets / "good.json")
     (sets / "worse/c.png").unlink()

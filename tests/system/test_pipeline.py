@@ -62,7 +62,8 @@ def test_a_saved_model_labels_new_images_with_the_same_ids(corpus, tmp_path):
 
 @pytest.mark.parametrize("stage", [["fit-lda"], ["fit-slda"], ["fit-lda", "--engine", "gensim"]])
 def test_the_same_seed_gives_the_same_bytes(corpus, tmp_path, stage):
-    fit, path = [*stage, corpus.words, "--iterations", 30], tmp_path / "topics.npz"
+    sweeps = [] if "gensim" in stage else ["--iterations", 30]
+    fit, path = [*stage, corpus.words, *sweeps], tmp_path / "topics.npz"
     run(*fit, "--jobs", 1, "-o", path)
     assert run(*fit, "--jobs", 3) == path.read_bytes() != run(*fit, "--seed", 1)
     with np.load(path) as plain:
