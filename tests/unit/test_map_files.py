@@ -149,3 +149,12 @@ def test_a_tiff_takes_one_image():
     one = record(labels=np.zeros(SIZE, np.int32))
     with pytest.raises(DataError, match="one image or stack"):
         written([one], [Record("b", one.kind, one.geometry, one.arrays)])
+
+
+def test_a_stack_in_nanometres_says_so_to_bio_formats_too():
+    sections = Calibration((4.6, 4.6), "nm", 50.0)
+    labels = np.zeros((4, 4), np.int32)
+    data = written([record(sections, Plane("a", "Z", (2,), (0,)), (4, 4), labels=labels)])
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        assert (file.imagej_metadata["unit"], file.imagej_metadata["spacing"]) == ("nm", 50)
+        assert 'PhysicalSizeZ="50.0" PhysicalSizeZUnit="nm"' in file.ome_metadata

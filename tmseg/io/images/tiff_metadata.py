@@ -36,9 +36,9 @@ def calibration_of(pages: TiffPages) -> Calibration:
     """The resolution tags alone are a picture's dots per inch, and no calibration."""
     if placed := map_calibration(pages.page):
         return placed
-    if (pixels := _ome_pixels(pages)) is not None:
-        return _from_ome(pixels.attrib)
-    return _from_imagej(pages) if pages.file.is_imagej else Calibration()
+    stated = _from_imagej(pages) if pages.file.is_imagej else Calibration()
+    pixels = None if stated.spacing else _ome_pixels(pages)
+    return stated if pixels is None else _from_ome(pixels.attrib)
 
 
 def _positive(value: Any) -> float | None:

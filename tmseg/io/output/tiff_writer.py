@@ -24,6 +24,7 @@ from tmseg.io.output.tile_spool import TILE, TileSpool
 
 # A classic TIFF ends at 4 GiB, and tiles may grow when their type is widened.
 _CLASSIC_BYTES = 1 << 30
+_DESCRIPTION_TAG = 270
 _RASTER_SIDE = 8 * TILE
 _OME_UNITS = {"um": "\u00b5m", "angstrom": "\u00c5", "inch": "in"}
 
@@ -72,12 +73,18 @@ class _TiledTiff:
         return axes, shape, numbers.ravel()
 
     def _store(
-        self, spool: TileSpool, pages: Iterable[int], mark: dict[str, Any], **options: Any
+        self,
+        spool: TileSpool,
+        pages: Iterable[int],
+        mark: dict[str, Any],
+        described: list[bytes],
+        **options: Any,
     ) -> None:
         text = json.dumps({"version": FORMAT_VERSION} | mark | {"key": _file_key(self._first)})
-        tags = [(MARK_TAG, "s", 0, text, True), *place_tags(self._first.calibration)]
+        tags = [(_DESCRIPTION_TAG, "s", 0, each, True) for each in described]
+        tags += [(MARK_TAG, "s", 0, text.encode(), True), *place_tags(self._first.calibration)]
         if (no_data := options.pop("no_data")) is not None:
-            tags.append((NO_DATA_TAG, "s", 0, str(no_data), True))
+            tags.append((NO_DATA_TAG, "s", 0, str(no_data).encode(), True))
         options = {"photometric": "minisblack"} | _resolution(self._first.calibration) | options
         handle = tifffile.FileHandle(self._file, "wb", name="map.tif")
         with tifffile.TiffWriter(handle, bigtiff=spool.finish() > _CLASSIC_BYTES) as writer:
@@ -106,10 +113,9 @@ class MapTiff(_TiledTiff):
     def _add(self, spool: TileSpool, record: Record, number: int, window: Window | None) -> None:
         names = ["strength" if self._header.kind == Kind.BOUNDARIES else "labels"]
         for part, arrays in _parts(record, names + ["objects"] * bool(self._objects), window):
-            codes = (
-                self._objects.codes(arrays[0], arrays[1], number) if self._objects else arrays[0]
-            )
-            spool.add(number, part, codes)
+            if self._objects:
+                arrays[0] = self._objects.codes(arrays[0], arrays[1], number)
+            spool.add(number, part, arrays[0])
 
     def _write(self, spool: TileSpool) -> None:
         spool.finish()
@@ -127,11 +133,12 @@ class MapTiff(_TiledTiff):
         axes, stack, numbers = self._stack()
         shape, calibration = (*stack, *spool.size), self._first.calibration
         options |= {"shape": shape, "no_data": mark.get("void")}
-        if axes == "ZT":  # ImageJ has no such order.
-            options["description"] = _ome(axes, shape, spool.dtype, calibration)
-        else:
-            options["description"] = _imagej(axes, shape, calibration)
-        self._store(spool, numbers, mark, **options)
+        # Fiji opens tiles with Bio-Formats, which takes ImageJ's Z spacing for micrometres in any
+        # unit, but reads OME's rightly. ImageJ has no order with Z before T.
+        needs_ome = axes == "ZT" or ("Z" in axes and calibration.depth and calibration.unit != "um")
+        described = [_ome(axes, shape, spool.dtype, calibration)] if needs_ome else []
+        described += _imagej(axes, shape, calibration) if axes != "ZT" else []
+        self._store(spool, numbers, mark, described, **options)
 
 
 class ProbabilityTiff(_TiledTiff):
@@ -154,14 +161,15 @@ class ProbabilityTiff(_TiledTiff):
         shape, calibration = (self._classes, *stack, *spool.size), self._first.calibration
         names = [each.name for each in self._header.classes or ()]
         options: dict[str, Any] = {"shape": shape, "no_data": "nan"}
+        described = []
         if calibration.place and not stack:  # GDAL finds bands only within one page.
             options["planarconfig"] = "separate" if self._classes > 1 else None
         else:
             names = names if len(names) == self._classes else []
-            options["description"] = _ome("C" + axes, shape, spool.dtype, calibration, names)
+            described.append(_ome("C" + axes, shape, spool.dtype, calibration, names))
         pages = (page * len(numbers) + n for page in range(self._classes) for n in numbers)
         mark = {"kind": Kind.PROBABILITIES, "in_folder": bool(self._made), "made": self._made or {}}
-        self._store(spool, pages, mark, **options)
+        self._store(spool, pages, mark, described, **options)
 
 
 def _file_key(record: Record) -> str:
@@ -200,7 +208,7 @@ def _resolution(calibration: Calibration) -> dict[str, Any]:
     return {"resolution": [n.as_integer_ratio() for n in fractions], "resolutionunit": "none"}
 
 
-def _imagej(axes: str, shape: tuple[int, ...], calibration: Calibration) -> str | None:
+def _imagej(axes: str, shape: tuple[int, ...], calibration: Calibration) -> list[bytes]:
     stated: dict[str, Any] = {"finterval": calibration.interval}
     if calibration.spacing and not calibration.place:
         unit = calibration.imagej_unit or calibration.unit or "pixel"
@@ -208,7 +216,8 @@ def _imagej(axes: str, shape: tuple[int, ...], calibration: Calibration) -> str 
         stated["unit"] = "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in unit)
         stated["spacing"] = calibration.depth
     stated = {name: value for name, value in stated.items() if value is not None}
-    return tifffile.imagej_description(shape, axes + "YX", **stated) if axes or stated else None
+    text = tifffile.imagej_description(shape, axes + "YX", **stated)
+    return [text.encode()] if axes or stated else []
 
 
 def _ome(
