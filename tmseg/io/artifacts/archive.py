@@ -12,8 +12,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
@@ -84,19 +83,6 @@ def spool(source: Source, records: Iterable[PackedRecord]) -> Source:
     file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the archive
     write_artifact(source, records, file)
     return _open_archive(file, source.name)
-
-
-def check_keeps_models(path: Path, kind: Kind) -> None:
-    """Spare other programs' arrays, and a model of another kind that took labels to make."""
-    held, is_foreign = None, False
-    if path.suffix.lower() == ".npz" and path.is_file():
-        with suppress(DataError, OSError), reading(""), zipfile.ZipFile(path) as archive:
-            is_foreign = "manifest.npy" not in archive.namelist()
-            held = json.loads(_read_member(archive, "manifest").item())["kind"]
-    if is_foreign:
-        raise DataError(f"{path}: tmseg did not write this file and will not replace it")
-    if held != kind and held in schema.TAUGHT_KINDS:
-        raise DataError(f"{path} holds a {held} model, which {kind} never replace; rename one")
 
 
 def open_artifact(path: str | os.PathLike[str]) -> Source:

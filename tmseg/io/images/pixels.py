@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -87,9 +87,3 @@ def read_pixels(data: bytes, name: str, pages_are_bands: bool = False) -> Pixels
 
     opening = importlib.import_module("tmseg.io.images.opening")
     return opening.open_image(data, name, pages_are_bands=pages_are_bands).read()
-
-
-def decode(data: bytes, name: str) -> Any:
-    import importlib
-
-    return importlib.import_module("tmseg.io.images.pictures").decode(data, name)

@@ -129,11 +129,11 @@ def open_images(
     # Files are held from their first opening only if all of them will be needed.
     results = ResultFinder(paths, ImageFile if only or wanted else opener.file)
     files = find_files(paths, IMAGE_SUFFIXES, recursive, results.is_result, unnamed)
-    keys = select(files, only, name)
+    keys = needed = select(files, only, name)
     if wanted is not None:
-        stacks = {key if key in files else key.rpartition("@")[0] for key in wanted}
-        # A lone result may be saved under any name, so its image may be any of these.
-        keys = [key for key in keys if key in stacks] if stacks <= files.keys() else keys
+        needed = [*{key if key in files else key.rpartition("@")[0] for key in wanted} & {*keys}]
+        # A lone result may be saved under any name, so its image may be any of the files.
+        keys = sorted(needed) or keys
     wholes: dict[str, Image] = {}
     joined: set[Path] = set()
     for key in keys:
@@ -145,10 +145,8 @@ def open_images(
         except BadImageError as error:
             if skip_bad:
                 header.skipped[key] = error.message.removeprefix(f"{files[key]}: ")
-            elif wanted is None or key in stacks:
+            elif needed:
                 raise
-    if not wholes:
-        raise DataError(f"{name}: none of the images can be read")
     images = _images(name, header, wholes, files, settings)
     stamp = cache(lambda key: opener.stamp(files[key], wholes[key]))
     return replace(images, skip_bad=skip_bad, stamp=lambda key: stamp(images.file_key(key)))
@@ -189,13 +187,21 @@ class _FileOpener:
         return json_digest([own, others, axes]) if others or axes else own
 
 
-def given_images(items: Mapping[str, Any], settings: ImageSettings) -> Images:
-    """Arrays, Pillow images and files under the caller's own keys."""
+def given_images(
+    items: Mapping[str, Any], settings: ImageSettings, skip_bad: bool = False
+) -> Images:
+    """Arrays, Pillow images and files under the caller's own keys. Only files are ever skipped."""
     files = {key: Path(item) for key, item in items.items() if isinstance(item, str | os.PathLike)}
-    names = {key: f"images[{key}]" if len(items) > 1 else "the image" for key in items}
-    names |= {key: str(path) for key, path in files.items()}
-    wholes = {key: _opened(key, item, names[key], settings) for key, item in items.items()}
-    return _images("the images", Header(Kind.IMAGES), wholes, files, settings)
+    header, wholes = Header(Kind.IMAGES), {}
+    for key, item in items.items():
+        name = str(files.get(key) or (f"images[{key}]" if len(items) > 1 else "the image"))
+        try:
+            wholes[key] = _opened(key, item, name, settings)
+        except BadImageError as error:
+            if not (skip_bad and key in files):
+                raise
+            header.skipped[key] = error.message.removeprefix(f"{name}: ")
+    return replace(_images("the images", header, wholes, files, settings), skip_bad=skip_bad)
 
 
 def _opened(key: str, given: Any, name: str, settings: ImageSettings) -> Image:
@@ -211,6 +217,8 @@ def _images(
     files: Mapping[str, Path],
     settings: ImageSettings,
 ) -> Images:
+    if not wholes:
+        raise DataError(f"{name}: none of the images can be read")
     opened: dict[str, tuple[Image, Plane | None]] = {}
     for whole in wholes.values():
         for each in whole.planes():
@@ -235,7 +243,3 @@ def _images(
 
 def _has_axes(image: Image, axes: str) -> bool:
     return bool(image.axes) == bool({*axes} & {*"TZ"}) or (image.stored_bands > 1 and "C" in axes)
-
-
-def as_array(image: Any) -> Any:
-    return np.asarray(image)

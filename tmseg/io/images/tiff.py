@@ -6,7 +6,7 @@ import struct
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
@@ -17,7 +17,6 @@ from tmseg.io.images.axes import Layout, unclear
 from tmseg.io.images.image import Image
 from tmseg.io.images.pixels import (
     TURNS,
-    Pixels,
     check_pixel_count,
     full_scale,
     is_plain_alpha,
@@ -25,7 +24,7 @@ from tmseg.io.images.pixels import (
     upright_size,
 )
 from tmseg.io.images.storage import MAX_BYTES, Converted, Encoded, ImageFile, InMemory, Storage
-from tmseg.io.images.tiff_metadata import band_names, calibration_of, stored_mark
+from tmseg.io.images.tiff_metadata import MARK_TAG, band_names, calibration_of, stored_mark
 from tmseg.io.images.tiff_pages import MAX_SEGMENT_BYTES, Paged, TiffPages
 
 log = logging.getLogger(__name__)
@@ -97,7 +96,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
     if pages.file.is_imagej and "Z" not in stated:  # ImageJ takes plain pages as slices.
         stated = stated.replace("I", "Z")
     # A colour picture among stacks has as many axes as a grey stack.
-    if axes and not (stated == "YXS" and axes[-1] not in "CS"):
+    if axes and not (stated == "YXS" and axes[-1] not in "CS") and MARK_TAG not in pages.page.tags:
         for each in (shape, pages.series.get_shape(squeeze=False)):
             if len(axes) == len(each):
                 kept = [i for i, letter in enumerate(axes) if each[i] > 1 or letter in "YX"]
@@ -108,7 +107,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
     unknown = [letter for letter in stated if letter not in "TZCSYX"]
     if not unknown:
         return Layout(stated, shape)
-    if axes:
+    if axes and pages_are != "Z":  # For a map, they may be the axes of its image.
         raise ValueError(f"--axes {axes} does not fit its shape, {shape}")
     # An array with its bands last is stored as one narrow page for each row.
     as_bands = pages_are == "C" and shape[0] < min(*shape[1:3], MAX_BANDS * 8)
@@ -205,10 +204,3 @@ def _from_inks(scale: float, samples: np.ndarray) -> np.ndarray:
 def _from_palette(table: np.ndarray, scale: float, samples: np.ndarray) -> np.ndarray:
     rest = np.rint(samples[..., 1:] * (255 / scale)).astype(np.uint8)
     return np.dstack([table[samples[..., 0]], rest])
-
-
-def read_tiff_map(stream: IO[bytes]) -> tuple[Pixels, np.ndarray | None, bool]:
-    image = open_tiff(ImageFile(None, stream.read()), "the map", None, "Z")
-    if image.stack:
-        raise ValueError("it holds several frames; save each as a file of its own")
-    return image.read(), image.palette, image.lossy
