@@ -3,10 +3,9 @@ import csv
 import numpy as np
 import pytest
 import tifffile
-from skimage.measure import label, regionprops
 
-from helpers import blobs, call, save
-from tmseg.maps.measures import class_measures, region_measures
+import tmseg
+from helpers import call, refused, save
 
 
 def table(folder, *options):
@@ -28,12 +27,12 @@ def folder(tmp_path):
 
 def test_per_image(folder):
     rows = table(folder, "--names", folder / "names.txt")
-    assert list(rows[0]) == ["image", "label", "name", "pixels", "fraction", "regions"]
-    assert [list(row.values()) for row in rows] == [
+    assert list(rows[0])[:7] == ["image", "label", "name", "pixels", "fraction", "regions", "unit"]
+    assert [list(row.values())[:6] for row in rows] == [
         ["'=a", "0", "metal", "424", "0.9422222222", "1"],
         ["'=a", "1", "'@pore", "26", "0.05777777778", "2"],
         ["b", "0", "metal", "600", "1.0", "1"],
-        ["b", "1", "'@pore", "0", "0", "0"],
+        ["b", "1", "'@pore", "0", "0.0", "0"],
     ]
 
 
@@ -55,21 +54,153 @@ def test_per_region_in_units_and_the_files_own_values(folder):
     assert table(folder, *options, "--bands", 2)[1]["mean_intensity"] == "1110.0"
 
 
-def test_random_maps_agree_with_scikit_image_class_by_class():
-    rng = np.random.default_rng(0)
-    labels, values = blobs(rng, (40, 50), 25) % 4 - 1, rng.random((40, 50))
-    regions, classes = (f(labels, None, {1: values}) for f in (region_measures, class_measures))
-    for id_ in range(3):
-        expected = regionprops(label(labels == id_), values)
-        assert classes["regions"][id_] == len(expected)
-        assert classes["mean_intensity"][id_] == pytest.approx(values[labels == id_].mean())
-        for ours, theirs in ("perimeter", "perimeter"), ("mean_intensity", "intensity_mean"):
-            assert np.allclose(
-                regions[ours][regions["label"] == id_], [r[theirs] for r in expected]
-            )
+def has(row, **expected):
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("measures", [class_measures, region_measures])
-def test_an_image_with_no_labels_has_no_rows(measures):
-    columns = measures(np.full((4, 4), -1), 2.0, {1: np.ones((4, 4))})
-    assert "pixels" in columns and not any(map(len, columns.values()))
+def squares(*sides):
+    """A mask with a square of each side, in a row."""
+    mask = np.zeros((20, 100), np.uint8)
+    for place, side in enumerate(sides):
+        mask[2 : 2 + side, 2 + 14 * place : 2 + 14 * place + side] = 1
+    return mask
+
+
+def test_python_gives_the_commands_rows(folder):
+    rows = tmseg.measure(folder / "masks", per="region", pixel_size="2.5 \u00b5m")
+    written = table(folder, "--per", "region", "--pixel-size", "2.5um")
+    assert list(rows[0]) == list(written[0])
+    assert [list(map(str, row.values()))[1:] for row in rows] == [
+        list(row.values())[1:] for row in written
+    ]
+    has(rows[1], unit="um", area=150, feret_min=10, feret_max=2.5 * 52**0.5, orientation=0)
+
+
+def test_filters_say_what_they_left_out_and_keep_the_numbers(folder):
+    save(folder / "masks/b.png", np.pad(np.ones((3, 3), np.uint8), ((0, 17), (0, 27))))
+    options = "--names", folder / "names.txt", "--keep", "@pore", "--min-area", 3, "--drop-edge"
+    message = call("measure", folder / "masks", *options, "-o", folder / "out.csv")
+    assert "2 of other classes (--keep), 1 under 3 pixels (--min-area), 1 at the edge" in message
+    assert [(row["pixels"], row["regions"]) for row in table(folder, *options)] == [
+        ("24", "1"),
+        ("0", "0"),
+    ]
+    assert [row["region"] for row in table(folder, *options, "--per", "region")] == ["2"]
+
+
+@pytest.mark.parametrize(
+    "options, said",
+    [
+        (["--keep", 7], "no such label"),
+        (["--pixel-size", "2,5nm"], "such as 0.65"),
+        (["--pixel-size", "2furlongs"], "unknown unit"),
+        (["--size", "area"], "needs --per set"),
+        (["--per", "set", "--size", "volume"], "needs a stack"),
+        (["--plot", "a.jpg"], "must end in"),
+    ],
+)
+def test_options_that_cannot_act_are_refused(folder, options, said):
+    assert said in refused("measure", folder / "masks", *options, status=2)
+
+
+def test_objects_stay_apart_and_their_ground_is_no_region():
+    numbers = np.zeros((20, 30), np.uint16)
+    numbers[2:6, 2:6], numbers[2:6, 6:12] = 300, 7
+    rows = tmseg.measure(numbers, objects=True, per="region")
+    assert [(row["region"], row["pixels"]) for row in rows] == [(7, 24), (300, 16)]
+    rows = tmseg.measure(numbers, objects=True)
+    assert [(row["pixels"], row["regions"]) for row in rows] == [(560, 0), (40, 2)]
+
+
+def test_named_bands_missing_pixels_and_the_images_oblong_pixels(tmp_path):
+    values = np.stack([np.full((20, 100), 5.0), np.tile(np.arange(100.0), (20, 1))]).astype("f4")
+    values[1, :, 2] = values[1, :, 16:18] = np.nan
+    metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}}
+    metadata |= {"PhysicalSizeX": 0.5, "PhysicalSizeY": 2.0}
+    tifffile.imwrite(tmp_path / "a.tif", values, ome=True, metadata=metadata)
+    mask = save(tmp_path / "a.png", squares(4, 2))
+    _, first, second = tmseg.measure(mask, images=tmp_path / "a.tif", per="region")
+    has(first, unit="um", area=16, box_width=2, box_height=8, feret_min=2, orientation=90)
+    has(first, mean_band_2=4, mean_GFP=4, sum_GFP=48, std_GFP=(2 / 3) ** 0.5, min_GFP=3, max_GFP=5)
+    assert (second["mean_DAPI"], second["mean_GFP"], second["sum_GFP"]) == (5, None, None)
+    has(tmseg.measure(mask, images=tmp_path / "a.tif", pixel_size=1)[1], unit="px", area=20)
+
+
+def test_areas_on_a_latitude_longitude_grid_are_true(tmp_path):
+    keys = 1, 1, 0, 2, 1024, 0, 1, 2, 2048, 0, 1, 4326
+    tags = [
+        (33550, "d", 3, (1, 1, 0)),
+        (33922, "d", 6, (0, 0, 0, 0, 90, 0)),
+        (34735, "H", 12, keys),
+    ]
+    tifffile.imwrite(tmp_path / "north.tif", np.ones((90, 360), np.uint8), extratags=tags)
+    (row,) = tmseg.measure(tmp_path / "north.tif", per="region")
+    assert row["area"] == pytest.approx(510.066e12 / 2, rel=1e-4)  # Half the Earth's surface.
+    has(row, unit="m", map_x=180, map_y=45)
+
+
+def stack(path, planes, axes):
+    metadata = {"axes": axes, "spacing": 3, "unit": "um", "finterval": 10}
+    tifffile.imwrite(path, np.array(planes), imagej=True, resolution=(2, 2), metadata=metadata)
+    return path
+
+
+def test_sections_that_overlap_in_z_are_one_body(tmp_path):
+    planes = [squares(), squares(2, 3), squares(4), squares(2, 3)]
+    labels = stack(tmp_path / "a.tif", planes, "ZYX")
+    values = stack(tmp_path / "v.tif", [np.full((20, 100), z, np.uint8) for z in range(4)], "ZYX")
+    body, *others = tmseg.measure(labels, images=values, per="region", keep=1)
+    has(body, image="a", pixels=24, volume=18, planes=3, largest_plane=3, area=4, centroid_z=6)
+    has(body, mean_intensity=2, std_intensity=3**-0.5, box_width=2, touches_edge=1)
+    assert [(row["pixels"], row["touches_edge"]) for row in others] == [(9, 0), (9, 1)]
+    rows = tmseg.measure(labels, per="section", keep=1, min_area=10)
+    assert [(row["plane"], row["region"]) for row in rows] == [
+        (z, body["region"]) for z in (2, 3, 4)
+    ]
+    assert [row["volume"] for row in tmseg.measure(labels, keep=1)] == [0, 9.75, 12, 9.75]
+    has(tmseg.measure(labels, per="set", keep=1)[0], count=3, volume_fraction=42 / 8000)
+    assert tmseg.measure(labels, per="region", pixel_size=2)[0]["volume"] is None
+
+
+def test_an_object_keeps_its_number_over_time(tmp_path):
+    labels = stack(
+        tmp_path / "a.tif", [squares(2) * np.uint16(9), squares(4) * np.uint16(9)], "TYX"
+    )
+    rows = tmseg.measure(labels, objects=True, per="region")
+    assert [(r["region"], r["plane"], r["seconds"], r["area"]) for r in rows] == [
+        (9, 1, 0, 1),
+        (9, 2, 10, 4),
+    ]
+
+
+def test_per_set_by_group_with_a_plot(tmp_path):
+    for key, sides in {"a": (2, 4), "b": (4, 6, 8, 10), "c": (3,)}.items():
+        save(tmp_path / f"masks/{key}.png", squares(*sides))
+    groups, plot = tmp_path / "groups.csv", tmp_path / "sizes.svg"
+    groups.write_text("\ufeffGroup;note;Image\n$<b>$;;a.tif\n$<b>$;;b.tif\n=1;;c\n")
+    options = {"per": "set", "groups": groups, "size": "feret_min", "pixel_size": "1nm", "keep": 1}
+    both, alone = tmseg.measure(tmp_path / "masks", plot=plot, **options)
+    has(both, group="$<b>$", count=6, count_per_area=6 / 4000, area_fraction=236 / 4000)
+    has(both, mean=34 / 6, d10=3, d50=5, d90=9, count_per_image_high=3 + 12.70620474)
+    assert (alone["d50"], alone["d50_low"]) == (3, None)
+    drawn = plot.read_text()
+    assert "feret min (nm)" in drawn and "$&lt;b&gt;$: n = 6" in drawn
+    plot.write_text(drawn := "<svg>mine</svg>")
+    assert "replace" in refused("measure", tmp_path / "masks", "--plot", plot)
+    groups.write_text("a,control\nb,treated\n")
+    assert "no group for c" in refused("measure", tmp_path / "masks", "--groups", groups)
+
+
+def test_sizes_in_two_units_are_converted_but_not_pooled_with_pixels(tmp_path):
+    for key, unit, size in ("a", "nm", 500), ("b", "um", 0.5):
+        options = {"resolution": (1 / size,) * 2, "metadata": {"unit": unit}}
+        tifffile.imwrite(tmp_path / f"{key}.tif", squares(4), imagej=True, **options)
+    has(tmseg.measure(tmp_path, per="set", size="area")[1], unit="nm", d10=4e6, d90=4e6)
+    tifffile.imwrite(tmp_path / "c.tif", squares(4))
+    assert "cannot be pooled" in refused("measure", tmp_path, "--per", "set")
+
+
+@pytest.mark.parametrize("per", ["image", "region", "set"])
+def test_an_image_with_no_labels_has_no_rows(per, tmp_path):
+    options = {"images": np.ones((4, 4), np.uint8), "plot": tmp_path / "sizes.pdf"}
+    assert tmseg.measure(np.full((4, 4), -1), per=per, **options) == []

@@ -1,87 +1,80 @@
-"""Areas, counts and shapes of what a label map holds."""
-
-from collections.abc import Collection, Mapping
+"""The size, place and shape of each region of a map, as columns of a table."""
 
 import numpy as np
-from skimage import measure
 
-from tmseg.core.records import VOID
+from tmseg.core.calibration import Calibration
+from tmseg.maps.regions import Regions
 
 Columns = dict[str, np.ndarray]
-Bands = Mapping[int, np.ndarray]  # An image's planes, by band number.
+
+# A region whose skeleton is shorter than this many of its own widths has no line to follow.
+_COMPACT = 1.6
 
 
-def connected_regions(
-    labels: np.ndarray, left_out: Collection[int] = (VOID,)
-) -> tuple[np.ndarray, np.ndarray]:
-    """A map of regions numbered from 1 in reading order, and each one's label.
-
-    Pixels that touch at a corner are connected, so a slanting crack is one region.
-    """
-    codes = labels.astype(np.int32) + (1 - VOID)
-    codes[np.isin(labels, list(left_out))] = 0
-    regions, count = measure.label(codes, connectivity=2, return_num=True)
-    region_labels = np.zeros(count + 1, np.int32)
-    region_labels[regions] = labels
-    return regions, region_labels[1:]
-
-
-def class_measures(
-    labels: np.ndarray, pixel_size: float | None = None, bands: Bands | None = None
-) -> Columns:
-    """One row for each label present. `fraction` is of the pixels that have a label."""
-    regions, region_labels = connected_regions(labels)
-    present, row_of, counts = np.unique(region_labels, return_inverse=True, return_counts=True)
-    pixels = np.bincount(row_of, _sums(regions)).astype(np.int64)
-    columns = {"label": present, "pixels": pixels, "fraction": pixels / pixels.sum()}
-    columns["regions"] = counts
-    if pixel_size is not None:
-        columns["area"] = pixels * pixel_size**2
-    if bands:
-        sums = {n: np.bincount(row_of, _sums(regions, band)) for n, band in bands.items()}
-        columns |= _intensities(sums, pixels)
-    return columns
-
-
-def region_measures(
-    labels: np.ndarray, pixel_size: float | None = None, bands: Bands | None = None
-) -> Columns:
-    """One row for each connected region, with lengths in units of which a pixel is `pixel_size`."""
-    regions, region_labels = connected_regions(labels)
-    properties = "bbox", "centroid", "perimeter", "equivalent_diameter_area"
-    table = measure.regionprops_table(regions, properties=properties)
-    top, left, bottom, right = (table[f"bbox-{n}"] for n in range(4))
-    lengths = {
-        "centroid_x": table["centroid-1"],
-        "centroid_y": table["centroid-0"],
-        "box_x": left,
-        "box_y": top,
-        "box_width": right - left,
-        "box_height": bottom - top,
-        "perimeter": table["perimeter"],
-        "equivalent_diameter": table["equivalent_diameter_area"],
-    }
-    pixels, unit = _sums(regions), pixel_size or 1
-    at_edge = (top == 0) | (left == 0) | (bottom == labels.shape[0]) | (right == labels.shape[1])
-    columns = {
-        "label": region_labels,
-        "region": np.arange(1, len(pixels) + 1),
-        "pixels": pixels,
-        "area": pixels * unit**2,
-        **{name: length * unit for name, length in lengths.items()},
+def sizes(regions: Regions, calibration: Calibration) -> Columns:
+    """The columns that cost next to nothing. Positions are from the top left pixel's centre."""
+    area, y, x, *spread = _moments(regions, calibration)
+    height, width = calibration.row_spacing(y)
+    down, across = calibration.spacing or (1, 1)
+    top, left, bottom, right = regions.boxes.T
+    at_edge = (top == 0) | (left == 0) | (bottom == regions.shape[0]) | (right == regions.shape[1])
+    yy, xx, xy = spread[0] * height**2, spread[1] * width**2, spread[2] * height * width
+    mean, difference = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    return {
+        "label": regions.labels,
+        "pixels": regions.pixels,
+        "area": area,
+        "centroid_x": x * across,
+        "centroid_y": y * down,
+        "box_x": left * across,
+        "box_y": top * down,
+        "box_width": (right - left) * across,
+        "box_height": (bottom - top) * down,
+        "equivalent_diameter": 2 * np.sqrt(area / np.pi),
         "touches_edge": at_edge.astype(np.int8),
+        "orientation": np.degrees(np.arctan2(-2 * xy, xx - yy) / 2).round(6) % 180,
+        "major_axis": 4 * np.sqrt(mean + difference),
+        "minor_axis": 4 * np.sqrt(np.maximum(mean - difference, 0)),
     }
-    if bands:
-        columns |= _intensities({n: _sums(regions, band) for n, band in bands.items()}, pixels)
-    return columns
 
 
-def _sums(regions: np.ndarray, band: np.ndarray | None = None) -> np.ndarray:
-    return np.bincount(regions.ravel(), None if band is None else band.ravel())[1:]
+def shapes(
+    regions: Regions, calibration: Calibration, area: np.ndarray, wanted: np.ndarray
+) -> Columns:
+    """The columns that follow outlines and skeletons. Only the `wanted` regions get a skeleton."""
+    # These load numba, which a table of sizes can do without.
+    from tmseg.maps.hulls import hulls
+    from tmseg.maps.perimeters import perimeters
+    from tmseg.maps.skeletons import skeleton_lengths
+
+    middles = (regions.boxes[:, 0] + regions.boxes[:, 2] - 1) / 2
+    hull = hulls(regions, *calibration.row_spacing(middles))
+    perimeter, chords = perimeters(regions, calibration)
+    # Chords cut corners, and the hull does not. No outline is shorter than its hull.
+    outline = np.maximum(chords, hull.perimeter)
+    skeleton = skeleton_lengths(regions, wanted, calibration)
+    length = np.where(skeleton < _COMPACT * hull.narrowest, hull.across_narrowest, skeleton)
+    return {
+        "perimeter": perimeter,
+        "feret_max": hull.longest,
+        "feret_min": hull.narrowest,
+        "length": length,
+        "width": area / length,
+        "solidity": regions.pixels / hull.pixels,
+        "outline_length": outline,
+        "circularity": np.minimum(4 * np.pi * area / outline**2, 1),
+    }
 
 
-def _intensities(sums: Bands, pixels: np.ndarray) -> Columns:
-    means = {f"mean_band_{number}": total / pixels for number, total in sums.items()}
-    return {"mean_intensity": np.mean(list(means.values()), axis=0)} | (
-        means if len(means) > 1 else {}
-    )
+def _moments(regions: Regions, calibration: Calibration) -> list[np.ndarray]:
+    """The true area; then in pixels the centroid's y and x, and the covariances yy, xx and xy."""
+    # Sums are taken from each box's corner, since large coordinates would drown the spread.
+    corner, sums = np.c_[[0, 0], regions.boxes.T[:2]], np.zeros((6, len(regions) + 1))
+    for runs in regions.runs:
+        (y, x), length = runs.starts(), runs.lengths.astype(float)
+        area = np.multiply(*calibration.row_spacing(y))
+        y, x = y - corner[0, runs.values], x - corner[1, runs.values] + (length - 1) / 2
+        for total, each in zip(sums, (area, y, x, y * y, x * x + (length**2 - 1) / 12, x * y)):
+            total += np.bincount(runs.values, each * length, len(total))
+    y, x, yy, xx, xy = sums[1:, 1:] / regions.pixels
+    return [sums[0, 1:], y + corner[0, 1:], x + corner[1, 1:], yy - y * y, xx - x * x, xy - x * y]

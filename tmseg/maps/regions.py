@@ -15,6 +15,8 @@ from tmseg.core.records import VOID
 
 WINDOW_SIDE = 4096
 MOST_REGIONS = 10_000_000
+# In pixels. A wider region that crosses windows gets no skeleton.
+WIDEST_ACROSS_WINDOWS = 128
 
 
 class Runs(NamedTuple):

@@ -1,4 +1,4 @@
-"""Boundaries one pixel wide, as the Berkeley benchmark makes them."""
+"""Lines one pixel wide: boundaries as the Berkeley benchmark makes them, and skeletons."""
 
 import numpy as np
 
@@ -29,17 +29,21 @@ _REMOVABLE = _removable()
 def thin(mask: np.ndarray) -> np.ndarray:
     """Thin a 2-D boolean map to convergence. Equal to scikit-image's `thin`, only faster."""
     mask = as_map(mask, "mask")
-    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), np.bool_)
-    padded[1:-1, 1:-1] = mask
-    _thin(padded.reshape(-1).view(np.uint8), np.flatnonzero(padded), padded.shape[1], _REMOVABLE)
-    return padded[1:-1, 1:-1].copy()
+    return thin_each(mask.astype(bool).view(np.uint8))[1:-1, 1:-1].astype(bool)
+
+
+def thin_each(regions: np.ndarray) -> np.ndarray:
+    """Thin every region but 0 by itself. The result has a border of one pixel."""
+    padded = np.ascontiguousarray(np.pad(regions, 1))
+    _thin(padded.reshape(-1), np.flatnonzero(padded), padded.shape[1], _REMOVABLE)
+    return padded
 
 
 @kernel
 def _thin(pixels: np.ndarray, queue: np.ndarray, width: int, removable: np.ndarray) -> None:
     """A pixel leaves the queue once it survives both subiterations, until a neighbour goes."""
     around = (1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1)
-    tests_left = pixels * np.uint8(2)
+    tests_left = np.full(len(pixels), 2, np.uint8)
     removed = np.empty_like(queue)
     queued, phase = len(queue), 0
     while queued:
@@ -47,7 +51,7 @@ def _thin(pixels: np.ndarray, queue: np.ndarray, width: int, removable: np.ndarr
         for i in range(queued):
             pixel, pattern = queue[i], 0
             for bit in range(8):
-                pattern |= pixels[np.uint64(pixel + around[bit])] << bit
+                pattern |= (pixels[np.uint64(pixel + around[bit])] == pixels[pixel]) << bit
             goes = removable[phase, pattern]
             tests_left[pixel] -= 1
             removed[gone] = queue[kept] = pixel

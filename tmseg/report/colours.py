@@ -4,7 +4,8 @@ import numpy as np
 
 from tmseg.core.header import ClassList
 from tmseg.core.records import VOID
-from tmseg.io.masks.class_lists import Colour, canonical
+from tmseg.io.class_choice import background_ids
+from tmseg.io.masks.class_lists import Colour
 from tmseg.io.output.png_writer import palette
 
 
@@ -13,8 +14,9 @@ class Colours:
 
     def __init__(self, classes: ClassList | None = None) -> None:
         self._palette = palette()
+        self.background = background_ids(classes)
         # A black ground lets the other classes stand out.
-        self._own = {c.id: (0, 0, 0) for c in classes or () if canonical(c.name) == "background"}
+        self._own = dict.fromkeys(self.background, (0, 0, 0))
         self._own |= {each.id: each.colour for each in classes or () if each.colour}
 
     def __getitem__(self, label: int) -> Colour:

@@ -16,16 +16,19 @@ MOST_ROWS = 255
 EXAMPLES = 6
 EXAMPLE_SIDE = 128
 # An example's side, in radii of the largest disc inside its region, and in the image's short side.
-_SIDE_IN_DEPTHS = 6
-_LEAST_SIDE, _MOST_SIDE = 0.25, 0.8
+_SIDE_IN_DEPTHS = 3
+_LEAST_SIDE = 0.25
 
 
 class LegendRow(NamedTuple):
-    """`label` is None for a class of the truth that no label stands for."""
+    """`label` is None for a class of the truth that no label stands for.
+
+    `colour` is None where the image is left as it is.
+    """
 
     label: int | None
     name: str
-    colour: Colour
+    colour: Colour | None
     share: float = 0
     images: int = 0
     note: str = ""
@@ -62,9 +65,11 @@ def example(labels: np.ndarray, label: int, photograph: Image.Image, colour: Col
     """
     inside = (labels == label).view(np.uint8)
     depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    short = min(labels.shape)
-    side = np.clip(_SIDE_IN_DEPTHS * depth.max(), _LEAST_SIDE * short, _MOST_SIDE * short)
-    centre = np.unravel_index(depth.argmax(), depth.shape)
+    centre = np.array(np.unravel_index(depth.argmax(), depth.shape))
+    side = max(_SIDE_IN_DEPTHS * depth.max(), _LEAST_SIDE * min(labels.shape))
+    # The square must move to fit the image, but never so far that its middle leaves the label.
+    room = min(*centre, *(labels.shape - centre - 1)) + depth.max() / 2
+    side = min(side, 2 * room, *labels.shape)
     top, left = np.clip(np.add(centre, 0.5 - side / 2), 0, np.subtract(labels.shape, side))
     box = np.array([left, top, left + side, top + side]) / np.tile(labels.shape[::-1], 2)
 

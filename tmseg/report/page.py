@@ -14,13 +14,13 @@ from PIL import Image
 from tmseg.core.records import VOID
 from tmseg.io.masks.class_lists import Colour
 from tmseg.report.legend import LegendRow
-from tmseg.report.overlays import WRONG
+from tmseg.report.overlays import OUTCOMES, WRONG
 from tmseg.report.tables import score_table
 
 _SMALL_EXAMPLES = 3
 _CLASSES_UNDER_AN_IMAGE = 8
 _MOST_CONFUSION_CLASSES = 60
-_IMAGE_SCORES = "accuracy", "miou", "ari", "covering", "boundary_ods"
+_IMAGE_SCORES = "object_f1", "accuracy", "miou", "ari", "covering", "boundary_ods"
 
 
 class Inline(NamedTuple):
@@ -31,8 +31,8 @@ class Inline(NamedTuple):
     height: int
 
     @classmethod
-    def of(cls, picture: Image.Image) -> "Inline":
-        picture.save(buffer := io.BytesIO(), "WEBP", quality=70, method=1)
+    def of(cls, picture: Image.Image, lossless: bool = False) -> "Inline":
+        picture.save(buffer := io.BytesIO(), "WEBP", quality=70, method=1, lossless=lossless)
         text = base64.b64encode(buffer.getvalue()).decode()
         return cls(f"data:image/webp;base64,{text}", *picture.size)
 
@@ -58,8 +58,12 @@ def report_page(
     legend: Sequence[LegendRow],
     summary: str,
     document: Mapping[str, Any] | None,
+    sizes: str = "",
 ) -> str:
-    """`summary` says how the result was made; `document` holds its scores, if there is truth."""
+    """`summary` says how the result was made; `document` holds its scores, if there is truth.
+
+    `sizes` is what `sizes_section` gave.
+    """
     scores, rows = document["images"] if document else {}, {row.label: row for row in legend}
     articles = (
         _article(number, entry, scores.get(entry.key, {}), rows)
@@ -73,15 +77,57 @@ def report_page(
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>{files(__package__).joinpath("page.css").read_text()}</style></head><body>
 {_legend(legend, entries) if legend else ""}
-<main><h1>tmseg report</h1>{made if summary else ""}{_scores(document) if document else ""}
-<h2 id="images">{escape(heading)}</h2>
+<main><h1>tmseg report</h1><nav><a href="#images">Skip to the images</a></nav>
+{made if summary else ""}{_scores(document) if document else ""}{sizes}
+<h2 id="images">{escape(heading)}</h2>{_error_key(entries[0], document or {})}
 <div class="images" style="--pictures: {len(entries[0].pictures)}">{"".join(articles)}</div>
 </main></body></html>
 """
 
 
-def _swatch(colour: Colour) -> str:
-    return f'<span class="swatch" style="background:#{bytes(colour).hex()}"></span>'
+def sizes_section(
+    rows: Sequence[Mapping[str, Any]], note: str, plot: Image.Image | None, is_open: bool
+) -> str:
+    """The rows of `measure --per set`, with each interval beside its value, and their plot."""
+
+    def cell(row: Mapping[str, Any], name: str) -> str:
+        value, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
+        if not isinstance(value, float):
+            return f"<td>{escape(str(value or ''))}</td>"
+        interval = "" if low is None else f"<small>{_short(low)} to {_short(high)}</small>"
+        return f"<td>{_short(value)}{interval}</td>"
+
+    skipped = "_low", "_high", "label", "images", "size", "unit"
+    names = [name for row in rows[:1] for name in row if not name.endswith(skipped)]
+    head = "".join(f"<th>{name.replace('_', ' ')}</th>" for name in names)
+    body = "".join(f"<tr>{''.join(cell(row, name) for name in names)}</tr>" for row in rows)
+    picture = Inline.of(plot, lossless=True).tag("size distributions") if plot else ""
+    return (
+        f'<details class="sizes"{" open" * is_open}><summary><h2>Counts and sizes</h2></summary>'
+        f'<p class="hint">{escape(note)}</p>'
+        f'<div class="scroll"><table><tr>{head}</tr>{body}</table></div>{picture}</details>'
+    )
+
+
+def _short(value: Any) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _swatch(colour: Colour | None) -> str:
+    style = f' style="background:#{bytes(colour).hex()}"' if colour else ""
+    return f'<span class="swatch"{style}></span>'
+
+
+def _error_key(entry: Entry, document: Mapping[str, Any]) -> str:
+    if "errors" not in entry.pictures:
+        return ""
+    items = [_swatch(WRONG) + "the wrong class"]
+    if tally := document.get("objects"):
+        names = {each.name.lower(): colour for each, colour in OUTCOMES.items()}
+        items = [f"{_swatch(colour)}{tally[name]:,} {name}" for name, colour in names.items()]
+        items.append(f"{tally['matched']:,} matched, with no colour. Found objects are outlined.")
+    spans = "".join(f'<span class="share">{item}</span>' for item in items)
+    return f'<p class="classes">Under "errors": {spans}</p>'
 
 
 def _percent(share: float) -> str:
@@ -96,8 +142,6 @@ def _legend(rows: Sequence[LegendRow], entries: Sequence[Entry]) -> str:
     hint = " Click a row for larger examples." * bool(examples)
     items = [_legend_row(row, examples.get(row.label, [])) for row in rows]
     items.append('<div class="row"><span><span class="swatch void"></span>no label</span></div>')
-    if "errors" in entries[0].pictures:
-        items.append(f'<div class="row"><span>{_swatch(WRONG)}under "errors": wrong</span></div>')
     return (
         f'<aside aria-label="Legend"><h2>Legend</h2><p class="hint">Shares are of the labelled '
         f"area of all the images.{hint}</p>{''.join(items)}</aside>"
@@ -146,9 +190,8 @@ def _article(
 
 def _scores(document: Mapping[str, Any]) -> str:
     table = f"<h2>Scores</h2><pre>{escape(score_table(document, True, False))}</pre>"
-    skip = '<nav><a href="#images">Skip to the images</a></nav>'
     matrix = _confusion(document["confusion"]) if "confusion" in document else ""
-    return f'{skip}<div class="tables"><section>{table}</section><section>{matrix}</section></div>'
+    return f'<div class="tables"><section>{table}</section><section>{matrix}</section></div>'
 
 
 def _confusion(confusion: Mapping[str, Any]) -> str:
@@ -178,6 +221,6 @@ def _confusion(confusion: Mapping[str, Any]) -> str:
 
 def _cell(count: int, total: int, is_right: bool) -> str:
     share = count / total
-    tint = bytes([*((30, 120, 220) if is_right else WRONG), round(170 * share**0.7)]).hex()
+    tint = bytes([*((30, 120, 220) if is_right else (230, 0, 40)), round(170 * share**0.7)]).hex()
     text = f"{100 * share:.0f}" if share >= 0.005 or is_right else ""
     return f'<td style="background:#{tint}" title="{count:,} pixels">{text}</td>'

@@ -1,8 +1,10 @@
-"""Plots, as PNG bytes."""
+"""Plots, as the bytes of a file."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -11,13 +13,29 @@ from PIL import Image
 from tmseg.io.output.png_mark import encode
 
 SWEEP_SCORES = ("pair_f1", "ari", "class_f1")
+# Journals refuse Type 3 fonts. The salt and the missing dates make the bytes repeatable.
+_VECTOR_STYLE: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "tmseg"}
+_NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def figure_picture(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def figure_png(figure: Figure, shows: str = "picture") -> bytes:
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    return encode(picture, {"kind": "picture", "shows": shows})
+    return encode(figure_picture(figure), {"kind": "picture", "shows": shows})
+
+
+def figure_bytes(figure: Figure, format: str) -> bytes:
+    """`format` is png, pdf or svg."""
+    if format == "png":
+        return figure_png(figure)
+    buffer = io.BytesIO()
+    with matplotlib.rc_context(_VECTOR_STYLE):
+        figure.savefig(buffer, format=format, metadata=_NO_DATE[format])
+    return buffer.getvalue()
 
 
 def sweep_plot(rows: Sequence[Mapping[str, Any]]) -> bytes:

@@ -1,36 +1,49 @@
 """`render`: overlays at full size, a contact sheet, or the report."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from itertools import count
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from tmseg.core.errors import SettingError
+from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
-from tmseg.core.records import Record, Source, Truth
+from tmseg.core.raster import Raster
+from tmseg.core.records import Record, Source, Truth, unchanged
 from tmseg.core.settings.boundaries import PredictSettings
+from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.rendering import RenderSettings
 from tmseg.core.settings.scoring import ScoreSettings
+from tmseg.io.class_choice import ids_named
+from tmseg.io.images.image import Image as StoredImage
 from tmseg.io.images.sources import Images
+from tmseg.io.images.view import image_record, overview, working_size
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.io.output.png_mark import encode
 from tmseg.report import overlays
 from tmseg.report.colours import Colours
 from tmseg.report.legend import EXAMPLES, LegendRow, example, legend_rows
-from tmseg.report.page import Entry, Inline, report_page
-from tmseg.report.panels import Painter
+from tmseg.report.page import Entry, Inline, report_page, sizes_section
+from tmseg.report.panels import Painter, Scene
 from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
-from tmseg.stages.run import Fetch, Run, check_same_size
+from tmseg.stages.inventory import PIXELS, Inventory, check_fits, inventories, regions_of, scale_of
+from tmseg.stages.measuring import distributions, set_table
+from tmseg.stages.run import Run
 from tmseg.stages.scoring import evaluate
 
+log = logging.getLogger(__name__)
+
+# The long side at which an image too large for memory is drawn.
+_REDUCED_SIDE = 4096
+_HEADLINE_SCORES = "object_f1", "miou", "ari", "covering", "boundary_ods"
+_MOST_SUMMARY_ROWS = 255
 _ORDERS = {"name": "by name", "worst": "worst first", "confidence": "least sure first"}
 
 
@@ -50,162 +63,215 @@ def drawable(source: Source, images: Images | None, run: Run) -> Source:
     return maxent_predict(images, source, PredictSettings(), run)
 
 
-def _absent(key: str) -> Any:
-    return type(None)
+@dataclass(frozen=True)
+class Rendering:
+    """What is to be drawn. What takes a pass over all the images is found when first needed."""
 
+    source: Source
+    images: Images | None
+    settings: RenderSettings
+    run: Run
+    truth: TruthSet | None = None
+    scoring: ScoreSettings = ScoreSettings()  # noqa: RUF009 - frozen
 
-def _photographs(source: Source, images: Images | None, full: bool = False) -> Fetch:
-    if images is None:
-        return _absent
-    return images.read_with(replace(images.settings, full=full)).paired_with(source).fetch
+    def as_pictures(self) -> Source:
+        """The source as a folder of overlays knows it: by all that changes a picture."""
+        source, made = self.source, asdict(self.settings) | {"classes": self.source.header.classes}
+        if self.images:
+            made["photographs"] = asdict(self.images.settings)
+            source = source.derive(source.header, unchanged, self.images)
+        header = source.header.after("render", made, Kind.PICTURES)
+        return replace(source, header=header, planes={}, in_tiff=frozenset())
 
+    def overlays(self, keys: list[str], in_folder: bool = True) -> Iterator[tuple[str, bytes]]:
+        draw = partial(_overlay_png, self._painter(), in_folder)
+        for key, data, reduced in self._each(draw, keys, full=True):
+            if reduced:
+                log.info("%s is drawn at %dx%d; it is too large for one picture", key, *reduced)
+            yield key, data
 
-def overlay_pngs(
-    source: Source, images: Images | None, run: Run, in_folder: bool = True
-) -> Iterator[tuple[str, bytes]]:
-    draw = partial(_overlay_png, Colours(source.header.classes), in_folder)
-    return run.each(draw, source, "render", _photographs(source, images, full=True))
+    def sheet(self) -> bytes:
+        """Thumbnails, with a legend of the labels that they hold."""
+        keys = self._ordered(self.settings.order or "name")
+        scores = self._scores if self.source.header.shared_ids else None
+        painter, rows = self._with_legend(keys, scores)
+        groups = [
+            {name: each[name] for name in ("image", "result", "truth") if name in each}
+            for each in self._each(painter.panels, keys)
+        ]
+        entries = [(key, list(each.values())) for key, each in zip(keys, groups)]
+        captions = [*dict.fromkeys(name for each in groups for name in each)]
+        sheet = contact_sheet(entries, self.settings.columns, rows, captions)
+        return encode(sheet, {"kind": "picture"})
 
+    def report(self) -> str:
+        source, areas, sure = self.source, self._areas, self._confidences
+        order = self.settings.order or ("worst" if self.truth else "confidence" if sure else "name")
+        keys = self._ordered(order)
+        painter, rows = self._with_legend(source.keys, self._scores)
+        wanted = _examples_wanted(rows, {key: areas.get(key, {}) for key in keys})
+        entries = [
+            replace(each, areas=areas.get(each.key, {}), confidence=sure.get(each.key))
+            for each in self._each(partial(_entry, painter, wanted), keys)
+        ]
+        heading = f"{len(keys)} of {len(source.keys)} images, {_ORDERS[order]}"
+        document = self._scores.document() if self._scores else None
+        summary = "\n".join(stage_lines(source.header.stages))
+        return report_page(entries, heading, rows, summary, document, self._sizes(painter))
 
-def _overlay_png(
-    colours: Colours, in_folder: bool, record: Record, image: Record | None
-) -> tuple[str, bytes]:
-    if image:
-        check_same_size(record, image, "image")
-    photograph = Image.fromarray(overlays.full_size(image)) if image else None
-    picture = overlays.overlay(record, record.geometry.size, photograph, colours)
-    return record.key, encode(
-        picture, {"kind": "picture", "key": record.key, "in_folder": in_folder}
-    )
+    @cached_property
+    def _inventories(self) -> list[Inventory]:
+        has_labels = self.source.header.kind.has_labels
+        return inventories(self.source, self.images, self.settings, self.run) if has_labels else []
 
+    @cached_property
+    def _areas(self) -> dict[str, Counter[int]]:
+        """Each plane's pixels by label."""
+        areas: dict[str, Counter[int]] = defaultdict(Counter)
+        for each in self._inventories:
+            columns = (each.sections[name].tolist() for name in ("plane", "label", "pixels"))
+            for plane, label, pixels in zip(*columns):
+                areas[each.keys[plane]][label] += pixels
+        return areas
 
-@dataclass
-class _Overview:
-    """What is learnt from all the images, before those that are shown are drawn."""
+    @cached_property
+    def _confidences(self) -> dict[str, float]:
+        return {key: value for each in self._inventories for key, value in each.confidences.items()}
 
-    areas: dict[str, dict[int, int]] = field(default_factory=dict)
-    confidences: dict[str, float] = field(default_factory=dict)
-    scores: Scores | None = None
+    @cached_property
+    def _scores(self) -> Scores | None:
+        return evaluate(self.source, self.truth, self.scoring, self.run) if self.truth else None
 
-    @classmethod
-    def of(cls, source: Source, truth: TruthSet | None, match: str | None, run: Run) -> "_Overview":
-        overview = cls()
-        if source.header.kind.has_labels:
-            for key, areas, confidence in run.each(_glance, source, "reading"):
-                overview.areas[key] = areas
-                if isinstance(confidence, Real):
-                    overview.confidences[key] = float(confidence)
-        if truth:
-            overview.scores = evaluate(source, truth, ScoreSettings(match=match), run)
-        return overview
-
-    def ordered(self, keys: list[str], order: str) -> list[str]:
+    def _ordered(self, order: str) -> list[str]:
+        """The keys that are shown."""
+        keys, ranks = self.source.keys, self._confidences if order == "confidence" else {}
         if order == "worst":
-            if not self.scores:
+            if not self._scores:
                 raise SettingError("--order worst needs --truth")
-            scores, images = self.scores.scores, self.scores.images
-            by = next(n for n in ("miou", "ari", "covering", "boundary_ods") if n in scores)
-            return sorted(keys, key=lambda key: images[key].get(by, np.inf))
-        if order == "confidence" and not self.confidences:
+            by = next(name for name in _HEADLINE_SCORES if name in self._scores.scores)
+            known = {key: own[by] for key, own in self._scores.images.items() if by in own}
+            # The objects of a stack are scored as whole bodies.
+            ranks = {k: known.get(k, known.get(self.source.file_key(k), np.inf)) for k in keys}
+        if order == "confidence" and not ranks:
             raise SettingError("--order confidence needs labels from a model that tmseg learn made")
-        known = self.confidences if order == "confidence" else {}
-        return sorted(keys, key=lambda key: known.get(key, np.inf))
+        if len(keys) > self.settings.limit:
+            log.info("%d of %d images are shown; see --limit", self.settings.limit, len(keys))
+        return sorted(keys, key=lambda key: ranks.get(key, np.inf))[: self.settings.limit]
+
+    def _painter(self) -> Painter:
+        classes, settings = self.source.header.classes, self.settings
+        style = overlays.Style(settings.outline, settings.opacity)
+        kept = ids_named(settings.keep, classes, "--keep")
+        true = Colours(self.truth.classes if self.truth else None)
+        return Painter(Colours(classes), style, settings.numbers, kept, true)
+
+    def _with_legend(
+        self, keys: list[str], scores: Scores | None
+    ) -> tuple[Painter, list[LegendRow]]:
+        """A true class takes the colour of the label that meets it."""
+        painter = self._painter()
+        rows = legend_rows(self.source.header, {key: self._areas[key] for key in keys})
+        kept = (each.sections["label"][each.sections["kept"]] for each in self._inventories)
+        painted = set(filter(painter.paints, set().union(*(each.tolist() for each in kept))))
+        if self.images:
+            rows = [row if row.label in painted else row._replace(colour=None) for row in rows]
+        painter = replace(painter, scores_objects=bool(scores and "object_f1" in scores.scores))
+        if not (scores and scores.evaluation.classes):
+            return painter, rows
+        meant, names = scores.evaluation.assignment, scores.class_names
+        labels = {meant[row.label]: row.label for row in rows[::-1] if row.label in meant}
+        if scores.settings["match"] != "none":
+            notes = {label: f"matched to {names.get(id_, id_)}" for label, id_ in meant.items()}
+            rows = [r._replace(note=notes.get(r.label or 0, "matched to no class")) for r in rows]
+        spare, true = count(max((row.label or 0 for row in rows), default=-1) + 1), []
+        for id_ in scores.evaluation.classes:
+            label = labels.get(id_)
+            colour = painter.colours[next(spare) if label is None else label]
+            is_bare = label is not None and label not in painted
+            true.append(LabelClass(id_, "background" if is_bare else "", colour))
+            if label is None and rows:
+                name = names.get(id_, f"class {id_}")
+                rows.append(LegendRow(None, name, colour, note="only in the truth"))
+        return replace(painter, truth_colours=Colours(tuple(true)), assignment=meant), rows
+
+    def _sizes(self, painter: Painter) -> str:
+        """The report's part with what `measure --per set --plot` gives."""
+        from tmseg.report.plots import figure_picture
+        from tmseg.report.size_plot import size_figure
+
+        if not self._inventories:
+            return ""
+        try:
+            found = distributions(self._inventories, self.source.header, wanted=painter.paints)
+        except DataError as error:  # The pictures are of use all the same.
+            return sizes_section([], error.message, None, True)
+        table = set_table(found)
+        rows = [dict(zip(table.heading, row)) for row in table.rows()][:_MOST_SUMMARY_ROWS]
+        note = (
+            f"Mean and D10 to D90 are of the {found.size.replace('_', ' ')}. The unit of length is "
+            f"{found.unit or 'that of --pixel-size'}. Under each figure is its 95% interval over "
+            "the images, if there are several."
+        )
+        return sizes_section(rows, note, figure_picture(size_figure(found)), not self.truth)
+
+    def _each(
+        self, draw: Callable[[Scene], Any], keys: list[str], full: bool = False
+    ) -> Iterator[Any]:
+        """`draw` of each key's scene, on the workers. Unless `full`, with a working copy."""
+        images, settings = self.images and self.images.paired_with(self.source), self.settings
+        numbers: dict[str, np.ndarray] = {}
+        by_region = settings.numbers or settings.filters or self.source.header.facts.objects
+        for each in self._inventories if keys and by_region else ():
+            numbers |= each.by_key(each.sections["region"] * each.sections["kept"])
+        reading = replace(images.settings if images else ImageSettings(), full=full)
+        fetches = (
+            lambda key: partial(unchanged, images.read(key) if images else None),
+            lambda key: self.truth.fetch(key) if self.truth else type(None),
+            lambda key: partial(unchanged, numbers.get(key)),
+        )
+        task = partial(_drawn, draw, reading, settings.pixel_size)
+        return self.run.each(task, replace(self.source, keys=keys), "render", *fetches)
 
 
-def _glance(record: Record) -> tuple[str, dict[int, int], Any]:
-    ids, counts = np.unique(record.geometry.expand(record.arrays["labels"]), return_counts=True)
-    return record.key, dict(zip(ids.tolist(), counts.tolist())), record.notes.get("confidence")
-
-
-def _colours_and_legend(
-    source: Source, truth: TruthSet | None, overview: _Overview
-) -> tuple[Painter, list[LegendRow]]:
-    """The colours and their legend. A true class takes the colour of the label that meets it."""
-    colours, rows = Colours(source.header.classes), legend_rows(source.header, overview.areas)
-    scores = overview.scores
-    if not (scores and scores.evaluation.classes):
-        return Painter(colours, Colours(truth.classes if truth else None)), rows
-    assignment, names = scores.evaluation.assignment, scores.class_names
-    labels = {assignment[row.label]: row.label for row in rows[::-1] if row.label in assignment}
-    if scores.settings["match"] != "none":
-        notes = {label: f"matched to {names.get(id_, id_)}" for label, id_ in assignment.items()}
-        rows = [row._replace(note=notes.get(row.label or 0, "matched to no class")) for row in rows]
-    spare, true = count(max((row.label or 0 for row in rows), default=-1) + 1), []
-    for id_ in scores.evaluation.classes:
-        label = labels.get(id_)
-        true.append(LabelClass(id_, "", colours[next(spare) if label is None else label]))
-        if label is None and rows:
-            name, colour = names.get(id_, f"class {id_}"), Colours(tuple(true[-1:]))[id_]
-            rows.append(LegendRow(None, name, colour, note="only in the truth"))
-    return Painter(colours, Colours(tuple(true)), assignment), rows
-
-
-def _panels(
-    painter: Painter, record: Record, image: Record | None, truth: Truth | None
-) -> dict[str, Image.Image]:
-    if image:
-        check_same_size(record, image, "image")
+def _drawn(
+    draw: Callable[[Scene], Any],
+    reading: ImageSettings,
+    pixel_size: str | None,
+    record: Record,
+    image: StoredImage | None,
+    truth: Truth | None,
+    numbers: np.ndarray | None,
+) -> Any:
     if truth:
         check_size(truth, record.geometry.size, record.key)
-    return painter.panels(record, image, truth)
+    if image:
+        check_fits(record, image)
+    scale = scale_of(record, image.calibration if image else None, pixel_size)
+    width = None
+    if scale.spacing and scale.unit != PIXELS:
+        width = scale.spacing[1] * record.geometry.size[1], scale.unit or ""
+    regions = None if numbers is None else (regions_of(record), numbers)
+    photograph = _photograph(image, reading) if image else None
+    return draw(Scene(record, photograph, truth, width, regions))
 
 
-def sheet_png(
-    source: Source,
-    images: Images | None,
-    truth: TruthSet | None,
-    match: str | None,
-    settings: RenderSettings,
-    run: Run,
-) -> bytes:
-    """Thumbnails of all the results; or of just one with nothing to compare, its overlay."""
-    if len(source.keys) == 1 and not (truth or settings.columns):
-        return next(overlay_pngs(source, images, run, in_folder=False))[1]
-    scored = source.header.shared_ids or settings.order == "worst"
-    overview = _Overview.of(source, truth if scored else None, match, run)
-    keys = overview.ordered(source.keys, settings.order or "name")[: settings.limit]
-    overview.areas = {key: overview.areas.get(key, {}) for key in keys}  # For a shorter legend.
-    painter, rows = _colours_and_legend(source, truth, overview)
-    others = _photographs(source, images), truth.fetch if truth else _absent
-    drawn = run.each(partial(_panels, painter), replace(source, keys=keys), "render", *others)
-    groups = [
-        (key, [pictures[name] for name in ("image", "result", "truth") if name in pictures])
-        for pictures, key in zip(drawn, keys)
-    ]
-    return encode(contact_sheet(groups, settings.columns, rows), {"kind": "picture"})
+def _photograph(image: StoredImage, reading: ImageSettings) -> Image.Image:
+    if reading.full and not image.is_large:
+        return Image.fromarray(overlays.full_size(image_record(image, reading)))
+    reading = replace(reading, max_side=_REDUCED_SIDE) if reading.full else reading
+    return Image.fromarray(overlays.to_rgb(overview(image, reading)))
 
 
-def report(
-    source: Source,
-    images: Images | None,
-    truth: TruthSet | None,
-    match: str | None,
-    settings: RenderSettings,
-    run: Run,
-) -> str:
-    overview = _Overview.of(source, truth, match, run)
-    order = settings.order or (
-        "worst" if truth else "confidence" if overview.confidences else "name"
-    )
-    keys = overview.ordered(source.keys, order)[: settings.limit]
-    painter, rows = _colours_and_legend(source, truth, overview)
-    wanted = _examples_wanted(rows, {key: overview.areas.get(key, {}) for key in keys})
-    others = _photographs(source, images), truth.fetch if truth else _absent
-    drawn = run.each(
-        partial(_entry, painter),
-        replace(source, keys=keys),
-        "render",
-        *others,
-        lambda key: partial(list, wanted[key]),
-    )
-    entries = [
-        replace(each, areas=overview.areas.get(key, {}), confidence=overview.confidences.get(key))
-        for each, key in zip(drawn, keys)
-    ]
-    heading = f"{len(keys)} of {len(source.keys)} images, {_ORDERS[order]}"
-    document = overview.scores.document() if overview.scores else None
-    summary = "\n".join(stage_lines(source.header.stages))
-    return report_page(entries, heading, rows, summary, document)
+def _overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, bytes, Any]:
+    """Also the picture's size, if that is not the image's."""
+    key, shape = scene.record.key, scene.record.geometry.size
+    if scene.photograph:
+        shape = scene.photograph.size[::-1]
+    elif isinstance(scene.record.arrays.get("labels"), Raster):
+        shape = working_size(shape, _REDUCED_SIDE)
+    mark = {"kind": "picture", "key": key, "in_folder": in_folder}
+    reduced = None if shape == scene.record.geometry.size else shape[::-1]
+    return key, encode(painter.result(scene, shape), mark), reduced
 
 
 def _examples_wanted(
@@ -221,17 +287,15 @@ def _examples_wanted(
     return wanted
 
 
-def _entry(
-    painter: Painter, record: Record, image: Record | None, truth: Truth | None, wanted: list[int]
-) -> Entry:
-    pictures = {n: Inline.of(p) for n, p in _panels(painter, record, image, truth).items()}
-    if not (image and wanted):
+def _entry(painter: Painter, wanted: Mapping[str, list[int]], scene: Scene) -> Entry:
+    record, photograph = scene.record, scene.photograph
+    pictures = {name: Inline.of(picture) for name, picture in painter.panels(scene).items()}
+    if not (photograph and record.key in wanted):
         return Entry(record.key, pictures)
-    labels = record.geometry.expand(record.arrays["labels"], image.geometry.work)
-    photograph = Image.fromarray(overlays.to_rgb(image.arrays["image"]))
+    labels = overlays.sampled(record.arrays["labels"], photograph.size[::-1], record.geometry)
     examples = {
         label: Inline.of(example(labels, label, photograph, painter.colours[label]))
-        for label in wanted
+        for label in wanted[record.key]
         if (labels == label).any()
     }
     return Entry(record.key, pictures, examples)
