@@ -285,3 +285,28 @@ def test_grey_and_colour_pictures_share_a_view():
     assert [sorted(record.arrays) for record in images] == [["image"], ["image"]]
     with pytest.raises(DataError, match="2 bands"):
         with_fitted_view(given_images({"a": RGB[..., :2], "b": RGB}, ImageSettings()), Run())
+
+
+def test_axes_of_length_one_need_no_name(tiff):
+    for stored in (RGB[None], RGB[..., :1], RGB[None, None, ..., 0]):
+        assert np.array_equal(open_image(tiff(stored)).read().samples[..., 0], RGB[..., 0])
+    assert open_image(tiff(STACK[:1, :, 0], **GREY), axes="TZYX").axes == "Z"
+
+
+def test_a_no_data_value_with_too_few_digits_is_still_found(tiff):
+    values = np.float32([[np.finfo(np.float32).min, 1]])
+    image = open_image(tiff(values, extratags=[(42113, "s", 0, "-3.402823e+38", True)]))
+    assert image.values().compressed().tolist() == [1]
+
+
+def test_a_file_is_opened_once(tmp_path, monkeypatch):
+    Pillow.fromarray(RGB).save(tmp_path / "a.png")
+    tifffile.imwrite(tmp_path / "b.tif", BANDS[..., 0])
+    opened, plain = [], open
+    monkeypatch.setattr("builtins.open", lambda *a, **k: opened.append(a[0]) or plain(*a, **k))
+    images = with_fitted_view(open_images([tmp_path]), Run())
+    assert all(images.stamp(record.key) for record in images)
+    assert sorted(str(each)[-5:] for each in opened if str(tmp_path) in str(each)) == [
+        "a.png",
+        "b.tif",
+    ]

@@ -91,7 +91,7 @@ class Image:
         stored, valid = self._stored(window)
         samples, opacity = self._without_alpha(stored, valid, bands)
         data = stored if self.alpha is None else np.delete(stored, self.alpha - 1, axis=2)
-        missing = [(data == self.no_data).all(axis=2)] if self.no_data is not None else []
+        missing = [self._is_no_data(data).all(axis=2)] if self.no_data is not None else []
         missing += [~np.isfinite(data).all(axis=2)] if data.dtype.kind == "f" else []
         for each in missing:
             opacity = _hidden(opacity, each)
@@ -102,7 +102,7 @@ class Image:
         samples, opacity = self._without_alpha(*self._stored(window), bands)
         missing = ~np.isfinite(samples)
         if self.no_data is not None:
-            missing |= samples == self.no_data
+            missing |= self._is_no_data(samples)
         if opacity is not None:
             missing |= (opacity == 0)[..., None]
         return np.ma.MaskedArray(samples, missing)
@@ -146,6 +146,12 @@ class Image:
             raise BadImageError(f"{self.name}: {TOO_LARGE}")
         with reading(self.name):
             return self.storage.read(self.plane.index if self.plane and self.stack else (), window)
+
+    def _is_no_data(self, samples: np.ndarray) -> np.ndarray:
+        if samples.dtype.kind != "f" or not self.no_data or math.isinf(self.no_data):
+            return samples == self.no_data
+        with np.errstate(all="ignore"):  # The tag is text, and may have too few digits.
+            return np.abs(samples - self.no_data) <= 5e-7 * abs(self.no_data)
 
     def _without_alpha(
         self, stored: np.ndarray, valid: np.ndarray | None, bands: Bands

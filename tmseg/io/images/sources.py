@@ -16,6 +16,7 @@ from tmseg.core.header import Facts, Header, Kind, json_digest
 from tmseg.core.planes import Plane
 from tmseg.core.records import Source
 from tmseg.core.settings.images import MAX_SIDE, ImageSettings
+from tmseg.io.images.bands import check_view
 from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
@@ -207,6 +208,8 @@ def given_images(
 def _opened(key: str, given: Any, name: str, settings: ImageSettings) -> Image:
     image = open_image(given, name, settings.axes, pages_are_bands=bool(settings.bands))
     image.chosen(settings.bands)
+    if settings.view:
+        check_view(image, settings.bands, settings.view)
     return replace(image, key=key)
 
 

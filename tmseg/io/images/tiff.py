@@ -173,10 +173,12 @@ def _with_colours(image: Image, page: Any, layout: Layout, as_map: bool) -> Imag
         return replace(image, is_colour=is_colour and layout.length("S") >= 3 == len(image.bands))
     # The standard asks for 16-bit colours, but some writers store 8 bits.
     table = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).astype(np.uint8).T
+    if as_map:
+        return replace(image, palette=table)
     steps = np.abs(np.diff(table.astype(int), axis=0)).max(axis=1)
     is_ramp = np.count_nonzero(steps > _RAMP_STEP) < 16 < np.count_nonzero(steps)
     is_data = image.lookup_table or image.mark or image.no_data is not None or len(image.bands) > 1
-    if as_map or is_data or is_ramp:
+    if is_data or is_ramp:
         return replace(image, palette=table, lookup_table=True)
     image = _as_rgb(image, partial(_from_palette, table, image.scale), 1)
     return replace(image, dtype=table.dtype, scale=255.0)

@@ -35,11 +35,11 @@ class TiffPages:
         self.page = first.keyframe
         self.smaller = [each for each in images if _area(each) < _area(first)]
         self._parts = [each for each in images if _area(each) == _area(first)]
-        self.axes, self.shape = first.axes, first.shape
+        self.axes, self.shape = first.get_axes(squeeze=True), first.get_shape(squeeze=True)
         if len(self._parts) > 1:  # Pages that were appended one by one.
             if self.file.is_ome or len({(each.shape, each.dtype) for each in self._parts}) > 1:
                 raise ValueError("it holds several images; save each as a file of its own")
-            self.axes, self.shape = "I" + first.axes, (len(self._parts), *first.shape)
+            self.axes, self.shape = "I" + self.axes, (len(self._parts), *self.shape)
         masks = (level.keyframe for each in self.file.series for level in each.levels)
         size = self.page.imagelength, self.page.imagewidth
         self.mask = next((page for page in masks if page.is_mask and page.shape == size), None)
@@ -59,7 +59,7 @@ class TiffPages:
     @cached_property
     def no_data(self) -> float | None:
         stated = self.page.tags.valueof(NO_DATA_TAG)
-        return None if stated is None else float(stated)
+        return float(stated) if stated else None
 
     def whole(self) -> np.ndarray:
         return np.stack([each.asarray(maxworkers=1) for each in self._parts])
