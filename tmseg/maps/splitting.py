@@ -84,3 +84,10 @@ def only(objects: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """The objects for whose number `kept` is true, numbered from 1 again."""
     kept = np.r_[False, kept[1:]]
     return (np.cumsum(kept, dtype=np.int32) * kept)[objects]
+
+
+def highest(values: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    """By number, each object's highest value, or 0 if that is higher."""
+    tops = np.zeros(objects.max() + 1, values.dtype)
+    np.maximum.at(tops, objects.ravel(), values.ravel())
+    return tops

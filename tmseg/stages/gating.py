@@ -53,7 +53,7 @@ def judged(
         return scores, None
     title = "gate failed" + f" (baseline: {gates.baseline_name})" * bool(gates.baseline)
     lines = [*failure_table(failures), *reasons, f"truth: {truth.description}", *truth.warnings]
-    return scores, GateError("\n  ".join([title, *lines]))
+    return scores, GateError("\n  ".join([title, *lines]), scores)
 
 
 def _as_in_baseline(gates: Gates) -> Suppression | None:

@@ -14,8 +14,7 @@ from tmseg.core.header import ClassList, Header, Kind
 from tmseg.core.records import VOID, Record, Source, Truth, digest
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.io.masks.class_lists import canonical, is_named
-from tmseg.io.masks.truth import TruthSet, check_size
-from tmseg.io.masks.truth_files import digests
+from tmseg.io.masks.truth import TruthSet, check_size, digests
 from tmseg.maps.masks import compact
 from tmseg.metrics.classes import band_overlaps, translated
 from tmseg.metrics.evaluation import Evaluation, add_bands, add_objects, summarise
@@ -23,7 +22,7 @@ from tmseg.metrics.gates import MATCHED_BOUNDARY_SCORES
 from tmseg.metrics.image_scores import ImageScores, Plan, Suppression, score_image
 from tmseg.metrics.objects import ObjectOverlaps
 from tmseg.report.scores import Scores
-from tmseg.stages.class_pairing import Meeting, meeting_of
+from tmseg.stages.class_pairing import ClassPairing, pair_classes
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
@@ -53,30 +52,32 @@ def evaluate(
     objects = _with_objects(source, truth, settings)
     foreground = objects and _PLAIN_OBJECTS in map(_names, (header.classes, truth.classes))
     if foreground:
-        meeting: Meeting | None = Meeting("none", "id", names=dict(enumerate(_PLAIN_OBJECTS)))
+        pairing: ClassPairing | None = ClassPairing(
+            "none", "id", names=dict(enumerate(_PLAIN_OBJECTS))
+        )
     else:
-        meeting = meeting_of(header, truth, settings.match)
-    if meeting is None and header.kind.has_labels and is_named(truth.classes):
+        pairing = pair_classes(header, truth, settings.match)
+    if pairing is None and header.kind.has_labels and is_named(truth.classes):
         log.info("no class scores, since a label does not mean the same in every image")
     plan = Plan(
         settings,
         _suppression(header, settings, suppression),
         boundaries=_with_boundaries(header, truth, settings, wanted),
-        classes=meeting is not None,
-        bands=meeting is not None and meeting.match != "many-to-one",
+        classes=pairing is not None,
+        bands=pairing is not None and pairing.match != "many-to-one",
         objects=objects,
         foreground=foreground,
     )
     _check_options(plan, header.kind, wanted)
     done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
     images = {each.key: each.scores for each in done}
-    result = summarise(images, meeting or Meeting("none", "id"))
+    result = summarise(images, pairing or ClassPairing("none", "id"))
     if not result.scores:
         raise DataError(
             f"{source.name}: no score applies: the truth is all void, or boundaries are not "
             "scored on it (on MSRC they need --boundary-scores yes)"
         )
-    if meeting and result.classes:
+    if pairing and result.classes:
         _add_boundary_iou(result, images, source, truth, run)
     if objects:
         several = max(
@@ -88,9 +89,9 @@ def evaluate(
     return Scores(
         result,
         images,
-        summarise(plain, Meeting("one-to-one", "overlap")).scores if plain else {},
-        meeting.names if meeting else {},
-        _stated(plan, meeting if result.classes else None),
+        summarise(plain, ClassPairing("one-to-one", "overlap")).scores if plain else {},
+        pairing.names if pairing else {},
+        _stated(plan, pairing if result.classes else None),
         {each.key: each.digests for each in done},
         {
             "scored": sum(bool(result.images[key]) for key in images),
@@ -114,7 +115,7 @@ def _with_objects(source: Source, truth: TruthSet, settings: ScoreSettings) -> b
         )
     if settings.objects and not truth.objects:
         raise DataError(f"--objects: the truth ({truth.description}) does not number objects")
-    return bool(source.header.facts.objects and getattr(truth, "objects", False))
+    return bool(source.header.facts.objects and truth.objects)
 
 
 def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
@@ -165,11 +166,11 @@ def _with_boundaries(
     return not (of_classes and (is_named(truth.classes) or is_named(header.classes)))
 
 
-def _stated(plan: Plan, meeting: Meeting | None) -> dict[str, Any]:
+def _stated(plan: Plan, pairing: ClassPairing | None) -> dict[str, Any]:
     return asdict(plan.settings) | {
         "suppression": str(plan.suppression),
-        "match": meeting and meeting.match,
-        "classes_meet_by": meeting and meeting.by,
+        "match": pairing and pairing.match,
+        "classes_meet_by": pairing and pairing.by,
     }
 
 
