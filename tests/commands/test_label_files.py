@@ -161,6 +161,9 @@ def test_what_cannot_be_read_rightly_is_refused(tmp_path, name, write, reason):
         ((0, 1, 255), {"void": "none"}, [0, 1, 2]),
         ((0, 1, 255), {"void": "background"}, [-1, 1]),
         ((0, 1, 2), {"void": "2"}, [0, 1, -1]),
+        ((0, 1, 2), {"void": [0, "2"]}, [-1, 1]),
+        ((0, 1, 255), {"void": ["none", 0]}, [-1, 1, 2]),
+        ((0, 1, 2), {"names": LABELMAP, "void": ["sky", "110,190,230"]}, [-1, 1]),
         ((0, 128, 255), {"void": 128}, [0, -1, 1]),
         ((0, 128, 255), {"void": 0}, [-1, 1, 2]),
         ((0, 255), {"void": 255}, [0, -1]),
@@ -341,6 +344,14 @@ def test_a_colour_that_one_side_lacks_shifts_no_class(colours, found):
         ("a.txt", "0 sky\n1 tall grass\n2 no"),
         ("a.txt", "# label:color_rgb:parts:actions\nsky:1,2,3::\n\ntall grass:4, 5, 6::\nno:::"),
         ("a.csv", "name,r,g,b\nsky,1,2,3\ntall grass,4,5,6\nno,7,8,9"),
+        ("a.csv", "Pixel Value, Class\n0, sky\n1, tall grass\n2, no\n"),
+        ("a.csv", 'Notes;"Name";ID\r\n"a;b";no;2.0\r\n;sky;0\r\n;tall grass;1\r\n;;\r\n'),
+        ("a.csv", "sep=,\nMy classes,\n\nlabel,class\n0,sky\n1,tall grass\n2,no"),
+        ("a.tsv", "Wert\tKlasse\n0\tsky\n1\ttall grass\n2\tno"),
+        ("a.csv", "color,class name,pixels\n#ff0000,sky,70\n#00ff00,tall grass,9\n#0000ff,no,5"),
+        ("a.csv", "Class\nsky\ntall grass\nno"),
+        ("a.txt", "no,2\nsky,0\ntall grass,1"),
+        ("a.txt", "sky,1,2,3\ntall grass,4,5,6\nno,7,8,9"),
         ("a.yaml", "path: .\nnames:\n  2: no\n  0: sky\n  1: tall grass"),
         ("a.yml", "nc: 3\nnames: [sky, tall grass, no]"),
     ],
@@ -359,8 +370,16 @@ def test_class_lists(tmp_path, file, text):
         ("a.txt", "sky:1,2,3::\nroad:1,2::", "line 2"),
         ("a.txt", "sky:1,2,3::\nroad:1,2,3::", "have one colour"),
         ("a.txt", "My classes\nsky:1,2,3::", "line 1"),
-        ("a.txt", "sky:1;2;3::", "line 1"),
+        ("a.txt", "sky:1/2/3::", "line 1"),
         ("a.txt", "sky:1,2,300::", "above 255"),
+        ("a.csv", "id,trainId,name\n7,0,road\n8,1,path", "cannot tell"),
+        ("a.csv", "kind,group\nsky,far\nroad,near", "cannot tell"),
+        ("a.csv", "name,pixels\nsky,70\nroad,9", "cannot tell"),
+        ("a.csv", "id,name\n0,sky\n,road", "line 3"),
+        ("a.csv", "id,name\n0,sky\n0,road", "have one id"),
+        ("a.csv", "name,r,g,b\nsky,1,2,3\nTotal,1,2,4", "is a total"),
+        ("a.txt", "name\nsky\nroad", "heading or a class"),
+        ("a.txt", "1 star\n2 stars", "id or part of the name"),
         ("a.yaml", "train: x", "needs 'names:'"),
         ("a.yaml", "names: [a, [b]]", "needs a name"),
         ("a.yaml", "names: [a", "not valid YAML"),
@@ -370,6 +389,34 @@ def test_bad_class_lists(tmp_path, file, text, reason):
     (tmp_path / file).write_text(text)
     with pytest.raises(tmseg.DataError, match=reason):
         class_list(tmp_path / file)
+
+
+@pytest.mark.parametrize(
+    "names", [["1 cent", "2 cent"], ["0 mm", "1 mm"], ["5 cent", "1 euro", "1 cent"], ["a, b", "c"]]
+)
+def test_names_that_look_like_a_table_stay_names(tmp_path, names):
+    (tmp_path / "names.txt").write_text("\n".join(names))
+    assert [each[:2] for each in class_list(tmp_path / "names.txt")] == list(enumerate(names))
+
+
+def test_a_tables_colours_go_by_their_headings(tmp_path):
+    (tmp_path / "a.csv").write_text("B;G;R;name\n3;2;1;sky")
+    (tmp_path / "b.csv").write_text('name,RGB\nsky,"(1, 2, 3)"')
+    for name in ("a.csv", "b.csv"):
+        assert class_list(tmp_path / name) == (LabelClass(0, "sky", (1, 2, 3)),)
+
+
+def test_a_small_third_class_is_not_cut_away_with_the_blends(tmp_path):
+    disc = np.hypot(*np.mgrid[-60:60, -80:80]) < 45
+    pixels = ndimage.gaussian_filter(disc * 255.0, 1).round().astype(np.uint8)
+    pixels[2:8, 2:8] = 100
+    with pytest.raises(tmseg.DataError, match="anti-aliased"):
+        read(tmp_path, pixels)
+
+
+def test_colours_never_meet_ids_by_their_order():
+    with pytest.raises(tmseg.DataError, match="which colour is which class"):
+        tmseg.evaluate(IDS, COLOURS[IDS], shared_ids=True)
 
 
 def test_a_255_that_could_be_either_stops_the_run(tmp_path):

@@ -26,6 +26,9 @@ def paired(folder, names, keys, complete=True, **options):
     [
         ("a_mask.png b_mask.png", "a b", {}, "a_mask.png b_mask.png"),
         ("a_GT.png b-Label.tif c_L.png", "a b c", {}, "a_GT.png b-Label.tif c_L.png"),
+        ("a_cp_masks.png", "a.ome", {}, "a_cp_masks.png"),
+        ("a.png a.tif", "a", {"truth_suffix": ".tif"}, "a.tif"),
+        ("*a.png a.tif", "a", {}, "a.tif"),
         ("a.png", "a_pred", {}, "a.png"),
         ("a_gt.png", "a_mask", {}, "a_gt.png"),
         ("*a.jpg a.png", "a", {}, "a.png"),
@@ -56,6 +59,7 @@ def test_endings(tmp_path, names, keys, options, expected):
             "x_1_leftImg8bit",
             "give suffix=_leftImg8bit truth_suffix=_gtFine_labelIds",
         ),
+        ("a.png a.tif", "a", "truth_suffix='.tif'"),
         ("img_2.png", "img_1", "give truth_suffix or suffix"),
         ("a.png", "a a_pred", "no truth for a_pred"),
     ],
@@ -97,11 +101,19 @@ KEYS = ["a", "b", "my scan", "scan", "scan.2", "city/c", "1", "x, y"]
         ("scan.2\nx, y.png", ["scan.2", "x, y"]),
         ("# val\nmask,image\nm/b_gt.png,i/b.jpg", ["b"]),
         ("b.jpg 1", ["b"]),
+        ("My split;\nfold;Name\n1;a\n1;my scan", ["a", "my scan"]),
+        ("id,image\n1,b", ["b"]),
     ],
 )
 def test_split_lists(tmp_path, text, expected):
     (tmp_path / "val.txt").write_text(text, newline="")
     assert select(KEYS, tmp_path / "val.txt", "labels") == expected
+
+
+def test_a_split_list_names_a_stack_or_its_planes(tmp_path):
+    (tmp_path / "val.txt").write_text("in/a.tif\nb@z2")
+    keys = ["a@z1", "a@z2", "b@z1", "b@z2"]
+    assert select(keys, tmp_path / "val.txt", "labels") == ["a@z1", "a@z2", "b@z2"]
 
 
 @pytest.mark.parametrize(

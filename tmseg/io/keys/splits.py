@@ -1,5 +1,6 @@
 """Split lists, as `--only` takes them: a name, a path, or an image and its mask on each line."""
 
+import csv
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,9 +11,7 @@ from tmseg.io.keys.matching import EXTENSIONS, Name, PathIndex
 
 _ANY_EXTENSION = "|".join(map(re.escape, sorted(EXTENSIONS | {".json"})))
 _FILE = re.compile(rf"([^\t;\"]+?(?:{_ANY_EXTENSION}))(?:[\s,;\"']+|$)", re.IGNORECASE)
-_HEADING = re.compile(
-    r"(image|img|mask|label|file|key|name|id|path)s?([ _]?(name|id|path|file))?", re.IGNORECASE
-)
+_HEADING = re.compile(r"(image|img|file|key|name|id|path)s?([ _]?(name|id|path|file))?", re.I)
 _PLANE = re.compile(r"@([tz]\d+)+$")
 
 
@@ -37,12 +36,19 @@ def select(keys: Collection[str], only: Path | None, source: object) -> list[str
             raise DataError(f"{only}: {other} and {stem} would both be the image '{found[0]}'")
         return found[0] if found else None
 
-    named = {
-        line: line if line in known else next(filter(None, map(key_of, _names_in(line))), None)
-        for line in lines
-    }
-    if lines and not named[lines[0]] and any(map(_HEADING.fullmatch, _cells(lines[0]))):
-        del named[lines[0]]
+    # What stands above a heading is a title, and the heading tells which column names the images.
+    column = None
+    for number, line in enumerate(lines):
+        if line in known or any(map(key_of, _names_in(line, None))):
+            break
+        if headed := [n for n, cell in enumerate(_cells(line)) if _HEADING.fullmatch(cell)]:
+            column, lines = (
+                min(headed, key=lambda n: _cells(line)[n].lower() == "id"),
+                lines[number + 1 :],
+            )
+            break
+    named = {line: next(filter(None, map(key_of, _names_in(line, column))), None) for line in lines}
+    named |= {line: line for line in lines if line in known}
     if missing := [line for line, key in named.items() if key is None]:
         raise MissingImagesError(f"{only} names images that {source} lacks: {some(missing)}")
     if not (wanted := set(named.values())):
@@ -51,18 +57,17 @@ def select(keys: Collection[str], only: Path | None, source: object) -> list[str
 
 
 def _cells(line: str) -> list[str]:
-    return [cell.strip("\"' ") for cell in re.split(r"[\t,;]", line)]
+    separator = next((each for each in "\t;" if each in line), ",")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip().strip("'") for cell in cells]
 
 
-def _names_in(line: str) -> Iterator[str]:
+def _names_in(line: str, column: int | None) -> Iterator[str]:
     """What may be the image's name, likeliest first. Names can hold spaces and commas."""
-    files = [file.strip("\"' ") for file in _FILE.findall(line)]
-    cells = _cells(line)
-    yield from files[:1]
-    yield from (cell for cell in cells if Name.of(cell).extension)
+    files, cells = [file.strip("\"' ") for file in _FILE.findall(line)], _cells(line)
+    yield from files[:1] if column is None else cells[column : column + 1]
     # In "scan 2" the second word belongs to the name; in "a/scan b/scan" it does not.
     words = cells[0].split()
-    if not files:
+    if not files and column is None:
         yield words[0] if len(words) == 2 and all("/" in word for word in words) else cells[0]
-    yield from files[1:]
-    yield line
+    yield from (cell for cell in cells + files if Name.of(cell).extension)

@@ -17,7 +17,7 @@ Names = str | os.PathLike[str] | Iterable[str | LabelClass] | Mapping[int, str]
 
 MAX_ID = 2**24 - 1
 _IGNORE = "__ignore__"
-_RGB = r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)"
+_RGB = r"(\d+) *[,;\t] *(\d+) *[,;\t] *(\d+)"
 _LABELMAP_LINE = re.compile(rf"(.+?)\s*:\s*(?:{_RGB}\s*(?::.*)?|:[^:]*:[^:]*)")
 _NUMBERED_LINE = re.compile(r"(\d{1,7})(\s*[:=]\s*|\s+)(\S.*)")
 # Comments, a code fence, and the line that tells Excel the separator. "#804080" is a colour.
@@ -141,8 +141,9 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
         (n, line.strip().rstrip(",;").strip()) for n, line in enumerate(text.split("\n"), 1)
     )
     lines = {number: line for number, line in numbered if line}
-    if any(line.endswith("::") or _LABELMAP_LINE.fullmatch(line) for line in lines.values()):
-        entries = [_labelmap_entry(line, f"{path}: line {n}") for n, line in lines.items()]
+    bare = {number: line.replace('"', "") for number, line in lines.items()}
+    if any(line.endswith("::") or _LABELMAP_LINE.fullmatch(line) for line in bare.values()):
+        entries = [_labelmap_entry(line, f"{path}: line {n}") for n, line in bare.items()]
         ids = _numbered([name for name, _ in entries], path)
         return [c._replace(colour=e[1]) for c, e in zip(ids, entries)] or _by_position(entries)
     if entries_of_table := read_table(text, path):
@@ -168,7 +169,7 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
 def _labelmap_entry(line: str, where: str) -> tuple[str, Colour | None]:
     if not (found := _LABELMAP_LINE.fullmatch(line)):
         raise DataError(f"{where}, '{line}', is not like 'road:128,64,128::'")
-    return found[1].strip('"'), (int(found[2]), int(found[3]), int(found[4])) if found[2] else None
+    return found[1], (int(found[2]), int(found[3]), int(found[4])) if found[2] else None
 
 
 def _numbered(lines: list[str], path: Path) -> list[LabelClass]:

@@ -66,6 +66,8 @@ def read_table(text: str, path: Path) -> list[LabelClass] | None:
                 f"{path}: line {row.line}, '{','.join(row.cells)}', lacks a name, a whole number "
                 "as its id, or a colour like #804080 or 128,64,128"
             ) from None
+    if id_ is None and classes and classes[-1].name.lower() in ("total", "sum"):
+        raise DataError(f"{path}: line {rows[-1].line} is a total, not a class; delete it")
     return classes
 
 

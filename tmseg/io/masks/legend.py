@@ -17,6 +17,7 @@ from tmseg.io.masks.class_lists import (
 )
 from tmseg.io.masks.readings import By, Reading
 from tmseg.io.masks.stored_map import Form, StoredMap, Tally, colour_codes, runs_of
+from tmseg.io.output.map_codes import decode_map
 from tmseg.io.output.png_mark import marked_header
 from tmseg.io.output.png_writer import palette
 
@@ -132,7 +133,7 @@ class Legend:
             codes = _own_indices(stored, colour_codes(palette(classes)))
         elif not stored.is_deep:
             codes = stored.colours()
-        arrays = {"labels": np.where(codes == mark.get("void", 255), np.int32(VOID), codes)}
+        arrays = decode_map(codes, mark, stored.plane_number)
         if self.objects and "objects" not in arrays:
             raise DataError(f"{stored.name}: it holds classes, unlike the objects beside it")
         known = self.own_classes

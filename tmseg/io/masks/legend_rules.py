@@ -32,7 +32,7 @@ def class_legend(counts: ValueCounts, options: MapOptions, source: str) -> Legen
     legend = rules.listed(options.names) if options.names else rules.unlisted()
     table = legend.table or {}
     void = [*legend.void_values, *(value for value in rules.kept if table.get(value) == VOID)]
-    words = [*map(reading.as_option, void), *["transparent"] * counts.has_void]
+    words = [*map(reading.as_option, void), *["transparent or no data"] * counts.has_void]
     return replace(legend, void_words=tuple(dict.fromkeys(words))).with_void(class_words)
 
 

@@ -33,19 +33,25 @@ class Decision(NamedTuple):
     counts: ValueCounts
 
 
-def own_header(maps: Iterable[MapPlane]) -> Header | None:
+def own_header(maps: Iterable[MapPlane], indexed: Header | None) -> Header | None:
     """The header of files that are all tmseg's. Ids are shared only if one model made them."""
-    header = None
-    for mark in (each.mark for each in maps):
+    header = indexed
+    for mark in (each.mark for each in maps if not indexed or indexed.facts.objects):
         if mark.get("kind") not in MAP_KINDS:
-            return None
+            return indexed and header
         each = marked_header(mark)
         header = header or each
         by_name = each.classes and each.classes == header.classes
-        if not (each.shared_ids and (by_name or each.facts.model == header.facts.model)):
-            classes = header.classes if header.facts.objects else None
-            header = replace(header, shared_ids=bool(classes), classes=classes)
+        if header.facts.objects and header.classes:  # A file may add a class for its ground.
+            header = replace(header, classes=_merged(each.classes or (), header.classes))
+        elif not (each.shared_ids and (by_name or each.facts.model == header.facts.model)):
+            header = replace(header, shared_ids=False, classes=None)
     return header
+
+
+def _merged(first: ClassList, second: ClassList) -> ClassList:
+    by_id = {each.id: each for each in first + second}
+    return tuple(by_id[id_] for id_ in sorted(by_id))
 
 
 def decide(
@@ -133,9 +139,7 @@ def _own_legend(
         foreign = replace(counts, colours=Tally(), entries=Tally()) if edited else counts
         names = classes if is_named(classes) else None
         legend = class_legend(foreign, replace(options, names=names, void=(), strokes=False), name)
-        legend = replace(
-            legend, classes=tuple(sorted({c.id: c for c in legend.classes + classes}.values()))
-        )
+        legend = replace(legend, classes=_merged(legend.classes, classes))
     void_words = ("255",) * counts.has_void
     legend = replace(legend, own_palette=edited, own_classes=own, void_words=void_words)
     return legend.with_void(options.void)

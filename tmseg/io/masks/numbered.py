@@ -39,7 +39,10 @@ def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Lege
         if 0 not in tally.values and not (counts.has_void or legend.void_values):
             raise DataError(f"{source}: objects in colour need a black background")
         legend = replace(legend, table={value: n for n, value in enumerate([0, *numbers])})
-    words = *map(reading.as_option, legend.void_values), *["no data"] * counts.has_void
+    words = (
+        *map(reading.as_option, legend.void_values),
+        *["transparent or no data"] * counts.has_void,
+    )
     classes = object_classes(options.names) or OBJECT_CLASSES
     return replace(legend, classes=classes, objects=True, void_words=words).with_void(class_words)
 

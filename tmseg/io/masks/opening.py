@@ -77,7 +77,7 @@ def open_masks(
             own_list = read_class_list(path / "labelmap.txt")
     found = find(path)
     planes, others = _planes(name, found, options, images)
-    own = found.header or own_header(each for maps in planes.values() for each in maps)
+    own = own_header((each for maps in planes.values() for each in maps), found.header)
     if own and own_list:  # A list beside tmseg's files names their ids.
         own = replace(own, classes=own.classes or real_classes(own_list))
     named = replace(options, names=own_list or options.names)
@@ -96,13 +96,11 @@ def _annotations(
         if options.truth_suffix is not None:
             return None
         path, listing = path / (options.annotator or ""), {"suffix": options.suffix}
-    listing = {n: v for n, v in (listing | {"class_property": options.class_property}).items() if v}
+    listing = listing | {"class_property": options.class_property}
     if not (shapes := open_annotations(path, options.names, images, **listing)):
         return None
     rest = replace(options, names=None, class_property=None)
-    return replace(
-        stated(shapes.source(name), rest, shapes.void_names), undrawn=getattr(shapes, "undrawn", ())
-    )
+    return replace(stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
 
 
 def stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
