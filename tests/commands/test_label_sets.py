@@ -93,7 +93,7 @@ def test_a_mask_of_one_class_is_not_one_object(tmp_path):
 def test_numbered_objects_are_never_learnt_as_classes(tmp_path, counts):
     for key, count in enumerate(counts):
         save(tmp_path / f"{key}.png", numbered(count))
-    with pytest.raises(tmseg.DataError, match="give objects.*with names"):
+    with pytest.raises(tmseg.DataError, match=r"give objects.*with names"):
         find_truth(tmp_path, [str(key) for key in range(len(counts))], TruthOptions(**TEACHING))
 
 

@@ -123,7 +123,7 @@ def _find_columns(
         if len(set(numbers[n])) == len(numbers[n])
         and ({0, 1} & set(numbers[n]) or (len(columns) == 2 and not any(headings)))
     ]
-    is_unclear = len({columns[n] for n in ids}) > 1 or (spare and not (ids or any(colour)))
+    is_unclear = len({columns[n] for n in ids}) > 1 or (spare and not (ids or colour))
     if is_unclear or len(names) != 1 or len(colour) not in (0, 1, 3):
         found = some(filter(None, headings), 8) or "none"
         raise DataError(

@@ -51,11 +51,13 @@ def check_not_numbered(counts: ValueCounts, options: MapOptions, source: str) ->
     """Stop if masks that are about to be read as classes plainly number objects.
 
     An object is one piece. So is a class that was drawn as one stroke, but strokes leave most of
-    the mask void.
+    the mask void, or 255.
     """
     maps = [each for each in counts.maps if each.pieces]
     sizes = {each.values for each in maps}
-    are_strokes = "0" in options.void or all(each.void_share > 0.5 for each in maps)
+    are_strokes = "0" in options.void or all(
+        each.void_share > 0.5 or (each.highest == 255 and each.zero_share < 0.1) for each in maps
+    )
     are_whole = sum(each.whole for each in maps) >= 0.8 * sum(each.values for each in maps)
     count_up = len(sizes) > 1 and all(each.highest == each.values for each in maps)
     most = max(sizes, default=0)
