@@ -2,89 +2,76 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image as Picture
 
 from tmseg.api.given_images import with_keys
 from tmseg.core.errors import DataError
-from tmseg.core.header import Kind
 from tmseg.core.label_array import LabelArray, own_labels
 from tmseg.core.records import Source
+from tmseg.io.images.opening import _is_unread as is_unread
 from tmseg.io.images.sources import PathName
-from tmseg.io.keys.pairing import Pairing, pair_lone_file
-from tmseg.io.masks.maps import MapOptions, open_maps
-from tmseg.io.masks.stored_map import MapFile, NamedArray
-from tmseg.io.masks.truth import TruthOptions, TruthSet, truth_for
-from tmseg.parallel import Workers
+from tmseg.io.masks.map_planes import MapFile, NamedArray
+from tmseg.io.masks.truth import TruthFiles
 
 Map = np.ndarray | PathName
 Maps = Map | Sequence[Map] | Mapping[str, Map]
 
 
-def labels_of(
-    labels: Maps,
-    kinds: tuple[Kind, ...],
-    options: MapOptions,
-    only: Path | None,
-    recursive: bool,
-    workers: Workers,
-) -> Source:
-    if own := own_labels(_as_given(labels)):
-        return open_maps(own, kinds, options, only)
-    if options.kind is None and _are_ids(labels):
-        options = replace(options, kind="labels")
-    return open_maps(_by_key(labels, "labels"), kinds, options, only, workers=workers)
-
-
-def _as_given(labels: Any) -> Mapping[str, Any]:
+def given_labels(labels: Maps) -> Mapping[str, MapFile] | Source:
+    """As `open_maps` takes them. tmseg's own arrays say what they hold, as its files do."""
+    maps = _by_key(labels, "labels")
     if isinstance(labels, LabelArray) and labels.records:
         first = labels.records[0]
-        return {first.plane.stack if first.plane else first.key: labels}
-    return dict(with_keys(labels)) if isinstance(labels, Mapping | list | tuple) else {}
+        maps_as_made = {first.plane.stack if first.plane else first.key: labels}
+        return own_labels(maps_as_made) or _as_files(maps, "labels")
+    return own_labels(maps) or _as_files(maps, "labels")
 
 
-def _are_ids(labels: Any) -> bool:
-    """Signed integers are what an argmax gives, whatever they look like."""
-    if isinstance(labels, Mapping | list | tuple):
-        return all(map(_are_ids, labels.values() if isinstance(labels, Mapping) else labels))
-    is_signed = isinstance(labels, np.ndarray) and labels.dtype.kind == "i"
-    return is_signed and labels.max(initial=0) != 255
-
-
-def truth_of(
-    truth: Maps, source: Source, options: TruthOptions, workers: Workers, complete: bool = True
-) -> TruthSet:
+def given_truth(truth: Maps, source: Source) -> TruthFiles | Source:
     """Files pair with files by name, and a list with a list of arrays by position."""
     if isinstance(truth, str | os.PathLike):
-        return truth_for(source, Path(truth), options, workers, complete)
-    files, keys = _by_key(truth, "truth"), source.keys
+        return Path(truth)
+    keys = list(source.stacks())
+    is_batch = isinstance(truth, np.ndarray) and len(keys) > 1 and truth.ndim > 2
+    maps = _by_key(list(truth) if is_batch else truth, "truth")  # type: ignore[arg-type]
     if not isinstance(truth, Mapping):
-        paths = [file for file in files.values() if isinstance(file, Path)]
-        if len(files) == len(keys) == 1 or keys == [str(n) for n in range(len(keys))]:
-            if len(files) != len(keys):
-                raise DataError(f"truth must hold {len(keys)} maps, one for each, not {len(files)}")
-            files = dict(zip(keys, files.values()))
-        elif len(paths) == len(files):
-            pairing = Pairing(options.suffix, options.truth_suffix)
-            files = {next(iter(pair_lone_file(p, [*keys, ""], pairing))): p for p in paths}
-        else:
-            raise DataError(
-                f"truth is paired by key: give it as a mapping, such as {{'{keys[0]}': mask, ...}}"
-            )
-    return truth_for(source, {key: [f] for key, f in files.items()}, options, workers, complete)
+        if len(keys) == 1 and len(maps) == len(source.keys):  # One map for each plane.
+            keys = source.keys
+        elif len(maps) > 1 or len(keys) > 1:
+            if keys != [str(n) for n in range(len(keys))]:
+                return _named_files(maps, keys[0])
+            if len(maps) != len(keys):
+                raise DataError(f"truth must hold {len(keys)} maps, one for each, not {len(maps)}")
+        maps = dict(zip(keys, maps.values()))
+    return own_labels(maps) or {key: [file] for key, file in _as_files(maps, "truth").items()}
 
 
-def _by_key(maps: Any, argument: str) -> dict[str, MapFile]:
+def _named_files(maps: Mapping[str, Any], example: str) -> list[Path]:
+    files = _as_files(maps, "truth").values()
+    if len(paths := [file for file in files if isinstance(file, Path)]) < len(files):
+        raise DataError(
+            f"truth is paired by key: give it as a mapping, such as {{'{example}': mask, ...}}"
+        )
+    return paths
+
+
+def _by_key(maps: Any, argument: str) -> dict[str, Any]:
     is_list = isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None]))
     if not (is_list or isinstance(maps, Mapping)):
-        return {"0": _map_file(maps, argument)}
+        return {"0": maps}
     pairs = with_keys(maps)
     if not pairs or len(dict(pairs)) < len(pairs):
         raise DataError(f"{argument}: give at least one map, and each a key of its own")
-    return {key: _map_file(each, f"{argument}[{key}]") for key, each in pairs}
+    return dict(pairs)
+
+
+def _as_files(maps: Mapping[str, Any], argument: str) -> dict[str, MapFile]:
+    name = argument if len(maps) == 1 else argument + "[{}]"
+    return {key: _map_file(each, name.format(key)) for key, each in maps.items()}
 
 
 def _is_row(value: Any) -> bool:
@@ -93,6 +80,10 @@ def _is_row(value: Any) -> bool:
 
 
 def _map_file(value: Any, name: str) -> MapFile:
+    if isinstance(value, Picture) and is_unread(value):
+        value = value.filename  # type: ignore[attr-defined]
+    if isinstance(value, Picture | np.ma.MaskedArray):
+        return NamedArray(name, value)
     if isinstance(value, str | os.PathLike):
         if not Path(value).is_file():
             raise DataError(f"{value}: no such file")

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tmseg.api.given import Given
 from tmseg.api.given_images import keyed, listed
-from tmseg.api.given_maps import labels_of, truth_of
+from tmseg.api.given_maps import given_labels, given_truth
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Facts, Kind
@@ -19,8 +20,10 @@ from tmseg.io.artifacts.archive import expect, open_artifact
 from tmseg.io.images.sources import Images, given_images, open_images
 from tmseg.io.keys.listing import IMAGE_SUFFIXES
 from tmseg.io.keys.splits import select
-from tmseg.io.masks.maps import MapOptions, open_maps, restrict
-from tmseg.io.masks.truth import TruthOptions, TruthSet
+from tmseg.io.masks import truth
+from tmseg.io.masks.maps import open_maps, restrict
+from tmseg.io.masks.options import FOR_BOTH_SIDES, MapOptions, TruthOptions
+from tmseg.io.output.folder_index import INDEX
 from tmseg.stages.reading import reading_of
 
 AnySource = TypeVar("AnySource", bound=Source)
@@ -102,19 +105,38 @@ def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
 
 def source(given: Given, *kinds: Kind) -> Source:
     """The command's INPUT: an artifact, maps in files, or a Python caller's arrays."""
-    listing = given["only"], given["recursive"], given.run.workers
+    named = given["source"]
+    maps = named if isinstance(named, Path) else given_labels(named)
     reading = MapOptions.of({**given, "names": given.names})
-    path, images = given["source"], None
-    if not isinstance(path, Path):
-        return _opened(given, labels_of(path, kinds, reading, *listing))
-    is_artifact = path.suffix.lower() == ".npz" or not (path.is_dir() or path.is_file())
-    folders = given.has("images") and _are_paths(given["images"]) and given["images"]
-    if folders and not is_artifact and all(each.is_dir() for each in folders):
-        # Annotation files need the images' keys. A fault in the images is reported later.
-        with suppress(DataError):
-            settings, recursive = _reading(given, None), given["recursive"]
-            images = open_images(folders, settings, recursive=recursive, wanted=())
-    return _opened(given, open_maps(path, kinds, reading, *listing, images))
+    listing = given["only"], given["recursive"], given.run.workers
+    sizes = partial(_truth_as_labels, given) if isinstance(given.get("truth"), Path) else None
+    opened = open_maps(maps, kinds, reading, *listing, _image_headers(given, maps), sizes)
+    if not (opened.planes or given.has("images")):
+        given.refuse(["axes"], f"is for stacks, and {opened.name} holds none")
+    return _opened(given, opened)
+
+
+def _image_headers(given: Given, maps: object) -> Images | None:
+    """Annotations and label stacks take their keys, sizes and planes from the images."""
+    is_own = isinstance(maps, Source) or (
+        isinstance(maps, Path) and (maps.suffix.lower() == ".npz" or (maps / INDEX).is_file())
+    )
+    if is_own or not given.has("images"):
+        return None
+    images = given["images"]
+    if _are_paths(images) and not all(each.is_dir() or each.is_file() for each in images):
+        return None  # A pipe can be read only once.
+    with suppress(DataError):  # A fault in the images is reported when they are read.
+        return images_read_with(given, _reading(given, None), {"recursive": given["recursive"]}, ())
+    return None
+
+
+def _truth_as_labels(given: Given) -> Source:
+    """For predictions that state no sizes, and have no file where they found nothing."""
+    told = TruthOptions.of({**given, "names": given.names})
+    shared = {name: getattr(told, name) for name in FOR_BOTH_SIDES}
+    reading = MapOptions(**shared, both_sides=FOR_BOTH_SIDES)
+    return open_maps(given["truth"], (Kind.LABELS,), reading, None, given["recursive"])
 
 
 def regions_for(given: Given, source: Source) -> Source:
@@ -125,10 +147,11 @@ def regions_for(given: Given, source: Source) -> Source:
 
 def truth_for(
     given: Given, source: Source, complete: bool = True, announce: bool = True, **needs: Any
-) -> TruthSet:
+) -> truth.TruthSet:
     """The `--truth` of a source's keys. `needs` are further fields of `TruthOptions`."""
     reading = TruthOptions.of({**given, "names": given.names}, **needs)
-    found = truth_of(given["truth"], source, reading, given.run.workers, complete)
+    masks = given_truth(given["truth"], source)
+    found = truth.truth_for(source, masks, reading, given.run.workers, complete)
     given.inputs.add(path for paths in found.files.values() for path in paths)
     if announce:
         found.announce()

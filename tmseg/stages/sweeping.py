@@ -15,7 +15,7 @@ from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.maps.masks import compact, mask_passes
 from tmseg.metrics.classes import Confusion
 from tmseg.metrics.contingency import Contingency
-from tmseg.stages.class_pairing import meeting_of
+from tmseg.stages.class_pairing import pair_classes
 from tmseg.stages.cleaning import cell_labels
 from tmseg.stages.run import Run
 
@@ -27,8 +27,8 @@ def sweep(
     labels: Source, truth: TruthSet, grid: Sequence[MaskSettings], run: Run
 ) -> list[dict[str, Any]]:
     """One row per setting and pass, from 0. All settings have the same number of passes."""
-    meeting = meeting_of(labels.header, truth)
-    function = partial(_sweep_image, grid, meeting is not None, run.seed)
+    pairing = pair_classes(labels.header, truth)
+    function = partial(_sweep_image, grid, pairing is not None, run.seed)
     totals, images, with_classes = np.zeros((len(grid), grid[0].passes + 1, 2)), 0, True
     overlaps: dict[tuple[int, int], Any] = defaultdict(int)
     for result in run.each(function, labels, "sweep", truth.fetch):
@@ -46,11 +46,11 @@ def sweep(
             share = settings.proportion if settings.method == "connection" else ""
             row = {"method": settings.method, "size": settings.window, "proportion": share}
             row |= {"iterations": number, "pair_f1": pair_f1, "ari": ari}
-            if meeting and with_classes:
+            if pairing and with_classes:
                 table = Confusion(pairs[:, 0], pairs[:, 1], stacked[:, position, number])
-                scores = table.assigned(meeting(table)).areas().means()
+                scores = table.assigned(pairing(table)).areas().means()
                 row |= {name: scores[name] for name in ("accuracy", "miou", "class_f1")}
-                row["match"] = meeting.match
+                row["match"] = pairing.match
             rows.append(row)
     return rows
 

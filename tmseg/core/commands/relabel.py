@@ -15,6 +15,7 @@ RELABEL = Command(
       tmseg relabel topics.npz --truth masks/ --names classes.txt -o named.npz
     """,
     shared.LABELS,
+    shared.OBJECTS,
     Option(
         "map", "OLD is an id or a name; NEW may also be void.", many=True, metavar="OLD=NEW,..."
     ),
@@ -24,5 +25,5 @@ RELABEL = Command(
     shared.MAP_OUTPUT,
     shared.CLUSTER,
     shared.COMMON,
-    rivals=[({"map"}, {option.name for option in shared.truth()} | {"images"})],
+    rivals=[({"map"}, {option.name for option in shared.truth()[:-1]} | {"images"})],
 )

@@ -34,7 +34,7 @@ LISTING = (
 
 BANDS = (
     Option("bands", "The bands to use, counted from 1.", parse_bands, metavar="N,N,..."),
-    Option("axes", "The axes of a TIFF that does not state them.", metavar="ZCYX"),
+    Option("axes", "The axes of a TIFF or array that does not state them.", metavar="ZCYX"),
 )
 
 
@@ -80,6 +80,7 @@ CLASS_PROPERTY = Option(
 LABEL_FILES = (
     NAMES,
     CLASS_PROPERTY,
+    BANDS[1],
     Option("patch", "Cell side in another tool's label PNGs, in pixels.", int, 1, 1, 256),
     VOID,
     Option("shared_ids", "An id means the same in every label PNG.", bool, False),
@@ -103,9 +104,8 @@ def truth(required: bool = True) -> tuple[Option, ...]:
         Option("suffix", "An ending of the keys that the truth lacks.", metavar="END"),
         Option("annotator", "Keep only this annotator's subfolder.", metavar="NAME"),
     )  # fmt: skip
-    return Option("truth", help, Data, required=required), *(
-        replace(option, needs="truth") for option in details
-    )
+    needing = (replace(option, needs="truth") for option in details)
+    return Option("truth", help, Data, required=required), *needing, CLASS_PROPERTY
 
 
 def output(help: str, **more: Any) -> Option:

@@ -67,7 +67,3 @@ def no_truth(path: Path, missing: list[str]) -> DataError:
         flags = " ".join(f"{flag}={ending}" for flag, ending in endings.items() if ending)
         hint = f"if {nearest} is the truth for {key}, give {flags}"
     return DataError(f"{path}: no truth for {some(missing)}; {hint}")
-
-
-def pair_lone_file(path: Path, keys: Collection[str], pairing: Pairing) -> list[str]:
-    return [*match_names([Name(path.stem)], keys, pairing, path, True), path.stem]

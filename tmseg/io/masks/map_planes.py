@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,20 @@ from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
 from tmseg.io.masks.options import MapOptions
-from tmseg.io.masks.stored_map import MapFile, StoredMap, load_npy, stored_map, stored_tiff
+from tmseg.io.masks.stored_map import StoredMap, load_npy, stored_map, stored_tiff
 from tmseg.io.output.png_mark import mark_of_file
 
 _COUNTED_SIDE = 2048
+
+
+class NamedArray(NamedTuple):
+    """An array or a Pillow image that stands in for a file."""
+
+    name: str
+    array: Any
+
+
+MapFile = Path | NamedArray
 
 
 @dataclass(frozen=True)
@@ -90,8 +100,8 @@ def planes_of(
         )
     if not shape:
         return {key: MapPlane(name, contents[0], path)}
-    like = like or replace(getattr(contents[0], "plane", Plane("", axes, shape, ())), stack=key)
-    planes = (replace(like, index=index) for index in np.ndindex(like.shape))
+    like = like or getattr(contents[0], "plane", Plane(key, axes, shape, ()))
+    planes = (replace(like, stack=key, index=index) for index in np.ndindex(like.shape))
     return {
         plane.key: MapPlane(f"{name} at {plane.key.rpartition('@')[2]}", each, path, plane)
         for plane, each in zip(planes, contents)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from tmseg.core.errors import DataError, MissingImagesError, SettingError, some
 from tmseg.core.header import Header, Kind
@@ -15,10 +14,10 @@ from tmseg.io.keys.listing import check_key, find_files
 from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.legend import Legend
-from tmseg.io.masks.map_planes import planes_of
+from tmseg.io.masks.map_planes import MapFile, planes_of
 from tmseg.io.masks.opening import Found, MaskSet, open_masks, stated
 from tmseg.io.masks.options import MapOptions
-from tmseg.io.masks.stored_map import MAP_KINDS, MapFile
+from tmseg.io.masks.stored_map import MAP_KINDS
 from tmseg.io.masks.strengths import StrengthScale
 from tmseg.io.output.folder_index import INDEX, listed_files, read_index
 from tmseg.parallel import Workers
@@ -115,11 +114,3 @@ def _announce(masks: MaskSet) -> None:
             log.info("labels: %s", meaning.described(len(source.keys), source.header.shared_ids))
         for warning in meaning.warnings:
             log.warning("%s", warning)
-
-
-def given_maps(name: str, files: Any, kinds: Any, options: Any, only: Any, workers: Any) -> Source:
-    return open_maps(files, kinds, options, only, workers=workers)
-
-
-def _told_shared(source: Source, options: MapOptions) -> Source:
-    return open_maps(source, (source.header.kind,), options)

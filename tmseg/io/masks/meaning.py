@@ -108,6 +108,8 @@ def _kind(
 ) -> Kind:
     looks = {each.name: each.look for each in counts.maps if each.look}
     if not isinstance(options, TruthOptions):
+        if all(each.is_signed and each.highest != 255 for each in counts.maps):
+            return Kind.LABELS  # An argmax gives signed integers, and no edge detector does.
         kind = predicted_kind(set(looks.values()), options.shared_ids or bool(options.names))
     elif any({Look.AREAS, Look.LINES} <= {looks.get(m.name) for m in ms} for ms in planes.values()):
         raise DataError(f"{name}: annotators' files differ in kind; give --truth-kind")

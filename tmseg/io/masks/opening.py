@@ -23,11 +23,10 @@ from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.class_lists import is_named, read_class_list, real_classes, renamed
 from tmseg.io.masks.legend import Legend
-from tmseg.io.masks.map_planes import MapPlane, planes_of
+from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
 from tmseg.io.masks.meaning import Meaning, decide, own_header
 from tmseg.io.masks.options import MapOptions, TruthOptions
 from tmseg.io.masks.records import changed, read_record
-from tmseg.io.masks.stored_map import MapFile
 from tmseg.io.masks.value_counts import ValueCounts
 from tmseg.parallel import Workers
 
@@ -157,6 +156,12 @@ def _planes(
 ) -> tuple[dict[str, list[MapPlane]], Iterator[MapPlane]]:
     """The maps that are needed, by key, and some of the rest of their set."""
     stacks = {plane.stack: plane for plane in images.planes.values()} if images else {}
+    if (
+        images
+        and len(stacks) == len(found.files) == 1
+        and found.files.keys().isdisjoint(images.keys)
+    ):
+        stacks = dict(zip(found.files, stacks.values()))  # One stack's labels, under any name.
     planes: dict[str, list[MapPlane]] = {}
     for key in found.needed:
         for file in found.files[key]:

@@ -8,7 +8,7 @@ from tmseg.core.errors import SettingError
 from tmseg.core.header import ClassList, Kind
 from tmseg.io.keys.matching import Pairing
 
-_FOR_BOTH_SIDES = frozenset({"names", "void", "objects", "class_property"})
+FOR_BOTH_SIDES = frozenset({"names", "void", "objects", "class_property"})
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class MapOptions:
     def of(cls, flags: Mapping[str, Any], **needs: Any) -> Self:
         """From a command's options, with `names` as a class list."""
         given = {f.name: flags[f.name] for f in fields(cls) if flags.get(f.name) is not None}
-        both = _FOR_BOTH_SIDES - ({"void"} if _words(flags.get("truth_void")) else set())
+        both = FOR_BOTH_SIDES - ({"void"} if _words(flags.get("truth_void")) else set())
         return cls(**given | cls._own_side(flags, both) | needs)
 
     @staticmethod
     def _own_side(flags: Mapping[str, Any], both: frozenset[str]) -> dict[str, Any]:
-        if flags.get("truth") is None and "source" in flags:
+        if flags.get("truth") is None:
             both = frozenset({"names"} if flags.get("map") else ())
         side = {
             "both_sides": both,

@@ -33,16 +33,6 @@ class Form(Enum):
     FRACTIONS = auto()
 
 
-class NamedArray(NamedTuple):
-    """An array or a Pillow image that stands in for a file."""
-
-    name: str
-    array: Any
-
-
-MapFile = Path | NamedArray
-
-
 class Tally(NamedTuple):
     """Distinct values in rising order, and the pixels of each."""
 
@@ -82,6 +72,7 @@ class StoredMap:
     form: Form
     values: np.ndarray
     is_deep: bool = False  # Whether a grey value has more than 8 bits.
+    is_signed: bool = False
     palette: np.ndarray | None = None  # Each index's colour.
     mark: dict[str, Any] = field(default_factory=dict)  # What tmseg wrote about its own file.
     plane_number: int = 0
@@ -237,7 +228,8 @@ def _of_samples(name: str, samples: np.ndarray, opacity: np.ndarray | None = Non
     values = seen[..., 0].astype(np.int32) if is_grey else colour_codes(_8_bit(seen, name))
     if hidden is not None:
         values[hidden] = VOID
-    return StoredMap(name, Form.GREY if is_grey else Form.COLOUR, values, is_deep and is_grey)
+    form = Form.GREY if is_grey else Form.COLOUR
+    return StoredMap(name, form, values, is_deep and is_grey, samples.dtype.kind == "i")
 
 
 def _8_bit(colours: np.ndarray, name: str) -> np.ndarray:

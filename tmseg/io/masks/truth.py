@@ -22,20 +22,19 @@ from tmseg.io.masks.appearance import is_photograph
 from tmseg.io.masks.class_lists import counted, ids_by_name, real_classes
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.legend_rules import STROKES_GROUND_SHARE
-from tmseg.io.masks.map_planes import MapPlane, planes_of
+from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
 from tmseg.io.masks.maps import Maps
 from tmseg.io.masks.meaning import Meaning
 from tmseg.io.masks.msrc import MSRC_CLASSES
-from tmseg.io.masks.opening import Found, MaskSet, open_masks
+from tmseg.io.masks.opening import Found, MaskSet, open_masks, stated
 from tmseg.io.masks.options import TruthOptions
 from tmseg.io.masks.records import on_pixels, read_record
-from tmseg.io.masks.stored_map import MapFile
 from tmseg.parallel import Workers
 
 log = logging.getLogger(__name__)
 
 # A folder, a file or files; or by key, each image's masks as files or arrays, one per annotator.
-TruthInput = Path | list[Path] | Mapping[str, Sequence[MapFile]]
+TruthFiles = Path | list[Path] | Mapping[str, Sequence[MapFile]]
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class TruthSet:
 
 
 def find_truth(
-    truth: TruthInput, keys: Collection[str], options: TruthOptions, complete: bool = True
+    truth: TruthFiles, keys: Collection[str], options: TruthOptions, complete: bool = True
 ) -> TruthSet:
     """Truth for keys whose images are not at hand."""
     return truth_for(Source("", Header(Kind.IMAGES), list(keys)), truth, options, None, complete)
@@ -74,7 +73,7 @@ def find_truth(
 
 def truth_for(
     source: Source,
-    truth: TruthInput,
+    truth: TruthFiles | Source,
     options: TruthOptions,
     workers: Workers | None = None,
     complete: bool = True,
@@ -91,10 +90,14 @@ def truth_for(
     files: dict[str, Sequence[MapFile]] = {}
 
     def find(masks: Path | None) -> Found:
+        assert not isinstance(truth, Source)
         files.update(_paired(source, masks or truth, options))
         return Found(files, [key for key in _file_keys(source) if key in files])
 
-    masks = open_masks(name, path, find, options, workers or Workers(), source)
+    if isinstance(truth, Source):
+        masks = stated(truth, options)
+    else:
+        masks = open_masks(name, path, find, options, workers or Workers(), source)
     opened, legend = masks.source, masks.meaning if isinstance(masks.meaning, Legend) else None
     asked, warnings = _asked(source, masks, complete), legend.warnings if legend else ()
     _refuse_unused(source, masks, options)
@@ -147,7 +150,7 @@ def _file_keys(source: Source) -> list[str]:
 
 
 def _paired(
-    source: Source, truth: TruthInput, options: TruthOptions
+    source: Source, truth: TruthFiles, options: TruthOptions
 ) -> Mapping[str, Sequence[MapFile]]:
     keys, (first, *more) = _file_keys(source), source.stacks()
     found: Mapping[str, Sequence[MapFile]]

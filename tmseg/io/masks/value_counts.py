@@ -27,6 +27,7 @@ class MapCount(NamedTuple):
     zero_share: float
     void_share: float
     has_1_and_255: bool
+    is_signed: bool
     pieces: int = 0  # The separate pieces of those values.
     whole: int = 0  # The values that are in one piece.
     look: Look | None = None
@@ -140,6 +141,7 @@ def _count(stored: StoredMap, wanted: Wanted) -> ValueCounts:
             zero_share=tally.counts[ground].sum() / values.size,
             void_share=1 - tally.counts.sum() / values.size,
             has_1_and_255=bool(np.isin([1, 255], tally.values).all()),
+            is_signed=stored.is_signed,
             pieces=int(pieces.sum()),
             whole=int((pieces == 1).sum()),
             look=appearance.look_of(stored) if wanted.looks and is_foreign else None,
