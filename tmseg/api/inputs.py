@@ -21,7 +21,7 @@ from tmseg.io.images.sources import Images, given_images, open_images
 from tmseg.io.keys.listing import IMAGE_SUFFIXES
 from tmseg.io.keys.splits import select
 from tmseg.io.masks import truth
-from tmseg.io.masks.maps import open_maps, restrict
+from tmseg.io.masks.maps import Maps, open_maps, restrict
 from tmseg.io.masks.options import FOR_BOTH_SIDES, MapOptions, TruthOptions
 from tmseg.io.output.folder_index import INDEX
 from tmseg.stages.reading import reading_of
@@ -58,10 +58,11 @@ def images_read_with(
     images = given["images"]
     if _are_paths(images):
         return _opened(given, open_images(images, settings, **listing, wanted=wanted))
-    held = given_images(keyed(listed(images, given.get("axes"))), settings)
+    skip_bad = bool(listing.get("skip_bad"))
+    held = given_images(keyed(listed(images, given.get("axes"))), settings, skip_bad)
     if listing.get("only"):
         held = replace(held, keys=select(held.keys, listing["only"], held.name))
-    return _opened(given, replace(held, skip_bad=bool(listing.get("skip_bad"))))
+    return _opened(given, held)
 
 
 def images(given: Given, model: Facts | None = None) -> Images:
@@ -71,7 +72,9 @@ def images(given: Given, model: Facts | None = None) -> Images:
 
 def all_images(given: Given) -> Images:
     """The `--images` that a model is to be applied to."""
-    return images_read_with(given, ImageSettings(), {"recursive": given["recursive"]})
+    return images_read_with(
+        given, ImageSettings(axes=given["axes"]), {"recursive": given["recursive"]}
+    )
 
 
 def images_for(given: Given, source: Source) -> Images | None:
@@ -80,6 +83,9 @@ def images_for(given: Given, source: Source) -> Images | None:
         return None
     facts = source.header.facts
     settings = _reading(given, Facts(bands=facts.bands, value_range=facts.value_range))
+    opened = source.images if isinstance(source, Maps) else None
+    if isinstance(opened, Images) and opened.opened.keys() >= set(source.keys):
+        return opened.read_with(settings)
     listing = {"recursive": _recursive(given, source)}
     return images_read_with(given, settings, listing, source.keys or None)
 

@@ -75,7 +75,7 @@ def renamed(classes: ClassList | None, names: ClassList | None) -> ClassList | N
             f or (c if canonical(c.name) == "background" else None) for c, f in zip(classes, found)
         ]
     else:
-        by_colour = {each.colour: each for each in listed if each.colour}
+        by_colour: dict[Colour | None, LabelClass] = {c.colour: c for c in listed if c.colour}
         found = [by_colour.get(each.colour) for each in classes]
         found = found if all(found) else [{c.id: c for c in listed}.get(c.id) for c in classes]
     both = [(each, new) for each, new in zip(classes, found) if new]

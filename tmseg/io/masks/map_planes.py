@@ -91,7 +91,7 @@ def planes_of(
         image = replace(image, no_data=None) if options.no_void and not image.mark else image
         contents, axes, shape = image.planes(), image.axes, image.stack
     elif told and (suffix == ".npy" or isinstance(content, np.ndarray)):
-        array = load_npy(name, path.read_bytes()) if path else content
+        array = load_npy(name, path.read_bytes()) if path else np.asanyarray(content)
         contents, axes, shape = _array_planes(array, told)
     if like and shape != like.shape and (len(shape) > 1 or len(contents) != np.prod(like.shape)):
         raise DataError(

@@ -27,9 +27,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Maps(Source):
-    """`unused` are the options that did nothing here, and so must serve the truth."""
+    """The labels, and what the command's other inputs can use of their opening."""
 
+    # The options that did nothing here, and so must serve the truth.
     unused: Mapping[str, str] = field(default_factory=dict)
+    images: Source | None = None
 
 
 def open_maps(
@@ -75,7 +77,8 @@ def open_maps(
         # Ids that the user calls shared are classes. Only tmseg's topics have no list of them.
         header = replace(header, shared_ids=True, classes=header.classes or ())
     source = replace(source, header=header)
-    return Maps(**vars(source if masks.planes else restrict(source, only)), unused=masks.unused)
+    source = source if masks.planes else restrict(source, only)
+    return Maps(**vars(source), unused=masks.unused, images=images)
 
 
 def restrict(source: Source, only: Path | None) -> Source:

@@ -32,7 +32,8 @@ def read_record(key: str, plane: MapPlane, meaning: Meaning, patch: int = 1) -> 
         stored = _stored(plane)
         record, mark = on_pixels(key, stored, meaning), stored.mark
         record = _on_cells(record, mark, plane.name, patch)
-    notes = {} if plane.plane or mark.get("key", key) == key else {"image": str(mark["key"])}
+    stack = plane.plane.stack if plane.plane else key
+    notes: dict[str, Any] = {} if mark.get("key", stack) == stack else {"image": str(mark["key"])}
     notes |= mark.get("notes", {}) | ({"plane": plane.plane.to_json()} if plane.plane else {})
     if calibration := plane.calibration.to_json():
         notes["calibration"] = calibration

@@ -200,7 +200,7 @@ def _of_array(name: str, array: np.ndarray) -> StoredMap:
     with reading(name):
         check_pixel_count(array.shape[0] * array.shape[1])
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(float).filled(np.nan)
+        array = np.ma.filled(array.astype(float), np.nan)
     samples = np.atleast_3d(array)
     return _of_samples(name, samples[..., :3], samples[..., 3] if samples.shape[2] == 4 else None)
 

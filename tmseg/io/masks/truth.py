@@ -167,7 +167,8 @@ def _paired(
             by_name = search([own_file.stem], is_photograph=_is_photograph)
             found = {first if key == own_file.stem else key: by_name[key] for key in by_name}
     else:
-        paths = {Name(key_of(Path(p.name)), p.suffix): p for p in np.atleast_1d(truth)}
+        listed = [truth] if isinstance(truth, Path) else truth
+        paths = {Name(key_of(Path(each.name)), each.suffix): each for each in listed}
         matched = match_names(paths, keys, options.pairing, "the truth", any_folder=True)
         found = {key: [paths[each]] for key, each in matched.items()}
         # One file named for one image is that image's truth, whatever either is called.
