@@ -11,6 +11,7 @@ os.environ.update(TMSEG_CACHE="off", XDG_STATE_HOME=_STATE.name)
 
 import pytest
 
+from every_command import contents, every_command
 from helpers import painted, run, save
 
 
@@ -28,6 +29,17 @@ def corpus(tmp_path_factory):
     run("quantize", paths.images, "--codebook", paths.codebook, "-o", paths.words)
     run("fit-slda", paths.words, "--topics", 3, "--init", "adjacency", "-o", paths.topics)
     return paths
+
+
+@pytest.fixture(scope="session")
+def on_threads(corpus, tmp_path_factory):
+    """What every command writes when its work stays on threads."""
+    folder = tmp_path_factory.mktemp("threads")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMSEG_WORKERS", "threads")
+        for arguments in every_command(corpus):
+            run(*arguments, cwd=folder)
+    return contents(folder)
 
 
 @pytest.fixture(scope="session")

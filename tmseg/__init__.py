@@ -3,10 +3,14 @@
 The public names are listed in `__init__.pyi`, and load when first used.
 """
 
+import os
 from functools import cache
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
+
+# ONNX Runtime's official builds report to their maker, unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @cache

@@ -10,7 +10,7 @@ from studies import WORKERS
 from bench.measure import header
 
 # spatial_scores takes a quarter of an hour, so it runs only when named.
-PARTS = "lda_peers spatial words masks boundaries mixtures commands deep stages"
+PARTS = "lda_peers spatial words masks boundaries mixtures commands deep stages regions"
 
 msrc, bsds, *chosen = sys.argv[1:]
 print(f"{WORKERS.threads} cores, {platform.machine()}, Python {platform.python_version()}")

@@ -60,7 +60,7 @@ def test_errors_name_the_argument():
 
 def test_the_host_is_left_alone():
     script = """
-import os, warnings, cv2, numpy, scipy.linalg, scipy.optimize, scipy.special, sklearn.mixture
+import os, sys, warnings, cv2, numpy, scipy.linalg, scipy.optimize, scipy.special, sklearn.mixture
 import numba, skimage.measure, skimage.segmentation, threadpoolctl
 from PIL import Image
 def state():
@@ -68,8 +68,10 @@ def state():
     ignored = [each for each in warnings.filters if each[0] == "ignore"]
     return Image.MAX_IMAGE_PIXELS, ignored, dict(os.environ), cv2.getNumThreads(), pools
 threadpoolctl.threadpool_limits(2), cv2.setNumThreads(2)
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 before = state()
 import tmseg
+assert "onnxruntime" not in sys.modules and os.environ.pop("ORT_DISABLE_TELEMETRY") == "1"
 photo = numpy.random.default_rng(0).integers(0, 255, (40, 40, 3), "u1")
 for options in ({"method": "gmm", "classes": 1}, {"features": "texture"}):
     tmseg.segment(photo, **options)

@@ -6,11 +6,14 @@ import socket
 import subprocess
 import sys
 import time
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
 
+from every_command import contents, every_command
 from helpers import COMMAND, painted, refused, run, save
+from tmseg.core.commands import command_named
 
 distributed = pytest.importorskip("distributed", reason="the extra 'cluster' is not installed")
 
@@ -54,36 +57,28 @@ def executed(cluster):
     return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
-def test_each_stage_gives_the_local_bytes(corpus, cluster):
-    boundaries = run("maxent-predict", corpus.images)
-    for stage in (
-        ["describe", "images"],
-        ["quantize", "images", "--codebook", corpus.codebook],
-        ["infer", corpus.words, "--model", corpus.topics],
-        ["mask", "truth", "--auto"],
-        ["refine", corpus.topics, "--images", "images"],
-        ["superpixel-gmm", "images"],
-        ["maxent-predict", "images"],
-        ["regions"],
-        ["segment", "images", "--model", corpus.topics],
-        ["learn", "images", "--truth", "truth", "--features", "texture", "--tokens", 100],
-        ["evaluate", "--truth", "truth", "--json"],
-    ):
-        where, before = {"stdin": boundaries, "cwd": corpus.images.parent}, executed(cluster)
-        assert run(*stage, "--scheduler", cluster.address, **where) == run(*stage, **where), stage
-        assert sum(executed(cluster).values()) >= sum(before.values()) + 4
+def test_each_command_gives_the_local_bytes(corpus, cluster, on_threads, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for arguments in every_command(corpus):
+        if "scheduler" not in command_named(arguments[0]).options:
+            run(*arguments)
+            continue
+        before = executed(cluster)
+        run(*arguments, "--scheduler", cluster.address)
+        assert sum(executed(cluster).values()) >= sum(before.values()) + 4, arguments
+    assert contents(tmp_path, without="elsewhere") == on_threads
     # The workers are somebody else's processes, so their own limits come back after each task.
     threads = cluster.client.run(lambda: sys.modules["cv2"].getNumThreads())
     assert set(threads.values()) == {2}
 
 
-def under_way(cluster, tmp_path, output, command=COMMAND):
+def under_way(cluster, tmp_path, output):
     """A stage, and its process once both workers have done some of it."""
     for seed in range(40):
         save(tmp_path / f"in/{seed}.png", painted(seed, (160, 160))[0])
     stage = ["superpixel-gmm", tmp_path / "in"]
     process = subprocess.Popen(
-        [*command, *stage, "--scheduler", cluster.address, "-o", output], stderr=subprocess.PIPE
+        [*COMMAND, *stage, "--scheduler", cluster.address, "-o", output], stderr=subprocess.PIPE
     )
     while min(executed(cluster).values()) < 4:
         assert process.poll() is None
@@ -99,12 +94,10 @@ def test_a_killed_worker_changes_nothing(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
-def test_a_dead_cluster_gets_one_line_and_resume_finishes(cluster, tmp_path, victim):
-    impatient = (
-        "import tmseg.parallel.cluster as c, tmseg.cli.main as m; c.WORKER_SECONDS = 3; m.main()"
-    )
+def test_a_dead_cluster_gets_one_line_and_resume_finishes(cluster, tmp_path, monkeypatch, victim):
+    monkeypatch.setenv("TMSEG_WORKER_WAIT", "3")
     out = f"{tmp_path}/out/"
-    stage, process = under_way(cluster, tmp_path, out, [sys.executable, "-c", impatient])
+    stage, process = under_way(cluster, tmp_path, out)
     cluster.client.close()
     for each in cluster.workers if victim == "worker" else [cluster.scheduler]:
         each.kill()
@@ -132,6 +125,20 @@ def test_workers_with_another_tmseg_or_none(corpus, cluster):
     assert "has tmseg 0.0.9" in refused(*masking)
     cluster.client.run(lambda: sys.modules.update(tmseg=None))
     assert "tmseg is not installed" in refused(*masking)
+
+
+def test_a_cluster_that_starts_workers_on_demand(corpus):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp", processes=False, **local) as idle:
+        idle.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        masking = "mask", corpus.topics
+        assert run(*masking, "--scheduler", idle.scheduler_address) == run(*masking)
+
+
+def test_workers_take_the_commands_limit_of_pixels(corpus, cluster):
+    cluster.client.run(lambda: setattr(import_module("PIL.Image"), "MAX_IMAGE_PIXELS", 100))
+    stage = "describe", corpus.images
+    assert run(*stage, "--scheduler", cluster.address) == run(*stage)
 
 
 def test_an_unreachable_scheduler(corpus):

@@ -1,5 +1,7 @@
 """`segment`, and from Python also `fit` and `load`."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
@@ -14,13 +16,15 @@ from tmseg.core.commands.segment import FIXED_BY_A_MODEL, METHOD_OPTIONS
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Source
 from tmseg.core.registry import METHODS, MODELS, resolve
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.option import is_path
 from tmseg.io.artifacts.archive import artifact_bytes
 from tmseg.io.images.sources import Images, PathName
-from tmseg.io.output.destination import KEPT_MODEL, Destination
+from tmseg.io.output.destination import KEPT_MODEL, Destination, folder_named
+from tmseg.io.output.writers import Writer, open_writer
 from tmseg.segmenters.base import Fitted, Segmenter, with_key
 from tmseg.segmenters.saved import load_model, open_model
 from tmseg.stages.shipped import model_path
@@ -71,11 +75,34 @@ def load(path: PathName, **options: Any) -> Segmenter:
 def run_segment(given: Given) -> dict[str, Any] | None:
     output = outputs.wanted(given)
     (model, labels, _), recipe = _fitted(given, output)
-    if output is None:
-        return label_arrays(labels, given.run)
-    common = {KEPT_MODEL: artifact_bytes(model.artifact())} if recipe and output.folder else {}
-    write(labels, output, given.run, recipe or model.recipe, common)
+    with ExitStack() as opened:
+        beside = [opened.enter_context(each) for each in _beside(given, labels, output)]
+        if output is None:
+            return label_arrays(labels, given.run, beside)
+        common = {KEPT_MODEL: artifact_bytes(model.artifact())} if recipe and output.folder else {}
+        write(labels, output, given.run, recipe or model.recipe, common, beside)
     return None
+
+
+def _beside(
+    given: Given, labels: Source, output: Destination | None
+) -> Iterator[AbstractContextManager[Writer]]:
+    """The outputs that a learnt model can give beside its labels."""
+    if not labels.header.stages or labels.header.stages[0]["stage"] != "learn":
+        return  # A config file may name them for other runs.
+    if path := given["least_sure"]:
+        from tmseg.report.least_sure import least_sure_writer
+
+        yield least_sure_writer(Path(path), labels, given.inputs)
+    if path := given["probabilities"]:
+        if output and output.folder and output.folder.resolve() == Path(path).resolve():
+            raise SettingError("--probabilities and -o name the same folder")
+        if not folder_named(path) and Path(path).suffix:
+            raise SettingError(f"--probabilities {path}: must be a FOLDER/")
+        rules = (output.clean, output.resume) if output else (False, False)
+        folder = Destination(f"{folder_named(path) or path}/", given.inputs, True, *rules)
+        header = replace(labels.header, kind=Kind.PROBABILITIES)
+        yield open_writer(folder, replace(labels, header=header), None, {})
 
 
 def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | None]:
@@ -84,7 +111,9 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
     request, recipe = _without_rivals(given), None
     if request["model"] is not None:
         model = _given_model(given)
-        fitted = Fitted(model, model.apply(_images(given, type(model), model.reading)))
+        images = _images(given, type(model), model.reading)
+        wanted = given.has("probabilities") and model.artifact().header.kind == Kind.CLASSES
+        fitted = Fitted(model, model.apply(images, given.run, wanted))
     else:
         method = request["method"]
         kind = resolve(METHODS[method]).chosen_by(request)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from tmseg.boundaries.maxent import sigmoid
+from tmseg.core.compiler import kernel
 from tmseg.core.errors import DataError
 from tmseg.features.handcrafted.filterbank import gaussian
 from tmseg.features.handcrafted.local import enlarge, wide_blur
@@ -66,10 +67,20 @@ def cell_targets(target: np.ndarray) -> np.ndarray:
     )
 
 
+_HALF_FLOATS = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
 def as_float(tokens: np.ndarray) -> np.ndarray:
-    """(tokens, length) float32. OpenCV converts half floats many times faster than NumPy."""
-    flat = tokens.reshape(tokens.shape[0] * tokens.shape[1], -1)
-    return cv2.multiply(flat, 1.0, dtype=cv2.CV_32F) if flat.size > 4 else flat.astype(np.float32)
+    """(tokens, length) float32. A table converts half floats several times faster than NumPy."""
+    flat = np.ascontiguousarray(tokens).reshape(tokens.shape[0] * tokens.shape[1], -1)
+    if flat.dtype != np.float16:
+        return flat.astype(np.float32)
+    return _looked_up(_HALF_FLOATS, flat.view(np.uint16).ravel()).reshape(flat.shape)
+
+
+@kernel
+def _looked_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return table[codes]
 
 
 def _design(tokens: np.ndarray) -> np.ndarray:

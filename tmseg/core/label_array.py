@@ -1,13 +1,16 @@
 """Labels as Python callers get them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tmseg.core.errors import DataError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Header, Kind
+from tmseg.core.planes import Plane
 from tmseg.core.records import Record, Source
 
 
@@ -55,8 +58,17 @@ class LabelArray(np.ndarray):
 
 def _values(records: Sequence[Record]) -> np.ndarray:
     maps = [r.geometry.expand(r.arrays.get("objects", r.arrays["labels"])) for r in records]
-    plane = records[0].plane
-    return np.stack(maps).reshape(plane.shape + maps[0].shape) if plane else maps[0]
+    return stacked(maps, records[0].plane)
+
+
+def stacked(maps: Sequence[np.ndarray], plane: Plane | None) -> np.ndarray:
+    """The maps of a stack's planes, with the axes in its file's order; or else the only map."""
+    if plane is None:
+        return maps[0]
+    if len(maps) != math.prod(plane.shape):
+        raise DataError(f"{plane.stack}: some of its planes cannot be read")
+    stack = np.stack(maps).reshape(plane.shape + maps[0].shape)
+    return stack.swapaxes(0, 1) if plane.z_first else stack
 
 
 def _renamed(record: Record, key: str) -> Record:
@@ -74,9 +86,7 @@ def own_labels(maps: Mapping[str, Any]) -> Source | None:
     header, *others = (each.header for each in maps.values())
     if any(_meaning(other) != _meaning(header) for other in others):
         header = replace(header, shared_ids=False, classes=None)
-    records = [record for each in found for record in each or ()]
-    planes = {record.key: record.plane for record in records if record.plane}
-    return replace(Source.of(header, records, "the labels"), planes=planes)
+    return Source.of(header, [record for each in found for record in each or ()], "the labels")
 
 
 def _meaning(header: Header) -> Any:

@@ -29,8 +29,20 @@ class Raster:
         rows, columns = (slice(*span.indices(n)[:2]) for span, n in zip(window, self.shape))
         return self.read((rows, columns))
 
+    @property
+    def fits_memory(self) -> bool:
+        return self.shape[0] * self.shape[1] <= MAX_PIXELS
+
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         raise DataError(f"{self.name}: {TOO_LARGE}")
+
+
+def in_memory(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """With each `Raster` read whole, or refused if it is too large for that."""
+    return {
+        name: each[:, :] if isinstance(each, Raster) and each.fits_memory else np.asarray(each)
+        for name, each in arrays.items()
+    }
 
 
 def windows(shape: tuple[int, ...], side: int) -> Iterator[Window]:

@@ -124,6 +124,7 @@ class Source:
     stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
     resumed: bool = False  # Whether other keys of the same run were done before.
     local: bool = False  # Whether its records depend on this process's memory.
+    one_by_one: bool = False  # Whether `read` does long work itself, so none may be read ahead.
     # By key, the records that are planes of a stack. A stack's keys follow one another, in order.
     planes: Mapping[str, Plane] = field(default_factory=dict)
     # The keys that only a TIFF can hold, stacks aside: georeferenced, or too large for memory.

@@ -1,13 +1,7 @@
 """Objects that were found plane by plane, or window by window, get one number each."""
 
-import pickle
-import tempfile
-import threading
-import weakref
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,31 +11,13 @@ from scipy.sparse.csgraph import connected_components
 
 from tmseg.core.raster import Raster, Window
 from tmseg.core.records import Record
+from tmseg.maps.mosaic import Shelf, mosaic, within
 from tmseg.maps.overlaps import largest, overlaps, summed, totals
 from tmseg.maps.splitting import only
 
 # Objects in neighbouring planes may be one if they share this much of the smaller.
 _LEAST_OVERLAP = 0.25
 _NO_PAIRS = np.zeros((0, 2), np.int64)
-
-
-class _Shelf:
-    """Values in a temporary file, since no number is final until the last part is seen."""
-
-    def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        self.ends, self.lock = [0], threading.Lock()
-        weakref.finalize(self, self.file.close)
-
-    def append(self, value: Any) -> None:
-        self.ends.append(self.ends[-1] + self.file.write(zlib.compress(pickle.dumps(value), 1)))
-
-    def __getitem__(self, index: int) -> Any:
-        start, end = self.ends[index], self.ends[index + 1]
-        with self.lock:
-            self.file.seek(start)
-            packed = self.file.read(end - start)
-        return pickle.loads(zlib.decompress(packed))
 
 
 class _Pieces:
@@ -72,7 +48,7 @@ class _Volume:
     """The planes of one moment, with their objects joined into bodies."""
 
     def __init__(self, planes: Iterable[Record], branching: bool, min_area: int) -> None:
-        self.shelf, pieces, before = _Shelf(), _Pieces(), None
+        self.shelf, pieces, before = Shelf(), _Pieces(), None
         for record in planes:
             numbers = pieces.add(record.arrays["objects"], record.arrays["labels"])
             self.shelf.append(_with_objects(record, numbers))
@@ -162,10 +138,10 @@ def stitched(
     Two tiles both see the pixels on either side of their seam. Objects that share most of theirs
     are one, and take the class of most of their pixels.
     """
-    shelf, pieces, places = _Shelf(), _Pieces(), []
+    shelf, pieces, places = Shelf(), _Pieces(), []
     seams: dict[tuple[int, int, int], np.ndarray] = {}
     for window, outer, labels, objects in tiles:
-        inner = _within(window, outer)
+        inner = within(window, outer)
         numbers = pieces.add(objects, labels, inner)
         shelf.append({"labels": labels[inner], "objects": numbers[inner]})
         places.append(window)
@@ -182,29 +158,10 @@ def stitched(
                 pieces.links.append(rows[most & (first > 0) & (second > 0), :2])
     numbers, classes = pieces.join(min_area)
 
-    @lru_cache(4)
     def finished(index: int) -> dict[str, np.ndarray]:
         tile = shelf[index]
-        objects = numbers[tile["objects"]]
-        return {"objects": objects, "labels": np.where(objects, classes[objects], tile["labels"])}
+        objects = numbers[tile["objects"]].astype(np.int32)
+        labels = np.where(objects, classes[objects], tile["labels"])
+        return {"objects": objects, "labels": labels.astype(np.int32)}
 
-    def read(array: str, window: Window) -> np.ndarray:
-        values = np.empty([span.stop - span.start for span in window], np.int32)
-        for index, place in enumerate(places):
-            rows, columns = (
-                slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, place)
-            )
-            if rows.start < rows.stop and columns.start < columns.stop:
-                part = finished(index)[array][_within((rows, columns), place)]
-                values[_within((rows, columns), window)] = part
-        return values
-
-    return {
-        array: Raster(name, shape[:2], np.dtype(np.int32), partial(read, array))
-        for array in ("labels", "objects")
-    }
-
-
-def _within(window: Window, outer: Window) -> Window:
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer))
-    return rows, columns
+    return mosaic(name, shape, places, finished)

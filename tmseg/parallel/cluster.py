@@ -1,5 +1,6 @@
 """Tasks on a Dask cluster."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -8,17 +9,21 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from PIL import Image
+
 import tmseg
-from tmseg.core.errors import TmsegError
+from tmseg.core.errors import SettingError, TmsegError
 from tmseg.core.runtime import one_thread
+from tmseg.core.settings.option import Option
 from tmseg.parallel.ordering import in_order
 
 CONNECT_SECONDS = 5
-# Long enough for a worker that died to be restarted.
-WORKER_SECONDS = 20
 
 
-def on_cluster(function: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
+def on_cluster(
+    function: Callable[[Any], Any], items: Iterable[Any], address: str, ahead: int
+) -> Iterator[Any]:
+    """`ahead` tasks wait for each thread. The cluster may start its workers only once they do."""
     try:
         import distributed
     except ImportError as error:
@@ -34,10 +39,11 @@ def on_cluster(function: Callable[[Any], Any], items: Iterable[Any], address: st
         _check_workers(client, address)
         # As a task, the function and its model are sent once and survive a worker's death.
         sent = client.submit(_unbox, _Box(function), pure=False)
+        caller = tmseg.__version__, Image.MAX_IMAGE_PIXELS
         yield from in_order(
-            lambda item: client.submit(_call, sent, _Box(item), tmseg.__version__, pure=False),
+            lambda item: client.submit(_call, sent, _Box(item), *caller, pure=False),
             items,
-            6 * sum(client.nthreads().values()),
+            lambda: ahead * max(sum(client.nthreads().values()), 1),
             partial(_result, client, address),
         )
     except distributed.KilledWorker as error:
@@ -55,11 +61,26 @@ def on_cluster(function: Callable[[Any], Any], items: Iterable[Any], address: st
 _RESUME = "--resume finishes a run into a folder"
 
 
-def _check_workers(client: Any, address: str) -> None:
+def _patience() -> float:
+    """Seconds to wait for a worker: by default, long enough to start or restart a local one."""
+    wait = Option("wait", type=float, low=0)
     try:
-        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        return wait.checked(os.environ.get("TMSEG_WORKER_WAIT", 30))
+    except SettingError as error:
+        raise SettingError("TMSEG_WORKER_WAIT must be a number of seconds") from error
+
+
+def _check_workers(client: Any, address: str) -> None:
+    demand = client.submit(int, pure=False)  # Some clusters start a worker only for a task.
+    try:
+        client.wait_for_workers(1, timeout=_patience())
     except TimeoutError as error:
-        raise TmsegError(f"{address}: the Dask scheduler has no workers") from error
+        raise TmsegError(
+            f"{address}: the Dask scheduler has no workers; if they take longer than "
+            f"{_patience():g} seconds to start, set TMSEG_WORKER_WAIT"
+        ) from error
+    finally:
+        demand.release()
     # Asked with the standard library: a worker that cannot import what it is sent never answers.
     for worker, found in client.run(resolve_name, "tmseg:__version__", on_error="return").items():
         if isinstance(found, ImportError):
@@ -76,7 +97,7 @@ def _check_version(found: str, wanted: str, worker: str) -> None:
 def _result(client: Any, address: str, future: Any) -> Any:
     """Dask itself would wait for ever for a new worker."""
     last_seen = time.monotonic()
-    while time.monotonic() - last_seen < WORKER_SECONDS:
+    while time.monotonic() - last_seen < _patience():
         with suppress(TimeoutError):
             return future.result(timeout=2)
         if client.nthreads():
@@ -95,7 +116,8 @@ def _unbox(box: _Box) -> Any:
     return box.value
 
 
-def _call(function: Callable[[Any], Any], box: _Box, version: str) -> Any:
+def _call(function: Callable[[Any], Any], box: _Box, version: str, most_pixels: int | None) -> Any:
     _check_version(tmseg.__version__, version, "a worker that joined later")
+    Image.MAX_IMAGE_PIXELS = most_pixels  # The caller's limit holds, not this worker's.
     with one_thread():
         return function(box.value)

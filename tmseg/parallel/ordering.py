@@ -9,14 +9,14 @@ from typing import Any
 def in_order(
     submit: Callable[[Any], Any],
     items: Iterable[Any],
-    ahead: int,
+    ahead: int | Callable[[], int],
     wait: Callable[[Any], Any] = methodcaller("result"),
 ) -> Iterator[Any]:
     pending: deque[Any] = deque()
     try:
         for item in items:
             pending.append(submit(item))
-            if len(pending) > ahead:
+            if len(pending) > (ahead() if callable(ahead) else ahead):
                 yield wait(pending.popleft())
         while pending:
             yield wait(pending.popleft())

@@ -21,15 +21,20 @@ _SHORTEST_TASK = 0.0015
 _function: Callable[[Any], Any]
 
 
+def _runs_a_network() -> bool:
+    """ONNX Runtime needs no lock, and its threads and devices would not survive a fork."""
+    return "onnxruntime" in sys.modules
+
+
 def pay_off(task_seconds: float, tasks: int) -> bool:
-    # ONNX Runtime needs no lock, and its threads and devices would not survive a fork.
-    if "onnxruntime" in sys.modules:
+    if _runs_a_network():
         return False
     return task_seconds > _SHORTEST_TASK and task_seconds * tasks > _START_SECONDS
 
 
 def on_processes(function: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
-    context = multiprocessing.get_context("fork" if _FORKS else "spawn")
+    forks = _FORKS and not _runs_a_network()
+    context = multiprocessing.get_context("fork" if forks else "spawn")
     # Windows can wait on no more than 61 processes.
     count = min(count, 61) if sys.platform == "win32" else count
     with ProcessPoolExecutor(count, context, _start, (function,)) as pool:

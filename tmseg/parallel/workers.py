@@ -1,9 +1,10 @@
 """Where a stage's work runs."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral
@@ -22,13 +23,14 @@ class Workers:
     """`jobs` threads (default: every core), or a Dask scheduler's workers.
 
     With `processes`, which the command sets, a long run of short tasks moves from threads to as
-    many processes. Results never depend on any of this.
+    many processes, unless `TMSEG_WORKERS` names one of the two. No result depends on this.
     """
 
     jobs: int | None = None
     scheduler: str | None = None
     progress: bool = False
     processes: bool = False
+    ahead: int = 3  # Tasks under way for each thread. With 0, one task at a time has every core.
 
     def __post_init__(self) -> None:
         if not (self.jobs is None or (isinstance(self.jobs, Integral) and 1 <= self.jobs <= 1024)):
@@ -37,6 +39,9 @@ class Workers:
     @cached_property
     def threads(self) -> int:
         return self.jobs or available_cores()
+
+    def one_by_one(self) -> "Workers":
+        return replace(self, scheduler=None, ahead=0)
 
     def map(
         self,
@@ -50,13 +55,18 @@ class Workers:
 
         `local` keeps the work in this process, for a function or items that cannot be pickled.
         """
+        kind = _chosen_kind() if self.processes and not local else "threads"
         if self.scheduler and total and not local:
             from tmseg.parallel.cluster import on_cluster
 
-            results = on_cluster(function, items, self.scheduler)
-        elif total <= 1 or self.threads == 1:
+            results = on_cluster(function, items, self.scheduler, 2 * self.ahead)
+        elif total <= 1 or self.threads == 1 or not self.ahead:
             results = map(partial(with_cores, self.threads, function), items)
-        elif self.processes and total > 4 * self.threads and not local:
+        elif kind == "processes":
+            from tmseg.parallel.processes import on_processes
+
+            results = on_processes(function, items, self.threads)
+        elif kind is None and total > 4 * self.threads:
             results = self._threads_then_processes(function, iter(items), total)
         else:
             spare = -(-self.threads // total)
@@ -92,7 +102,9 @@ class Workers:
     def _on_threads(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Result]:
-        return in_order(lambda item: self._pool.submit(function, item), items, 3 * self.threads)
+        return in_order(
+            lambda item: self._pool.submit(function, item), items, self.ahead * self.threads
+        )
 
     def _threads_then_processes(
         self, function: Callable[[Item], Result], items: Iterator[Item], total: int
@@ -112,3 +124,10 @@ class Workers:
             yield from on_processes(function, items, self.threads)
         else:
             yield from self._on_threads(function, items)
+
+
+def _chosen_kind() -> str | None:
+    kind = os.environ.get("TMSEG_WORKERS") or None
+    if kind not in (None, "threads", "processes"):
+        raise SettingError(f"TMSEG_WORKERS must be threads or processes, not '{kind}'")
+    return kind

@@ -1,6 +1,7 @@
 """What every segmenter offers."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +13,18 @@ from tmseg.core.commands.request import Request
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header
-from tmseg.core.records import Record, Source
+from tmseg.core.label_array import stacked
+from tmseg.core.raster import in_memory
+from tmseg.core.records import Record, Source, unchanged
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.option import is_path
+from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images, PathName, given_images
 from tmseg.io.keys.listing import key_of
 from tmseg.io.output.destination import Destination
 from tmseg.parallel import Workers
+from tmseg.segmenters.applying import labelled
 from tmseg.stages.reading import reading_of
 from tmseg.stages.run import Run
 from tmseg.stages.writing import label_arrays, write
@@ -108,19 +113,54 @@ class Segmenter(ABC):
         """A digest of its settings, if its header's stages are not enough to tell them."""
         return None
 
-    def apply(self, images: Images) -> Source:
-        """The images' labels, each computed in one task when it is read."""
-        images = images.read_with(self.reading)
-        return images.derive(self.header(images.header), self.label)
+    def with_probabilities(self, image: Record) -> Record:
+        """As `label`, with `probabilities` of (H, W, classes), in the order of its header's."""
+        raise SettingError("only a model from tmseg learn gives probabilities")
+
+    @property
+    def by_window(self) -> bool:
+        """Whether it labels the parts of an image as it would the whole."""
+        return False
+
+    def for_image(self, image: Image) -> "Segmenter":
+        """The model with what it measures on an image fixed, for all the image's parts."""
+        return self
+
+    @property
+    def window(self) -> int:
+        """After `for_image`: the side of a window, in the image's pixels."""
+        return sys.maxsize
+
+    @property
+    def margin(self) -> int:
+        """After `for_image`: what it must see around a window, in the image's pixels."""
+        return 0
+
+    def apply(self, images: Images, run: Run | None = None, probabilities: bool = False) -> Source:
+        """The images' labels, each computed when it is read."""
+        return labelled(self, images, run or Run(), probabilities)
 
     @one_thread()
-    def predict(self, image: np.ndarray | PathName, *, key: str | None = None) -> np.ndarray:
-        """The (H, W) int32 labels of an array or a file, with -1 where it is transparent.
+    def predict(self, image: Any, *, key: str | None = None, axes: str | None = None) -> np.ndarray:
+        """The int32 labels of an array or a file, with -1 where it is transparent.
 
-        `key` names the image's random stream: by default a file's stem, or "0".
+        They are (H, W), after a stack's own axes. `key` names the image's random stream: by
+        default a file's stem, or "0".
         """
-        labels = self.apply(given_images(with_key(image, key), self.reading))
-        return next(iter(label_arrays(labels, Run(workers=Workers(1))).values()))
+        labels = self.apply(self._opened(image, key, axes))
+        return next(iter(label_arrays(labels, Run()).values()))
+
+    @one_thread()
+    def predict_proba(self, image: Any, *, axes: str | None = None) -> np.ndarray:
+        """The float32 probability of each class: as `predict`, with one more axis at the end."""
+        labels = self.apply(self._opened(image, None, axes), None, True)
+        records = list(Run().each(unchanged, labels, "predict"))
+        return stacked([in_memory(r.arrays)["probabilities"] for r in records], records[0].plane)
+
+    def _opened(self, image: Any, key: str | None, axes: str | None) -> Images:
+        return given_images(
+            with_key(image, key), replace(self.reading, axes=axes or self.reading.axes)
+        )
 
     def save(self, path: PathName) -> None:
         """Write the artifact that `tmseg.load` and `segment --model` read."""

@@ -1,12 +1,15 @@
 """Opening a saved model, with the names and merges that `relabel` gave its labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.records import Record, Source
 from tmseg.core.registry import MODELS, resolve
 from tmseg.io.artifacts.archive import expect, open_artifact
+from tmseg.io.images.image import Image
 from tmseg.io.images.sources import PathName
 from tmseg.parallel import Workers
 from tmseg.segmenters.base import Segmenter
@@ -32,6 +35,22 @@ class RelabelledSegmenter(Segmenter):
     inner: Segmenter
     change: Relabelling
 
+    @property
+    def by_window(self) -> bool:
+        return self.inner.by_window
+
+    @property
+    def window(self) -> int:
+        return self.inner.window
+
+    @property
+    def margin(self) -> int:
+        return self.inner.margin
+
+    def for_image(self, image: Image) -> Segmenter:
+        inner = self.inner.for_image(image)
+        return replace(self, reading=inner.reading, inner=inner)
+
     def artifact(self) -> Source:
         return self.inner.artifact()
 
@@ -45,3 +64,13 @@ class RelabelledSegmenter(Segmenter):
 
     def label(self, image: Record) -> Record:
         return self.change(self.inner.label(image))
+
+    def with_probabilities(self, image: Record) -> Record:
+        """Those of merged classes are added, and those of dropped ones left out."""
+        record = self.inner.with_probabilities(image)
+        old = self.inner.header(Header(Kind.IMAGES)).classes or ()
+        new = [self.change.table.get(each.id) for each in old]
+        merging = np.array([[id_ == each.id for each in self.change.classes] for id_ in new], "f4")
+        changed = self.change(record)
+        shares = {"probabilities": record.arrays["probabilities"] @ merging}
+        return replace(changed, arrays=changed.arrays | shares)

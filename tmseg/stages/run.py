@@ -39,6 +39,12 @@ class Run:
     def each(
         self, function: Callable[..., Result], source: Source, label: str, *others: Fetch
     ) -> Iterator[Result]:
+        """The results of `by_key` alone."""
+        return (result for _, result in self.by_key(function, source, label, *others))
+
+    def by_key(
+        self, function: Callable[..., Result], source: Source, label: str, *others: Fetch
+    ) -> Iterator[tuple[str, Result]]:
         """`function` of each record, and of what `others` hold under the same key.
 
         Images that a `skip_bad` source cannot read go into its header's `skipped` instead.
@@ -53,10 +59,11 @@ class Run:
                 return error
 
         task = partial(_apply, function, source.decode)
-        results = self.workers.map(task, map(inputs, keys), len(keys), label, source.local)
+        workers = self.workers.one_by_one() if source.one_by_one else self.workers
+        results = workers.map(task, map(inputs, keys), len(keys), label, source.local)
         for result, key in zip(results, keys):
             if not isinstance(result, BadImageError):
-                yield result
+                yield key, result
             elif source.skip_bad:
                 skipped[key] = result.message.removeprefix(f"{source.files.get(key)}: ")
             else:
@@ -77,7 +84,8 @@ class Run:
             if key not in source.planes:
                 return source.fetch(key)
             if key == (keys := stacks[source.file_key(key)])[0]:
-                finished = finish(self.each(unchanged, replace(source, keys=keys), "planes"))
+                stack = replace(source, keys=keys, skip_bad=False)
+                finished = finish(self.each(unchanged, stack, "planes"))
             return partial(unchanged, next(record for record in finished if record.key == key))
 
         return replace(source, read=read, decode=operator.call, local=True)

@@ -1,20 +1,25 @@
-"""The one loop: each record is computed by a worker, and handed to a writer."""
+"""The one loop: each record is computed by a worker, and handed to the writers."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from tmseg.core.errors import some
 from tmseg.core.header import Kind
 from tmseg.core.label_array import LabelArray
-from tmseg.core.records import VOID, Record, Source, unchanged
+from tmseg.core.raster import in_memory
+from tmseg.core.records import VOID, Record, Source
 from tmseg.io.output.destination import Destination
-from tmseg.stages.run import Fetch, Run
+from tmseg.io.output.writers import Writer, open_writer
+from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
+Encoders = dict[int, Callable[[Record], Any]]
 
 
 def write(
@@ -23,53 +28,69 @@ def write(
     run: Run,
     recipe: str | None = None,
     common: Mapping[str, bytes] | None = None,
+    beside: Sequence[Writer] = (),
 ) -> None:
     """Compute the records and store them. A folder also gets the `common` files."""
-    with output.open(source, recipe, common or {}) as writer:
-        writer.add(_computed(writer.encode, writer.pending, run, *writer.extras))
-    _name_skipped(source)
+    with open_writer(output, source, recipe, common or {}) as writer:
+        fill(source, [writer, *beside], run)
 
 
-def label_arrays(labels: Source, run: Run) -> dict[str, LabelArray]:
+def label_arrays(labels: Source, run: Run, beside: Sequence[Writer] = ()) -> dict[str, LabelArray]:
     """The results in memory, by key. The planes of a stack become one array."""
-    records = _computed(unchanged, labels, run)
-    stacks = groupby(records, lambda record: record.plane.stack if record.plane else record.key)
+    stacks: dict[str, list[Record]] = defaultdict(list)
+
+    def add(key: str, record: Record) -> None:
+        stacks[labels.file_key(key)].append(record)
+
+    fill(labels, [Writer(labels.keys, lambda _: _labels_alone, add), *beside], run)
     header = replace(labels.header, kind=Kind.LABELS)
-    arrays = {key: LabelArray.of(header, list(map(_labels_alone, each))) for key, each in stacks}
-    _name_skipped(labels)
-    return arrays
+    return {key: LabelArray.of(header, records) for key, records in stacks.items()}
 
 
 def _labels_alone(record: Record) -> Record:
     kept = {name: array for name, array in record.arrays.items() if name in ("labels", "objects")}
-    return replace(record, kind=Kind.LABELS, arrays=kept)
+    return replace(record, kind=Kind.LABELS, arrays=in_memory(kept))
 
 
-def _computed(
-    encode: Callable[..., Any], source: Source, run: Run, *others: Fetch
-) -> Iterator[Any]:
-    """`encode` of each record. Says which images with any content came out as one region."""
-    stages, collapsed = source.header.stages, []
+def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
+    """Compute each record that some writer lacks, once."""
+    lacking = [set(writer.keys) for writer in writers]
+
+    def encoders(key: str) -> Callable[[], Encoders]:
+        numbers = (number for number, keys in enumerate(lacking) if key in keys)
+        return partial(dict, {number: writers[number].encoder(key) for number in numbers})
+
+    keys = [key for key in source.keys if any(key in each for each in lacking)]
+    pending, stages = replace(source, keys=keys, resumed=keys != source.keys), source.header.stages
+    task, collapsed = partial(_encoded, len(writers) > 1), []
     label = stages[-1]["stage"] if stages else "writing"
-    for key, result in run.each(partial(_with_collapse, encode), source, label, *others):
-        collapsed += [key] if key is not None else []
-        yield result
+    for key, (results, is_one_region) in run.by_key(task, pending, label, encoders):
+        for number, result in results.items():
+            writers[number].add(key, result)
+        collapsed += [key] * is_one_region
     if collapsed:
         log.warning(
             "%d of %d images came out as a single region: %s",
-            *(len(collapsed), len(source.keys), some(collapsed)),
+            *(len(collapsed), len(keys), some(collapsed)),
         )
-
-
-def _with_collapse(encode: Callable[..., Any], record: Record, *others: Any) -> tuple[Any, Any]:
-    collapsed = False
-    if record.kind.has_labels and not record.notes.get("flat"):
-        labels = record.arrays["labels"]
-        highest = labels.max()
-        collapsed = highest != VOID and not ((labels != highest) & (labels != VOID)).any()
-    return record.key if collapsed else None, encode(record, *others)
-
-
-def _name_skipped(source: Source) -> None:
     for key, reason in source.header.skipped.items() if source.skip_bad else ():
         log.warning("skipped %s: %s", source.files.get(key, key), reason)
+
+
+def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict[int, Any], bool]:
+    """Probabilities that were computed for a writer beside the first stay out of the first."""
+    plain = {n: a for n, a in record.arrays.items() if not (has_beside and n == "probabilities")}
+    results = {
+        number: encode(record if number else replace(record, arrays=plain))
+        for number, encode in encoders.items()
+    }
+    return results, _is_one_region(record)
+
+
+def _is_one_region(record: Record) -> bool:
+    """Which is no surprise in a flat image, or in one plane of a stack."""
+    labels = record.arrays.get("labels")
+    if not isinstance(labels, np.ndarray) or record.notes.get("flat") or record.plane:
+        return False
+    highest = labels.max()
+    return bool(highest != VOID and not ((labels != highest) & (labels != VOID)).any())

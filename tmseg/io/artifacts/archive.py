@@ -11,7 +11,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
@@ -48,18 +48,28 @@ def pack(record: Record) -> PackedRecord:
     return PackedRecord(record.key, entry, record.arrays)
 
 
-def write_artifact(source: Source, records: Iterable[PackedRecord], file: IO[bytes]) -> None:
-    """Write the source's header and shared arrays, and these records, to a seekable file."""
-    images = {}
+@contextmanager
+def artifact_writer(source: Source, file: IO[bytes]) -> Iterator[Callable[[PackedRecord], None]]:
+    """Writes the source's header and shared arrays to a seekable file, and the records it gets."""
+    images: dict[str, Any] = {}
+
+    def add(record: PackedRecord) -> None:
+        for name, array in record.arrays.items():
+            _write_member(archive, f"images/{record.key}/{name}", array)
+        images[record.key] = record.entry
+
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in source.shared.items():
             _write_member(archive, name, array)
-        for record in records:
-            for name, array in record.arrays.items():
-                _write_member(archive, f"images/{record.key}/{name}", array)
-            images[record.key] = record.entry
+        yield add
         manifest = source.header.to_json() | {"keys": list(images), "images": images}
         _write_member(archive, "manifest", np.array(json.dumps(manifest).encode()))
+
+
+def write_artifact(source: Source, records: Iterable[PackedRecord], file: IO[bytes]) -> None:
+    with artifact_writer(source, file) as add:
+        for record in records:
+            add(record)
 
 
 def artifact_bytes(source: Source) -> bytes:

@@ -27,7 +27,7 @@ _MEASURE = (
 )
 _CSV_HEADING = re.compile(
     rf"image,label,name,(pixels,fraction,regions|region,pixels)(,{_MEASURE})*"
-    rf"|key(,{_SCORE})+"
+    rf"|key(,{_SCORE})+|image,confidence"
     rf"|method,size,proportion,iterations(,{_SCORE})+(,match)?"
     r"|score,run,value,difference,low,high(,suppression)?(,match)?"
 )
