@@ -115,6 +115,3 @@ def _colours(classes: ClassList) -> dict[Colour, int]:
         for each in classes
         if each.colour or each.name == str(each.id)
     }
-
-
-Meeting, meeting_of = ClassPairing, pair_classes

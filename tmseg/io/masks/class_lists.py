@@ -67,17 +67,16 @@ def renamed(classes: ClassList | None, names: ClassList | None) -> ClassList | N
     """Classes that keep their ids and take a list's names and colours; None if it lacks one."""
     if not (classes and names):
         return None
-    listed = real_classes(names)
+    listed, found = real_classes(names), list[LabelClass | None]()
     if is_named(classes):
-        by_name = {canonical(each.name): each for each in listed}
-        found = [by_name.get(canonical(each.name)) for each in classes]
-        found = [
-            f or (c if canonical(c.name) == "background" else None) for c, f in zip(classes, found)
-        ]
+        # Annotation tools' lists leave out the background.
+        known = [c for c in classes if canonical(c.name) == "background"] + list(listed)
+        by_name = {canonical(each.name): each for each in known}
+        found += (by_name.get(canonical(each.name)) for each in classes)
     else:
-        by_colour: dict[Colour | None, LabelClass] = {c.colour: c for c in listed if c.colour}
-        found = [by_colour.get(each.colour) for each in classes]
-        found = found if all(found) else [{c.id: c for c in listed}.get(c.id) for c in classes]
+        by_id, by_colour = {c.id: c for c in listed}, {c.colour: c for c in listed}
+        is_by_colour = all(each.colour and each.colour in by_colour for each in classes)
+        found += (by_colour[c.colour] if is_by_colour else by_id.get(c.id) for c in classes)
     both = [(each, new) for each, new in zip(classes, found) if new]
     new_list = tuple(LabelClass(each.id, new.name, new.colour or each.colour) for each, new in both)
     return new_list if all(found) else None

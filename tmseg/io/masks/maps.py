@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tmseg.core.errors import DataError, MissingImagesError, SettingError, some
-from tmseg.core.header import Header, Kind
+from tmseg.core.header import Kind
 from tmseg.core.records import Source
 from tmseg.io.artifacts import schema
 from tmseg.io.artifacts.archive import expect
@@ -15,7 +15,7 @@ from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.map_planes import MapFile, planes_of
-from tmseg.io.masks.opening import Found, MaskSet, open_masks, stated
+from tmseg.io.masks.opening import Found, MaskSet, open_masks
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.stored_map import MAP_KINDS
 from tmseg.io.masks.strengths import StrengthScale
@@ -48,27 +48,24 @@ def open_maps(
 
     Annotations take their keys, sizes, planes and place from `images`, or else from `truth`.
     """
-    path = (given.parent if given.name == INDEX else given) if isinstance(given, Path) else None
-    name, possible = str(path or "labels"), [kind for kind in MAP_KINDS if kind in kinds]
+    given = given.parent if isinstance(given, Path) and given.name == INDEX else given
+    name = str(given) if isinstance(given, Path) else "labels"
+    possible = [kind for kind in MAP_KINDS if kind in kinds]
 
-    def find(masks: Path | None) -> Found:
+    def find(masks: Path | Mapping[str, MapFile]) -> Found:
         if not possible:
             made_by = schema.MADE_BY[kinds[0]]
             raise DataError(f"{name}: this needs {kinds[0]}, as made by tmseg {made_by}")
-        files, header = _listed(masks, recursive or masks != path) if masks else (given, None)
-        assert isinstance(files, Mapping)
-        return Found({key: [file] for key, file in files.items()}, files.keys(), only, header)
+        if isinstance(masks, Path):  # A data set's own folder of masks is read with its subfolders.
+            return _listed(masks, recursive or masks != given)._replace(only=only)
+        return Found.of(masks)._replace(only=only)
 
     options = replace(options, expected=possible[0] if len(possible) == 1 else None)
-    listing = {"recursive": recursive, "truth": truth}
-    if isinstance(given, Source):
-        masks = stated(given, options)
-    else:
-        masks = open_masks(name, path, find, options, workers or Workers(), images, **listing)
+    masks = open_masks(
+        name, given, find, options, workers, images, recursive=recursive, truth=truth
+    )
     source = expect(masks.source, *kinds)
-    for option, reason in masks.unused.items():
-        if option.split()[0] not in options.both_sides:
-            raise SettingError(reason)
+    masks.refuse_unused(options, ())
     _announce(masks)
     header = replace(source.header, skipped={}) if only else source.header
     if options.shared_ids and not header.shared_ids:
@@ -89,14 +86,14 @@ def restrict(source: Source, only: Path | None) -> Source:
     return replace(source, keys=keys, header=replace(source.header, skipped={}))
 
 
-def _listed(path: Path, recursive: bool) -> tuple[Mapping[str, Path], Header | None]:
+def _listed(path: Path, recursive: bool) -> Found:
     """The files by key, and the header in the index if tmseg wrote the folder."""
     if not path.is_dir() or (files := listed_files(path)) is None:
         files = find_files([path], EXTENSIONS - {".seg"}, recursive)
         # A single result may be saved under any name, and knows its image's.
         first = None if path.is_dir() else next(iter(planes_of("", path, MapOptions()).values()))
         key = first and first.mark.get("key")
-        return {check_key(key, path): path} if isinstance(key, str) else files, None
+        return Found.of({check_key(key, path): path} if isinstance(key, str) else files)
     if missing := [key for key, file in files.items() if not file.exists()]:
         raise MissingImagesError(f"{path}: its index lists missing images: {some(missing)}")
     try:
@@ -104,7 +101,7 @@ def _listed(path: Path, recursive: bool) -> tuple[Mapping[str, Path], Header | N
         schema.require(files and header.kind in MAP_KINDS, "it lists no maps")
     except (ValueError, TypeError, KeyError) as error:
         raise DataError(f"{path}: not a folder of labels or boundaries: {error}") from error
-    return files, header
+    return Found.of(files)._replace(header=header)
 
 
 def _announce(masks: MaskSet) -> None:
@@ -112,7 +109,7 @@ def _announce(masks: MaskSet) -> None:
     source, meaning = masks.source, masks.meaning
     if isinstance(meaning, StrengthScale) and meaning.dark:
         log.warning("%s: these edges are dark on white, so they are read inverted", source.name)
-    if isinstance(meaning, Legend) and masks.counts.maps:
+    if isinstance(meaning, Legend) and masks.is_counted:
         if meaning.void_words or any(value != id_ for value, id_ in (meaning.table or {}).items()):
             log.info("labels: %s", meaning.described(len(source.keys), source.header.shared_ids))
         for warning in meaning.warnings:

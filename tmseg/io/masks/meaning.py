@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.appearance import Look, predicted_kind, true_kind
-from tmseg.io.masks.class_lists import is_named, real_classes, renamed
+from tmseg.io.masks.class_lists import ids_by_name, is_named, real_classes, renamed
 from tmseg.io.masks.legend import Legend, fractions_error
 from tmseg.io.masks.legend_rules import class_legend
 from tmseg.io.masks.map_planes import MapPlane
@@ -25,12 +24,6 @@ from tmseg.io.output.png_writer import palette
 from tmseg.parallel import Workers
 
 Meaning = Legend | StrengthScale | None  # None for the Berkeley formats.
-
-
-class Decision(NamedTuple):
-    header: Header
-    meaning: Meaning
-    counts: ValueCounts
 
 
 def own_header(maps: Iterable[MapPlane], indexed: Header | None) -> Header | None:
@@ -61,12 +54,12 @@ def decide(
     own: Header | None,
     options: MapOptions,
     workers: Workers,
-) -> Decision:
+) -> tuple[Header, Meaning, ValueCounts]:
     """`own` is the header of a set that tmseg wrote, which as labels needs no count."""
     maps = [each for annotators in planes.values() for each in annotators]
     is_truth, counts = isinstance(options, TruthOptions), ValueCounts()
     if not (is_truth or own) and _are_berkeley(name, maps):
-        return Decision(Header(Kind.BERKELEY), None, counts)
+        return Header(Kind.BERKELEY), None, counts
     told = options.kind or (Kind.LABELS if options.objects else None)
     if options.expected is Kind.LABELS or not is_truth:
         told = told or options.expected
@@ -75,17 +68,17 @@ def decide(
         wanted = Wanted(not told, told != Kind.LABELS, checked or options.objects)
         counts = count_values(maps, others, wanted, workers)
     if not (own or counts.maps):
-        return Decision(Header(Kind.BERKELEY), None, counts)
+        return Header(Kind.BERKELEY), None, counts
     header = own or (marked_header(counts.mark) if counts.mark else None)
     kind = header.kind if header else Kind(told or _kind(name, planes, counts, options))
     if kind == Kind.BOUNDARIES:
-        return Decision(header or Header(kind), StrengthScale.of(counts), counts)
+        return header or Header(kind), StrengthScale.of(counts), counts
     if counts.fractions:
         raise fractions_error(counts.fractions)
     if header:
         legend = _own_legend(name, header, counts, options, bool(own))
         listed = header.classes is not None or (is_truth and header.shared_ids)
-        return Decision(replace(header, classes=legend.classes if listed else None), legend, counts)
+        return replace(header, classes=legend.classes if listed else None), legend, counts
     if checked:
         check_not_numbered(counts, options, name)
     if is_truth and not options.names and is_msrc([each.name for each in maps], counts):
@@ -93,7 +86,7 @@ def decide(
     legend = (object_legend if options.objects else class_legend)(counts, options, name)
     shared = is_truth or options.shared_ids or options.objects or bool(options.names)
     facts, classes = Facts(objects=options.objects or None), legend.classes if shared else None
-    return Decision(Header(kind, [], shared, facts, classes=classes), legend, counts)
+    return Header(kind, [], shared, facts, classes=classes), legend, counts
 
 
 def _are_berkeley(name: str, maps: list[MapPlane]) -> bool:
@@ -140,6 +133,12 @@ def _own_legend(
     if not (all_own or objects):
         foreign = replace(counts, colours=Tally(), entries=Tally()) if edited else counts
         names = classes if is_named(classes) else None
+        if options.names and not set(ids_by_name(classes).items()) <= set(
+            ids_by_name(options.names).items()
+        ):
+            raise DataError(
+                f"{name}: tmseg's files here have other ids than --names gives the rest"
+            )
         legend = class_legend(foreign, replace(options, names=names, void=(), strokes=False), name)
         legend = replace(legend, classes=_merged(legend.classes, classes))
     void_words = ("255",) * counts.has_void

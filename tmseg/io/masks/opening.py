@@ -27,7 +27,6 @@ from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
 from tmseg.io.masks.meaning import Meaning, decide, own_header
 from tmseg.io.masks.options import MapOptions, TruthOptions
 from tmseg.io.masks.records import changed, read_record
-from tmseg.io.masks.value_counts import ValueCounts
 from tmseg.parallel import Workers
 
 # A few images of a large set are read with this many of the rest, not with all of them.
@@ -42,6 +41,10 @@ class Found(NamedTuple):
     only: Path | None = None
     header: Header | None = None  # From the index of a folder that tmseg wrote.
 
+    @classmethod
+    def of(cls, files: Mapping[str, MapFile]) -> "Found":
+        return cls({key: [file] for key, file in files.items()}, files.keys())
+
 
 @dataclass(frozen=True)
 class MaskSet:
@@ -50,42 +53,53 @@ class MaskSet:
     source: Source
     meaning: Meaning
     unused: dict[str, str]  # For each option that did nothing here, the reason.
+    files: Mapping[str, list[Path]]  # Also of the keys of the same set that were not needed.
     planes: Mapping[str, list[MapPlane]] = field(default_factory=dict)  # Empty unless masks.
-    counts: ValueCounts = field(default_factory=ValueCounts)
+    is_counted: bool = False
     undrawn: Collection[str] = ()  # The planes of stacks on which nothing is drawn.
+
+    def refuse_unused(self, options: MapOptions, unused_by_other_side: Collection[str]) -> None:
+        for option, reason in self.unused.items():
+            if option.split()[0] not in options.both_sides or option in unused_by_other_side:
+                raise SettingError(reason)
 
 
 def open_masks(
     name: str,
-    path: Path | None,
-    find: Callable[[Path | None], Found],
+    given: Any,
+    find: Callable[[Any], Found],
     options: MapOptions,
-    workers: Workers,
-    images: Source | None = None,
+    workers: Workers | None,
+    images: Source | None,
     **listing: Any,
 ) -> MaskSet:
-    """Whatever `path` holds. `find` lists a folder of masks, or with no path the given arrays."""
+    """A path, records, or files and arrays. `find` gives keys to those that prove to be masks."""
     own_list = None
-    if path is not None:
-        if masks := _annotations(name, path, options, images, listing):
+    if isinstance(given, Source):
+        return _stated(given, options)
+    if isinstance(given, Path):
+        if masks := _annotations(name, given, options, images, listing):
             return masks
-        if not (path.is_dir() or path.suffix.lower() in EXTENSIONS):
-            return stated(open_artifact(path), options)
-        path, own_list = voc.masks_in(path)
-        if not (own_list or options.names) and (path / "labelmap.txt").is_file():
-            own_list = read_class_list(path / "labelmap.txt")
-    found = find(path)
+        if not (given.is_dir() or given.suffix.lower() in EXTENSIONS):
+            return _stated(open_artifact(given), options)
+        given, own_list = voc.masks_in(given)
+        if not (own_list or options.names) and (given / "labelmap.txt").is_file():
+            own_list = read_class_list(given / "labelmap.txt")
+    found = find(given)
     planes, others = _planes(name, found, options, images)
     own = own_header((each for maps in planes.values() for each in maps), found.header)
     if own and own_list:  # A list beside tmseg's files names their ids.
         own = replace(own, classes=own.classes or real_classes(own_list))
     named = replace(options, names=own_list or options.names)
-    header, meaning, counts = decide(name, planes, others, own, named, workers)
-    unused = _unused(name, header, meaning, options, bool(own or own_list))
+    header, meaning, counts = decide(name, planes, others, own, named, workers or Workers())
     source = _source(name, header, {key: maps[0] for key, maps in planes.items()}, meaning, options)
+    unused = _unused(name, header, meaning, options, bool(own or own_list or counts.mark))
+    rest = sorted(found.files.keys() - set(found.needed))
+    files = {key: [each for each in found.files[key] if isinstance(each, Path)] for key in rest}
+    files |= {key: [each.path for each in maps if each.path] for key, maps in planes.items()}
     drawn = counts.drawn(meaning.void_values if isinstance(meaning, Legend) else ())
     undrawn = {key for key in source.planes if planes[key][0].name not in drawn}
-    return MaskSet(source, meaning, unused, planes, counts, undrawn)
+    return MaskSet(source, meaning, unused, files, planes, bool(counts.maps), undrawn)
 
 
 def _annotations(
@@ -99,10 +113,10 @@ def _annotations(
     if not (shapes := open_annotations(path, options.names, images, **listing)):
         return None
     rest = replace(options, names=None, class_property=None)
-    return replace(stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
+    return replace(_stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
 
 
-def stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
+def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
     """Records that already hold class ids, so that only the options are left to apply."""
     header, legend, stamp = source.header, None, source.stamp
     if options.patch > 1:
@@ -116,7 +130,8 @@ def stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()
             decode=partial(_voided, source.decode, legend) if legend.void_ids else source.decode,
             stamp=lambda key: (own := stamp(key)) and json_digest([own, options.void, classes]),
         )
-    return MaskSet(source, legend, _unused(source.name, header, legend, options, True))
+    files = {key: [source.files[key]] if key in source.files else [] for key in source.keys}
+    return MaskSet(source, legend, _unused(source.name, header, legend, options, True), files)
 
 
 def _voided(decode: Callable[[Any], Record], legend: Legend, read: Any) -> Record:
@@ -156,11 +171,7 @@ def _planes(
 ) -> tuple[dict[str, list[MapPlane]], Iterator[MapPlane]]:
     """The maps that are needed, by key, and some of the rest of their set."""
     stacks = {plane.stack: plane for plane in images.planes.values()} if images else {}
-    if (
-        images
-        and len(stacks) == len(found.files) == 1
-        and found.files.keys().isdisjoint(images.keys)
-    ):
+    if images and len(stacks) == len(found.files) == 1 and min(found.files) not in images.keys:
         stacks = dict(zip(found.files, stacks.values()))  # One stack's labels, under any name.
     planes: dict[str, list[MapPlane]] = {}
     for key in found.needed:
@@ -205,7 +216,5 @@ def _source(
         files={key: each.path for key, each in planes.items() if each.path},
         stamp=stamp,
         planes={key: each.plane for key, each in planes.items() if each.plane},
-        in_tiff=frozenset(
-            k for k, each in planes.items() if each.is_large or each.calibration.place
-        ),
+        in_tiff=frozenset(k for k, p in planes.items() if p.is_large or p.calibration.place),
     )
