@@ -263,3 +263,17 @@ def test_resume_notices_a_new_photograph(job, format, name):
 )
 def test_an_option_that_would_do_nothing_is_refused(job, options):
     assert options.split()[1] in job.export(*options.split(), status=2)
+
+
+def test_voc_and_cutouts_keep_objects_apart(annotated, tmp_path):
+    path, images = annotated
+    notes = call("export", path, "--format", "voc", "-o", tmp_path / "voc")
+    assert "CVAT task needs these labels too: background" in notes
+    numbered = Image.open(tmp_path / "voc/SegmentationObject/a.png")
+    assert np.array_equal(numbered, seeds())
+    assert numbered.getpalette()[3:12] == [128, 0, 0, 0, 128, 0, 128, 128, 0]
+    options = "--images", images, "--format", "cutouts", "--per", "region"
+    call("export", path, *options, "-o", tmp_path / "cut")
+    assert len(list((tmp_path / "cut").glob("*/*.png"))) == 4
+    cutout = np.asarray(Image.open(tmp_path / "cut/seed/a-2.png"))
+    assert np.array_equal(cutout[..., :3], painted(0)[0][5:25, 25:45])

@@ -56,7 +56,7 @@ def export(
     if writer.needs_images and images is None:
         raise SettingError(f"--format {settings.format} needs --images")
     job = _Job(source, ExportedImages(source, images, writer, folder), run)
-    _note_losses(writer, source, images)
+    _note_losses(writer, images)
     if folder is None:
         _write_file(writer, job, path, inputs)
     elif isinstance(writer, FileWriter) and writer.name_in_folder:
@@ -84,12 +84,12 @@ def _check_file(
         raise SettingError(f"-o {path} holds one image or stack, not {count}; name a FOLDER/")
 
 
-def _note_losses(writer: Writer, source: Source, images: Images | None) -> None:
+def _note_losses(writer: Writer, images: Images | None) -> None:
     settings = writer.settings
     if writer.contents.has_void and not writer.holds_void:
         log.info("%s has no void, so unlabelled pixels are uncovered", settings.format)
     if settings.format == "yolo" and not settings.min_area:
-        least = settings.least_polygon(bool(source.header.facts.objects))
+        least = settings.least_polygon(writer.contents.has_objects)
         log.info("specks of under %d pixels are left out; --min-area sets that", least)
     if settings.format == "coco" and images is None:
         log.info("the images are taken to be KEY.jpg; --images gives their real names")
@@ -171,7 +171,8 @@ def _contents(source: Source, keep: str, run: Run) -> Contents:
     named |= {each.id: each for each in source.header.classes or ()}
     colours = Colours(source.header.classes)
     classes = tuple(each._replace(colour=colours[each.id]) for each in sorted(named.values()))
-    return Contents(classes, _kept(classes, keep), VOID in present, source.stacks())
+    has_objects = bool(source.header.facts.objects)
+    return Contents(classes, _kept(classes, keep), VOID in present, has_objects, source.stacks())
 
 
 def _ids(record: Record) -> set[int]:

@@ -12,7 +12,7 @@ _FORMATS_OF = {
     "min_area": "coco labelme yolo geojson imagej",
     "keep": "coco labelme yolo geojson imagej cutouts",
     "plain": "cutouts",
-    "per": "coco",
+    "per": "coco cutouts",
     "val_share": "yolo",
 }
 
@@ -38,8 +38,8 @@ class ExportSettings(Settings):
     plain: bool = setting(False, "Cut out masks of 0 and 255 instead of RGBA pictures.")
     per: str | None = setting(
         None,
-        "One COCO annotation for each object or connected piece, or for each whole class.  "
-        "[default: region]",
+        "One annotation or cutout for each object or connected piece, or for each whole class.  "
+        "[default: region in coco, class in cutouts]",
         of="region class",
     )
     val_share: float | None = setting(

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 
+from tmseg.core.raster import Window
 from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, png_bytes
 
@@ -36,13 +38,26 @@ class Writer(FolderWriter):
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         files = {}
-        for label, name in zip(self.folders, self.names(image.key)):
-            inside = image.labels == label
+        parts = self._regions(image) if self.settings.per == "region" else self._classes(image)
+        for name, box, inside in parts:
             pixels = inside * np.uint8(255)
             if image.rgb is not None:
-                if not (self.settings.keep or inside.any()):
-                    continue
                 # What is cut away is blanked, so that passing the file on does not reveal it.
-                pixels = np.dstack([image.rgb * inside[..., None], pixels])
+                pixels = np.dstack([image.rgb[box] * inside[..., None], pixels])
             files[name] = png_bytes(Image.fromarray(pixels))
         return files
+
+    def _classes(self, image: Labelled) -> Iterator[tuple[str, Window, np.ndarray]]:
+        for label, name in zip(self.folders, self.names(image.key)):
+            inside = image.labels == label
+            if self.settings.plain or self.settings.keep or inside.any():
+                yield name, np.s_[:, :], inside
+
+    def _regions(self, image: Labelled) -> Iterator[tuple[str, Window, np.ndarray]]:
+        regions, order = self.regions(image)
+        numbered = regions[:, :]
+        for index in order:
+            top, left, bottom, right = regions.boxes[index]
+            box, folder = np.s_[top:bottom, left:right], self.folders[regions.labels[index]]
+            number = regions.objects[index] or f"p{index + 1}"
+            yield f"{folder}/{image.key}-{number}.png", box, numbered[box] == index + 1

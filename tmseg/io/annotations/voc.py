@@ -1,12 +1,13 @@
 """PASCAL VOC's layout, which is CVAT's "segmentation mask" too: PNG masks and `labelmap.txt`."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from tmseg.core.errors import DataError
+from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.records import VOID
 from tmseg.core.settings.exporting import ExportSettings
@@ -20,7 +21,8 @@ from tmseg.io.annotations.writing import (
 )
 from tmseg.io.masks.class_lists import read_class_list
 
-_MASKS = "SegmentationClass"
+log = logging.getLogger(__name__)
+_MASKS, _OBJECTS = "SegmentationClass", "SegmentationObject"
 _CLASS_LISTS = "labelmap.txt", "class_names.txt"
 _VOID_INDEX, _VOID_COLOUR = 255, (224, 224, 192)
 
@@ -52,18 +54,23 @@ class Writer(FolderWriter):
         indices = self.ids[1:] if self.ids.max() < _VOID_INDEX else np.arange(len(classes))
         self.indices = np.r_[_VOID_INDEX, indices].astype(np.uint8)
         self.rows = _rows(dict(zip(indices.tolist(), classes)))
+        extra = {row.name for row in self.rows} - {each.name for each in contents.kept}
+        if needed := sorted(extra | {"void"} if contents.has_void else extra):
+            log.info("to import this, a CVAT task needs these labels too: %s", some(needed))
 
     def image_folder(self, key: str) -> str:
         return "JPEGImages/"
 
     def names(self, key: str) -> list[str]:
-        return [f"{_MASKS}/{key}.png"]
+        folders = [_MASKS, _OBJECTS] if self.contents.has_objects else [_MASKS]
+        return [f"{folder}/{key}.png" for folder in folders]
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         picture = Image.fromarray(self.indices[self.ids.searchsorted(image.labels)])
         colours = [each.colour for each in self.rows] + [_VOID_COLOUR] * (256 - len(self.rows))
         picture.putpalette(np.array(colours, np.uint8).tobytes())
-        return {self.names(image.key)[0]: png_bytes(picture)}
+        pictures = [picture] if image.objects is None else [picture, _numbered(image)]
+        return dict(zip(self.names(image.key), map(png_bytes, pictures)))
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
         # CVAT goes by colour, and refuses one that the list lacks.
@@ -75,6 +82,21 @@ class Writer(FolderWriter):
             _CLASS_LISTS[0]: text_lines(["# label:color_rgb:parts:actions", *lines]),
             "ImageSets/Segmentation/default.txt": text_lines(keys),
         }
+
+
+def _numbered(image: Labelled) -> Image.Image:
+    """The objects in VOC's own palette, which CVAT goes by, or if they are too many in 16 bits."""
+    present = np.union1d(image.objects, [0])
+    numbers = present.searchsorted(image.objects)
+    if len(present) > 2**16:
+        raise DataError(f"{image.key}: too many objects for VOC; use --format tiff")
+    if len(present) > _VOID_INDEX:
+        return Image.fromarray(numbers.astype(np.uint16))
+    picture = Image.fromarray(np.where(image.labels == VOID, _VOID_INDEX, numbers).astype(np.uint8))
+    # An index deals its bits to red, green and blue in turn, from their highest bit down.
+    bits = np.arange(256)[:, None, None] >> np.arange(9).reshape(3, 3) & 1
+    picture.putpalette((bits * [[128], [64], [32]]).sum(axis=1).astype(np.uint8).tobytes())
+    return picture
 
 
 def _rows(classes: dict[int, LabelClass]) -> list[LabelClass]:

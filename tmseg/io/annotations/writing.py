@@ -44,6 +44,7 @@ class Contents:
     classes: ClassList
     kept: ClassList  # Those that get shapes: all but the background, unless the user chose.
     has_void: bool
+    has_objects: bool
     stacks: Mapping[str, Sequence[str]]  # The keys in each stack, or a flat image's own.
 
 
@@ -60,6 +61,14 @@ class Writer:
     def left_out(self) -> set[int]:
         return {VOID, *(each.id for each in set(self.contents.classes) - set(self.contents.kept))}
 
+    def regions(self, image: Labelled) -> tuple["Regions", np.ndarray]:
+        """The objects and pieces, and the indices of those to write: objects by their numbers."""
+        from tmseg.maps.regions import find_regions
+
+        regions = find_regions(image.labels, image.objects, self.left_out)
+        order = np.argsort(regions.objects, kind="stable")
+        return regions, order[regions.pixels[order] >= (self.settings.min_area or 1)]
+
 
 class FileWriter(Writer, ABC):
     """A format with one file for each image or stack, or one for all. Labels may be any size."""
@@ -73,14 +82,6 @@ class FileWriter(Writer, ABC):
 
     @abstractmethod
     def write(self, parts: Iterable[Any], file: IO[bytes]) -> None: ...
-
-    def regions(self, image: Labelled) -> tuple["Regions", np.ndarray]:
-        """The objects and pieces, and the indices of those to write: objects by their numbers."""
-        from tmseg.maps.regions import find_regions
-
-        regions = find_regions(image.labels, image.objects, self.left_out)
-        order = np.argsort(regions.objects, kind="stable")
-        return regions, order[regions.pixels[order] >= (self.settings.min_area or 1)]
 
     def outlines(self, image: Labelled) -> tuple[list[int], list[int], np.ndarray]:
         """Their labels, their numbers as objects or 0, and their geometries."""
@@ -118,7 +119,7 @@ class FolderWriter(Writer, ABC):
         from tmseg.maps.polygons import polygons
 
         tolerance = 1 if self.settings.tolerance is None else self.settings.tolerance
-        min_area = self.settings.least_polygon(image.objects is not None)
+        min_area = self.settings.least_polygon(self.contents.has_objects)
         uncovered = self.left_out - {VOID} if self.holds_void else self.left_out
         return polygons(image.labels, uncovered, tolerance, min_area, layered, image.objects)
 
