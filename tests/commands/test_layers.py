@@ -84,7 +84,10 @@ def test_a_gis_layer_in_any_system(tmp_path, system, name):
 
 def test_one_layer_serves_the_tiles_that_it_reaches(tmp_path, photo):
     for name, shift in ("west", 0), ("east", 50), ("far", 5000):
-        scene(tmp_path / f"tiles/{name}.tif", transform=UTM * UTM.translation(shift, 0))
+        scene(
+            tmp_path / f"tiles/{name}.tif",
+            transform=rasterio.Affine(30, 0, UTM.c + 30 * shift, 0, -30, UTM.f),
+        )
     path = layer(tmp_path / "fields.geojson", [on_map(g, "EPSG:4326") for g in (RING, PAIR)])
     found = read(path, tmp_path / "tiles")
     assert list(found) == ["east", "west"]
