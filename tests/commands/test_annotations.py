@@ -53,7 +53,7 @@ def drawn(annotations, key="a", name="labels"):
 
 def named(annotations, key="a"):
     """The map with each pixel's class name, after the journey to a worker."""
-    names = {each.id: each.name for each in annotations.classes} | {-1: "void"}
+    names = {each.id: each.name for each in annotations.numbering.classes} | {-1: "void"}
     return np.vectorize(names.get)(drawn(annotations, key))
 
 
@@ -97,7 +97,7 @@ def test_coco_in_every_spelling(tmp_path):
     expected[10:30, 10:30] = expected[:, :2] = "pool"
     expected[15:20, 15:20] = expected[:4, 50:54] = expected[30:33, 40:44] = "crack"
     annotations = open_annotations(path)
-    assert [each[:2] for each in annotations.classes] == [
+    assert [each[:2] for each in annotations.numbering.classes] == [
         (0, "pool"),
         (7, "crack"),
         (8, "background"),
@@ -177,9 +177,13 @@ def test_labelme_ids_follow_a_list_and_old_files_need_no_size(tmp_path, caplog):
     box = "rectangle", [[0, 0], [5, 5]]
     old = {"imageHeight": None, "imageData": png_text(np.zeros((7, 9), np.uint8))}
     path = labelme_file(tmp_path / "a.json", ("road", *box), ("raod", *box), **old)
-    assert [c.name for c in open_annotations(path).classes] == ["background", "raod", "road"]
+    assert [c.name for c in open_annotations(path).numbering.classes] == [
+        "background",
+        "raod",
+        "road",
+    ]
     listed = open_annotations(path, class_list(["sky", "road"]))
-    assert [c.name for c in listed.classes] == ["sky", "road", "raod", "background"]
+    assert [c.name for c in listed.numbering.classes] == ["sky", "road", "raod", "background"]
     assert "the list lacks: raod" in caplog.text and drawn(listed).shape == (7, 9)
 
 
@@ -290,7 +294,7 @@ def test_yolo_reads_what_its_description_names(tmp_path, description, keys):
     write(tmp_path / "sets/new/some.txt", "./images/train/a.png\n")
     annotations = open_annotations(write(tmp_path / "cells.yaml", f"{description}\nnc: 2"))
     assert annotations.keys == keys
-    assert [each.name for each in annotations.classes] == ["0", "1", "background"]
+    assert [each.name for each in annotations.numbering.classes] == ["0", "1", "background"]
 
 
 @pytest.mark.parametrize(
@@ -334,7 +338,10 @@ def test_roboflows_download(tmp_path):
     for split in "train", "valid":
         shapes = [{"category_id": 1, "segmentation": [square(0, 0, 10)]}]
         path = coco_file(tmp_path / split, shapes, ["a.png"], categories=categories)
-        assert [c[:2] for c in open_annotations(path).classes] == [(0, "background"), (1, "fish")]
+        assert [c[:2] for c in open_annotations(path).numbering.classes] == [
+            (0, "background"),
+            (1, "fish"),
+        ]
         path.rename(path.with_name("_annotations.coco.json"))
         save(tmp_path / split / "a.png", np.zeros(SIZE, np.uint8))
     assert open_annotations(tmp_path).keys == ["train/a", "valid/a"]
@@ -346,7 +353,7 @@ def test_lines_and_points_alone_are_strokes(tmp_path):
         tmp_path / "a.json", ("sky", "line", [[0, 9], [20, 9]]), ("sea", "point", [[40, 30]])
     )
     annotations = open_annotations(tmp_path)
-    assert [each.name for each in annotations.classes] == ["sea", "sky"]
+    assert [each.name for each in annotations.numbering.classes] == ["sea", "sky"]
     assert named(annotations)[[9, 30, 39], [9, 40, 0]].tolist() == ["sky", "sea", "void"]
 
 

@@ -51,7 +51,8 @@ def polygons(
         window = turn_at[rows, columns]
         mask = _under_later(window, turn, margin) if layered else window == turn
         corner = columns.start, rows.start
-        yield *whole_of[pieces.labels[region]], _outline(mask, corner, labels.shape, tolerance)
+        label, number = whole_of[pieces.labels[region]]
+        yield label, number, _outline(mask, corner, labels.shape, tolerance)
 
 
 def linked(parts: list[np.ndarray]) -> np.ndarray:

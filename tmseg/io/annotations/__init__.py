@@ -13,7 +13,7 @@ from tmseg.core.header import ClassList
 from tmseg.core.records import Source
 from tmseg.io.annotations.checks import not_read
 from tmseg.io.annotations.reading import AnnotationSet, Request
-from tmseg.io.keys.pairing import Pairing
+from tmseg.io.keys.matching import Pairing
 from tmseg.io.output.folder_index import listed_files
 
 # By their suffixes: what such files are, and the way to a format that is read.

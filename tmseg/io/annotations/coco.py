@@ -25,6 +25,7 @@ _ROBOFLOW = "_annotations.coco.json"
 # Keys of tmseg's own, which other tools pass over.
 _DIGEST, _LABEL, _COLOUR = "tmseg_digest", "tmseg_label", "tmseg_colour"
 _PER, _VOID = "tmseg_per", "tmseg_void"
+_VOID_NAME = "__ignore__"
 
 
 class _Annotation(NamedTuple):
@@ -111,7 +112,7 @@ def _images(
             if str(image["id"]) in images:
                 raise ValueError(f"an earlier image has the id {image['id']} too")
             size = checks.checked_size(image["height"], image["width"])
-            void = [_Annotation(where, "void", True, image[_VOID])] if _VOID in image else []
+            void = [_Annotation(where, _VOID_NAME, True, image[_VOID])] if _VOID in image else []
             images[str(image["id"])] = image_path(image["file_name"]), size, void
     for image, annotations in _annotations(document, categories, file).items():
         with entry(file, annotations[0].where):
@@ -147,7 +148,7 @@ def _drawing(
     file: str, size: Size, numbering: Numbering, annotations: list[_Annotation]
 ) -> Drawing:
     """What is unlabelled lies beneath the masks, and smaller masks above larger ones."""
-    beneath, masks = [], []
+    beneath, masks = [], list[Shape]()
     for each in annotations:
         with entry(file, each.where):
             if each.segmentation is None:
@@ -158,7 +159,7 @@ def _drawing(
         left, right = run_lengths.columns_of(runs, size[0])
         number = 0 if each.is_crowd else len(masks) + 1
         shape = Shape(numbering[each.name], number, (left, 0, right, size[0]), runs)
-        (beneath if each.where.startswith("images") else masks).append(shape)
+        (beneath if each.name == _VOID_NAME else masks).append(shape)
     masks.sort(key=lambda shape: -shape.outline[1::2].sum())
     return Drawing(Frame(size), beneath + masks, partial(_paint, size[0]), numbering.uncovered)
 

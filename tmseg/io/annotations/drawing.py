@@ -37,6 +37,11 @@ def bounds_of(points: np.ndarray, margin: float = 1) -> Sequence[float]:
     return [*(points.min(axis=0) - margin), *(points.max(axis=0) + margin)]
 
 
+def overlapping(bounds: np.ndarray, other: Any) -> Any:
+    """Which of the (n, 4) bounds meet the other one."""
+    return ((bounds[:, :2] <= other[2:]) & (bounds[:, 2:] >= other[:2])).all(axis=1)
+
+
 class Drawing:
     """Later shapes cover earlier ones. Each format is painted as its own tool would."""
 
@@ -68,9 +73,8 @@ class Drawing:
 
     def _inks(self, window: Window) -> np.ndarray:
         rows, columns = window
-        starts_before = self._bounds[:, :2] <= (columns.stop, rows.stop)
-        ends_after = self._bounds[:, 2:] >= (columns.start, rows.start)
-        near = np.flatnonzero((starts_before & ends_after).all(axis=1)).tolist()
+        bounds = columns.start, rows.start, columns.stop, rows.stop
+        near = np.flatnonzero(overlapping(self._bounds, bounds)).tolist()
         return self._paint(window, [(n + 1, self._outlines[n]) for n in near])
 
 

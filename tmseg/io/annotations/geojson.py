@@ -12,7 +12,7 @@ import numpy as np
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.io.annotations import checks
 from tmseg.io.annotations.checks import entry
-from tmseg.io.annotations.drawing import Frame
+from tmseg.io.annotations.drawing import Frame, overlapping
 from tmseg.io.annotations.layers import Feature, Layer, layer_set
 from tmseg.io.annotations.map_grid import LONGITUDE_LATITUDE, MapGrid, is_on_map
 from tmseg.io.annotations.numbering import FoundClass
@@ -74,7 +74,7 @@ class _Layer(Layer):
         corners = grid.to_map(lattice.reshape(-1, 2))
         image = np.r_[corners.min(axis=0), corners.max(axis=0)]
         extent = np.r_[self.bounds[:, :2].min(axis=0), self.bounds[:, 2:].max(axis=0)]
-        return (grid, image) if _overlap(extent[None], image)[0] else None
+        return (grid, image) if overlapping(extent[None], image)[0] else None
 
     def extends_over(self, frame: Frame) -> bool:
         return self._grid(frame) is not None
@@ -83,7 +83,7 @@ class _Layer(Layer):
         import shapely
 
         if placed := self._grid(frame):
-            near = [self.features[n] for n in np.flatnonzero(_overlap(self.bounds, placed[1]))]
+            near = [self.features[n] for n in np.flatnonzero(overlapping(self.bounds, placed[1]))]
             moved = shapely.transform([each.geometry for each in near], placed[0].to_pixels)
             return [each._replace(geometry=geometry) for each, geometry in zip(near, moved)]
         if self.features and is_on_map(frame.calibration) and (self.system or not self.is_qupaths):
@@ -92,10 +92,6 @@ class _Layer(Layer):
         if self.system and not is_on_map(frame.calibration):
             raise DataError(f"{self.file} is in {self.system}, but its image is not georeferenced")
         return super().on(frame)
-
-
-def _overlap(bounds: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return ((bounds[:, :2] <= other[2:]) & (bounds[:, 2:] >= other[:2])).all(axis=1)
 
 
 def _system(crs: Any) -> str | None:

@@ -120,11 +120,11 @@ class Writer(FileWriter):
 
         classes, members = {each.id: each for each in self.contents.classes}, []
         plane = image.plane
+        place = "-" + plane.key.rpartition("@")[2] if plane else ""
         for count, (label, number, geometry) in enumerate(zip(*self.outlines(image)), 1):
             roi, (_, name, colour) = roi_of(geometry), classes[label]
             # The class is in the name for people, and in the properties for programs.
-            parts = [re.sub(r"[^\w ]", "_", name), plane and plane.key.rpartition("@")[2]]
-            roi.name = "-".join([*filter(None, parts), str(number or f"p{count}")])
+            roi.name = re.sub(r"[^\w ]", "_", name) + f"{place}-{number or f'p{count}'}"
             roi.props = f"class: {' '.join(name.split())}\ntmseg_label: {label}\n"
             roi.props += f"tmseg_object: {number}\n" * bool(number)
             roi.group, roi.stroke_color = _group(label), bytes([255, *(colour or ())])

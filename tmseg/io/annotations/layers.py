@@ -13,7 +13,7 @@ from tmseg.core.errors import DataError, some
 from tmseg.core.planes import Plane
 from tmseg.core.records import Source
 from tmseg.io.annotations import reading
-from tmseg.io.annotations.drawing import Drawing, Frame, Shape
+from tmseg.io.annotations.drawing import Drawing, Frame, Shape, overlapping
 from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
 from tmseg.io.annotations.reading import AnnotationSet, Entry, Request
 
@@ -50,7 +50,7 @@ class Layer:
 
         geometries, (height, width) = [each.geometry for each in self.features], frame.size
         bounds = shapely.bounds(geometries).reshape(-1, 4)
-        inside = ((bounds[:, :2] <= (width, height)) & (bounds[:, 2:] >= 0)).all(axis=1)
+        inside = overlapping(bounds, (0, 0, width, height))
         if len(inside) and (not inside.any() or 0 < shapely.area(geometries).sum() < 1):
             raise DataError(
                 f"{self.file}: its shapes cover none of the image's {width}x{height} pixels; "
@@ -111,7 +111,7 @@ def _owners(
 ) -> dict[str, Path]:
     """Each image's or stack's file. One layer of a map serves all the images that it reaches."""
     stacks = images.stacks()
-    keys = reading.keys_by_path(files, list(stacks), request)
+    keys = request.keys_of(files, stacks)
     owners = {key: files[name] for name, key in keys.items()}
     if request.path.is_dir() or not owners.keys().isdisjoint(stacks):
         return owners

@@ -69,7 +69,7 @@ class Writer(FolderWriter):
         picture = Image.fromarray(self.indices[self.ids.searchsorted(image.labels)])
         colours = [each.colour for each in self.rows] + [_VOID_COLOUR] * (256 - len(self.rows))
         picture.putpalette(np.array(colours, np.uint8).tobytes())
-        pictures = [picture] if image.objects is None else [picture, _numbered(image)]
+        pictures = [picture, *([] if image.objects is None else [_numbered(image, image.objects)])]
         return dict(zip(self.names(image.key), map(png_bytes, pictures)))
 
     def common_files(self, keys: Sequence[str]) -> dict[str, bytes]:
@@ -84,10 +84,10 @@ class Writer(FolderWriter):
         }
 
 
-def _numbered(image: Labelled) -> Image.Image:
+def _numbered(image: Labelled, objects: np.ndarray) -> Image.Image:
     """The objects in VOC's own palette, which CVAT goes by, or if they are too many in 16 bits."""
-    present = np.union1d(image.objects, [0])
-    numbers = present.searchsorted(image.objects)
+    present = np.union1d(objects, [0])
+    numbers = present.searchsorted(objects)
     if len(present) > 2**16:
         raise DataError(f"{image.key}: too many objects for VOC; use --format tiff")
     if len(present) > _VOID_INDEX:

@@ -55,10 +55,8 @@ def read(request: Request) -> AnnotationSet | None:
     numbering = Numbering(found := list(found), request.names or exported)
     draw = partial(_drawing, {c.id: numbering[c.name] for c in found}, numbering.uncovered)
     images = request.images if layout.pictures else request.sized()
-    keys = reading.keys_by_path(
-        layout.texts | layout.pictures, images.keys if images else [], request
-    )
     given = set(images.keys if images else ())
+    keys = request.keys_of(layout.texts | layout.pictures, given)
 
     def fetch(key: str, text: Path | None, picture: Path | None) -> partial[Drawing]:
         if images and key in given and not picture:

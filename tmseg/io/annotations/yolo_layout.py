@@ -64,7 +64,7 @@ def _in_folder(root: Path, recursive: bool, class_list: Path | None) -> Layout:
         recursive = True
     else:
         folders, recursive = [root], recursive or "labels" in root.resolve().parts[-2:]
-    texts, pictures = {}, {}
+    texts, pictures = dict[str, Path](), dict[str, Path]()
     for folder in folders:
         own = _texts(folder, recursive)
         texts |= {_name(file, root): file for file in own}
