@@ -18,13 +18,14 @@ def whole(shape):
 
 
 @pytest.mark.parametrize("side", [7, 100])
-def test_outlines_are_valid_and_give_every_pixel_back(side):
+def test_outlines_are_valid_and_give_every_pixel_back(side, monkeypatch):
+    monkeypatch.setattr("tmseg.maps.outlines._RUNS_AT_ONCE", side * 5)
     rng = np.random.default_rng(side)
     for _ in range(25):
         labels = rng.choice([-1, 0, 1], rng.integers(1, 24, 2), p=rng.dirichlet([1, 1, 3]))
         objects = (labels == 0) * rng.integers(0, 3, labels.shape)
         regions = find_regions(labels, objects, side=side)
-        geometries = outlines(regions, np.arange(len(regions)))
+        geometries = [g for _, some in outlines(regions, np.arange(len(regions))) for g in some]
         assert shapely.is_valid(geometries).all()
         assert np.array_equal(shapely.area(geometries), regions.pixels)
         rois = [geometry_of(ImagejRoi.frombytes(roi_of(each).tobytes())) for each in geometries]

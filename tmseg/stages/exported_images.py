@@ -15,7 +15,7 @@ from tmseg.io.annotations.drawing import Frame
 from tmseg.io.annotations.reading import frame_in
 from tmseg.io.annotations.writing import FolderWriter, Labelled, Writer, png_bytes
 from tmseg.io.images.sources import Images
-from tmseg.io.output.folder_contents import Holdings
+from tmseg.io.output.folder_contents import FolderContents
 from tmseg.report.overlays import full_size
 
 _PLAIN_MODES = ("L", "P", "RGB", "RGBA")
@@ -60,7 +60,7 @@ class ExportedImages:
         self._source, self._folder, self._writer = source, folder, writer
         self._images = images and images.in_full().paired_with(source)
         self._files = self._images.files if self._images else {}
-        held = Holdings.of(folder).results.values() if folder else ()
+        held = FolderContents(folder).results.values() if folder else ()
         self._ours = {name for result in held for name in result.files}
 
     def image_key(self, key: str) -> str:

@@ -157,9 +157,13 @@ class Writer(FileWriter):
     suffixes = ".geojson", ".json"
 
     def part(self, image: Labelled) -> list[bytes]:
+        return [line for some in self.outlines(image) for line in self._lines(image, *some)]
+
+    def _lines(
+        self, image: Labelled, labels: list[int], numbers: list[int], geometries: np.ndarray
+    ) -> list[bytes]:
         import shapely
 
-        labels, numbers, geometries = self.outlines(image)
         if is_on_map(image.calibration):
             grid = MapGrid(image.calibration, LONGITUDE_LATITUDE)
             geometries = shapely.segmentize(geometries, _LONGEST_EDGE)

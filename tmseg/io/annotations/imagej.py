@@ -121,7 +121,8 @@ class Writer(FileWriter):
         classes, members = {each.id: each for each in self.contents.classes}, []
         plane = image.plane
         place = "-" + plane.key.rpartition("@")[2] if plane else ""
-        for count, (label, number, geometry) in enumerate(zip(*self.outlines(image)), 1):
+        regions = (region for some in self.outlines(image) for region in zip(*some))
+        for count, (label, number, geometry) in enumerate(regions, 1):
             roi, (_, name, colour) = roi_of(geometry), classes[label]
             # The class is in the name for people, and in the properties for programs.
             roi.name = re.sub(r"[^\w ]", "_", name) + f"{place}-{number or f'p{count}'}"

@@ -83,17 +83,17 @@ class FileWriter(Writer, ABC):
     @abstractmethod
     def write(self, parts: Iterable[Any], file: IO[bytes]) -> None: ...
 
-    def outlines(self, image: Labelled) -> tuple[list[int], list[int], np.ndarray]:
-        """Their labels, their numbers as objects or 0, and their geometries."""
+    def outlines(self, image: Labelled) -> Iterator[tuple[list[int], list[int], np.ndarray]]:
+        """Some regions at a time: their labels, their numbers as objects or 0, and geometries."""
         import shapely
 
         from tmseg.maps.outlines import outlines
 
         regions, order = self.regions(image)
-        geometries = outlines(regions, order)
-        if self.settings.tolerance:
-            geometries = shapely.simplify(geometries, self.settings.tolerance)
-        return regions.labels[order].tolist(), regions.objects[order].tolist(), geometries
+        for indices, exact in outlines(regions, order):
+            tolerance = self.settings.tolerance
+            geometries = shapely.simplify(exact, tolerance) if tolerance else exact
+            yield regions.labels[indices].tolist(), regions.objects[indices].tolist(), geometries
 
 
 class FolderWriter(Writer, ABC):
