@@ -91,7 +91,7 @@ def test_the_background_is_left_uncovered(job):
 
 
 def test_cutouts(job):
-    out = job.export("cutouts", "--max-side", 32)
+    out = job.export("cutouts")
     assert sorted(p.name for p in out.iterdir() if p.is_dir()) == ["___é_ _b_", "no", "sky"]
     cutout, inside = np.asarray(Image.open(out / "no/a.png")), job.masks["a"] == 1
     assert np.array_equal(cutout[..., 3], inside * 255) and not cutout[~inside].any()
@@ -258,7 +258,9 @@ def test_resume_notices_a_new_photograph(job, format, name):
         "yolo --per class",
         "coco --val-share .2",
         "coco --resume",
-        "coco --per class --min-area 2",
+        "cutouts --max-side 32",
+        "geojson --bands 1",
+        "coco --min-area 2 --per class",
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(job, options):

@@ -217,3 +217,51 @@ def test_real_layers(data):
     assert np.array_equal(objects > 0, expected) and objects.max() == len(shapes)
     _, eggs = read(files / "rois/RoiSet.zip", files / "rois/eggs.jpg")["eggs"]
     assert len(np.unique(eggs)) == 121
+
+
+@pytest.fixture
+def bodies(tmp_path):
+    """A calibrated stack in which object 7 runs through two planes and touches object 300."""
+    objects = np.zeros((3, *SIZE), np.uint16)
+    objects[:2, 10:30, 10:30], objects[1, 10:30, 30:50] = 7, 300
+    metadata = {"axes": "ZYX", "unit": "um", "spacing": 2}
+    for name in "bodies.tif", "volume.tif":
+        tifffile.imwrite(
+            tmp_path / name, objects, imagej=True, resolution=(4, 4), metadata=metadata
+        )
+    return objects
+
+
+@pytest.mark.parametrize("output", ["a.geojson", "RoiSet.zip", "geojson/", "imagej/"])
+def test_a_stack_is_one_file_and_its_objects_keep_their_numbers(tmp_path, bodies, output):
+    format = "geojson" if "geojson" in output else "imagej"
+    command = "export", tmp_path / "bodies.tif", "--objects", "--format", format
+    call(*command, "-o", f"{tmp_path}/{output}")
+    found = read(tmp_path / output, tmp_path / "bodies.tif")
+    assert np.array_equal([objects for _, objects in found.values()], bodies)
+    if output == "RoiSet.zip":
+        assert [roi.position for roi in ImagejRoi.fromfile(tmp_path / output)] == [1, 2, 2]
+
+
+def test_a_stack_goes_to_labelme_plane_by_plane(tmp_path, bodies):
+    options = "--objects", "--images", tmp_path / "volume.tif", "--format", "labelme"
+    call("export", tmp_path / "bodies.tif", *options, "-o", tmp_path / "out")
+    assert sorted(p.name for p in tmp_path.glob("out/*.png")) == [f"bodies@z{n}.png" for n in "123"]
+    found = read(tmp_path / "out", tmp_path / "bodies.tif")
+    assert np.array_equal([objects > 0 for _, objects in found.values()], bodies > 0)
+
+
+def test_tiff_has_the_images_axes_and_place(tmp_path, bodies):
+    call(
+        "export", tmp_path / "bodies.tif", "--objects", "--format", "tiff", "-o", tmp_path / "o.tif"
+    )
+    with tifffile.TiffFile(tmp_path / "o.tif") as file:
+        assert np.array_equal(file.asarray(), bodies) and file.imagej_metadata["spacing"] == 2
+    path = layer(tmp_path / "fields.geojson", [on_map(RING, "EPSG:4326")])
+    mask = save(tmp_path / "a.png", burnt(RING).astype(np.uint8))
+    for labels in path, mask:
+        options = "--images", scene(tmp_path / "a.tif"), "--format", "tiff"
+        call("export", labels, *options, "-o", f"{tmp_path}/{labels.stem}/")
+        with rasterio.open(tmp_path / labels.stem / "a.tif") as file:
+            assert (file.crs.to_epsg(), file.transform) == (32616, UTM)
+            assert np.array_equal(file.read(1), burnt(RING))

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from tmseg.api import inputs
+from tmseg.api import inputs, outputs
 from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
 from tmseg.core.header import Kind
 from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.images.sources import PathName
 from tmseg.stages import exporting
+
+_WITH_PICTURES = "labelme", "yolo", "voc", "cutouts"
 
 
 def export(labels: Maps, output: PathName, **options: Any) -> None:
@@ -18,6 +20,11 @@ def export(labels: Maps, output: PathName, **options: Any) -> None:
 
 def run_export(given: Given) -> None:
     settings = given.settings(ExportSettings)
+    given.refuse(["max_side"], "does not apply: an export has the image's full size")
+    if settings.per_class:
+        given.refuse(["min_area"], "is for --per region")
+    if settings.plain or settings.format not in _WITH_PICTURES:
+        given.refuse(["bands"], "is for exports that hold pictures")
     source = inputs.source(given, Kind.LABELS)
-    images, rules = inputs.images_for(given, source), (given["clean"], given["resume"])
+    images, rules = inputs.images_for(given, source), outputs.folder_rules(given)
     exporting.export(source, images, settings, given["output"], given.run, given.inputs, *rules)

@@ -67,7 +67,7 @@ def _geometries(region: np.ndarray, y: np.ndarray, start: np.ndarray, stop: np.n
 
 
 def _following(group: np.ndarray, y: np.ndarray, x: np.ndarray, across_corners: bool) -> np.ndarray:
-    """Each edge's successor. Along a line between rows, the nth to arrive leads to the nth to leave."""
+    """Each edge's successor: between two rows, the nth to arrive leads to the nth to leave."""
     line = (group * np.int64(y.max() + 2) + y)[:, None]
     tie = np.array([0, 1] if across_corners else [1, 0])
     arrivals, departures = (
@@ -80,7 +80,7 @@ def _following(group: np.ndarray, y: np.ndarray, x: np.ndarray, across_corners: 
 
 
 def _rings(following: np.ndarray, part: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges in the order of a walk, each one's ring, and each ring's part; outer rings first."""
+    """The edges in walking order, each one's ring, and each ring's part; outer rings first."""
     count = len(following)
     ring = joined(count, np.array([np.arange(count), following], np.int32))
     _, firsts, lengths = np.unique(ring, return_index=True, return_counts=True)

@@ -1,6 +1,7 @@
 """What an export takes from the images: their names, sizes, places, and copies."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,34 +9,48 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tmseg.core.calibration import Calibration
-from tmseg.core.errors import DataError
-from tmseg.core.records import Record, Source, required
-from tmseg.io.annotations.drawing import Frame
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.records import Record, Source, required, unchanged
 from tmseg.io.annotations.reading import frame_in
 from tmseg.io.annotations.writing import FolderWriter, Labelled, Writer, png_bytes
 from tmseg.io.images.sources import Images
 from tmseg.io.output.folder_contents import FolderContents
 from tmseg.report.overlays import full_size
+from tmseg.stages.run import check_same_size
 
 _PLAIN_MODES = ("L", "P", "RGB", "RGBA")
+
+
+def frames_of(images: Images) -> Source:
+    """Records with no pixels, which only have each image's size and calibration."""
+
+    def read(key: str) -> Record:
+        size, calibration = frame_in(images, key)
+        notes = {"calibration": calibration.to_json()}
+        return Record(key, Kind.PICTURES, Geometry.plain(size), {}, notes)
+
+    return replace(images, read=read, decode=unchanged)
+
+
+def placed(labels: Record, frame: Record) -> Record:
+    """Labels that have no pixel size or place take their image's."""
+    check_same_size(labels, frame, "image")
+    is_known = labels.calibration.to_json() or not frame.calibration.to_json()
+    return labels if is_known else replace(labels, notes=labels.notes | frame.notes)
 
 
 class ImageInput(NamedTuple):
     """What a worker gets of one image."""
 
     file_name: str
-    frame: Frame | None = None
+    frame: Record | None = None
     view: Callable[[], Record] | None = None
     needs_picture: bool = False
     embeds_picture: bool = False
 
     def labelled(self, record: Record) -> Labelled:
-        size, calibration = record.geometry.size, record.calibration
-        frame = self.frame or Frame(size)
-        if frame.size != size:
-            sizes = ("x".join(map(str, each[::-1])) for each in (size, frame.size))
-            raise DataError("{} is {}, but its image is {}".format(record.key, *sizes))
+        record = placed(record, self.frame) if self.frame else record
         objects = record.arrays.get("objects")
         rgb = full_size(required(self.view)) if self.view else None
         return Labelled(
@@ -43,7 +58,7 @@ class ImageInput(NamedTuple):
             record.geometry.expand(record.arrays["labels"]),
             None if objects is None else record.geometry.expand(objects),
             record.plane,
-            frame.calibration if calibration == Calibration() else calibration,
+            record.calibration,
             self.file_name,
             rgb,
             png_bytes(Image.fromarray(rgb)) if rgb is not None and self.needs_picture else None,
@@ -89,7 +104,7 @@ class ExportedImages:
             return partial(ImageInput, name)
         needs_picture = self._needs_picture(key)
         view = self._images.fetch(key) if needs_picture or self._writer.needs_pixels else None
-        frame = frame_in(self._images, key)
+        frame = frames_of(self._images).load(key)
         return partial(ImageInput, name, frame, view, needs_picture, self._is_there(key))
 
     def _place(self, key: str) -> str | None:

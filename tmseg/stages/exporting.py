@@ -13,7 +13,7 @@ import numpy as np
 
 from tmseg.core import registry
 from tmseg.core.errors import DataError, SettingError, some, suggestion
-from tmseg.core.header import ClassList, Kind, LabelClass, json_digest
+from tmseg.core.header import ClassList, Header, Kind, LabelClass, json_digest
 from tmseg.core.raster import Raster, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.exporting import ExportSettings
@@ -21,13 +21,14 @@ from tmseg.io.annotations.numbering import BACKGROUND
 from tmseg.io.annotations.writing import Contents, FileWriter, FolderWriter, Labelled, Writer
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.class_lists import canonical
-from tmseg.io.output.destination import folder_named
+from tmseg.io.output.destination import Destination, folder_named
 from tmseg.io.output.files import Inputs, is_stream, whole_file
 from tmseg.io.output.folder_contents import COMMON
 from tmseg.io.output.folders import OutputFolder
 from tmseg.report.colours import Colours
-from tmseg.stages.exported_images import ExportedImages, ImageInput
+from tmseg.stages.exported_images import ExportedImages, ImageInput, frames_of, placed
 from tmseg.stages.run import Run
+from tmseg.stages.writing import write
 
 log = logging.getLogger(__name__)
 _WINDOW_SIDE = 4096
@@ -45,6 +46,8 @@ def export(
 ) -> None:
     """Write a file or a folder. An edited file is never replaced."""
     path, folder = Path(output), folder_named(output)
+    if settings.format == "tiff":
+        return _write_tiffs(source, images, Destination(output, inputs, True, clean, resume), run)
     writer_class = registry.resolve(registry.ANNOTATION_FORMATS[settings.format]).Writer
     if issubclass(writer_class, FolderWriter):
         if not folder and (path.suffix or is_stream(path)):
@@ -64,6 +67,15 @@ def export(
     else:
         kind = f"{settings.format} annotations"
         _write_folder(writer, job, OutputFolder(folder, kind, "", inputs, clean, resume))
+
+
+def _write_tiffs(source: Source, images: Images | None, output: Destination, run: Run) -> None:
+    if not (output.folder or output.path.suffix.lower() in (".tif", ".tiff")):
+        raise SettingError(f"-o {output.output}: the output must be FILE.tif or FOLDER/")
+    tiffs = replace(source, in_tiff=frozenset(source.keys))
+    if images is not None:
+        tiffs = tiffs.derive(source.header, placed, frames_of(images.paired_with(source)))
+    write(tiffs, output, run)
 
 
 def _check_file(
@@ -101,13 +113,13 @@ class _Job:
     images: ExportedImages
     run: Run
 
-    def each(self, write: Callable[[Labelled], Any], keys: list[str]) -> Iterator[Any]:
+    def each(self, encode: Callable[[Labelled], Any], keys: list[str]) -> Iterator[Any]:
         source = replace(self.source, keys=keys)
-        return self.run.each(partial(_written, write), source, "export", self.images.fetch)
+        return self.run.each(partial(_encoded, encode), source, "export", self.images.fetch)
 
 
-def _written(write: Callable[[Labelled], Any], record: Record, image: ImageInput) -> Any:
-    return write(image.labelled(record))
+def _encoded(encode: Callable[[Labelled], Any], record: Record, image: ImageInput) -> Any:
+    return encode(image.labelled(record))
 
 
 def _write_file(
@@ -127,24 +139,39 @@ def _write_file(
 def _write_folder(writer: FileWriter | FolderWriter, job: _Job, target: OutputFolder) -> None:
     header = job.source.header.after("export", asdict(writer.settings), Kind.LABELS)
     header = replace(header, classes=writer.contents.classes)
-    target = replace(target, recipe=json_digest([header.recipe(), header.classes]))
-    source = replace(job.source, stamp=job.images.stamp)
+    seed = writer.settings.val_share and job.run.seed
+    target = replace(target, recipe=json_digest([header.recipe(), header.classes, seed]))
     if isinstance(writer, FileWriter):
-        suffix = writer.suffixes[0]
-        with replace(target, names=lambda key: [key + suffix]).open(source) as held:
-            parts = job.each(writer.part, held.pending)
-            for stack, keys in replace(source, keys=held.pending).stacks().items():
-                writer.write(islice(parts, len(keys)), file := io.BytesIO())
-                held.add(stack, {stack + suffix: file.getvalue()})
-            held.finish(header)
-        return
+        _write_stacks(writer, job, target, header)
+    else:
+        _write_planes(writer, job, target, header)
+
+
+def _write_stacks(writer: FileWriter, job: _Job, target: OutputFolder, header: Header) -> None:
+    """One file for each image or stack."""
+    stacks, suffix = job.source.stacks(), writer.suffixes[0]
+
+    def stamp(stack: str) -> str | None:
+        stamps = list(map(job.images.stamp, stacks[stack]))
+        return None if None in stamps else json_digest(stamps)
+
+    source = replace(job.source, keys=list(stacks), planes={}, stamp=stamp)
+    with replace(target, names=lambda stack: [stack + suffix]).open(source) as held:
+        parts = job.each(writer.part, [key for stack in held.pending for key in stacks[stack]])
+        for stack in held.pending:
+            writer.write(islice(parts, len(stacks[stack])), file := io.BytesIO())
+            held.add(stack, {stack + suffix: file.getvalue()})
+        held.finish(header)
+
+
+def _write_planes(writer: FolderWriter, job: _Job, target: OutputFolder, header: Header) -> None:
+    """Some files for each image or plane, and some for all."""
 
     def names(key: str) -> list[str]:
         return [*writer.names(key), *filter(None, [job.images.copy_name(key)])]
 
-    # Each plane has files of its own.
     target = replace(target, names=names, common=list(writer.common_files([])))
-    with target.open(replace(source, planes={})) as held:
+    with target.open(replace(job.source, stamp=job.images.stamp)) as held:
         for files, key in zip(job.each(partial(_files, writer), held.pending), held.pending):
             held.add(key, files | job.images.plain_copies(key))
         if target.common:
@@ -172,7 +199,9 @@ def _contents(source: Source, keep: str, run: Run) -> Contents:
     colours = Colours(source.header.classes)
     classes = tuple(each._replace(colour=colours[each.id]) for each in sorted(named.values()))
     has_objects = bool(source.header.facts.objects)
-    return Contents(classes, _kept(classes, keep), VOID in present, has_objects, source.stacks())
+    return Contents(
+        classes, _kept(classes, keep), VOID in present, has_objects, source.stacks(), run.seed
+    )
 
 
 def _ids(record: Record) -> set[int]:

@@ -193,7 +193,7 @@ class Writer(FileWriter):
         if height * width > checks.MAX_STATED_PIXELS:
             raise DataError(f"{image.key}: too large for COCO's masks; use --format geojson")
         parts = ((window, image.labels[window]) for window in windows(size, WINDOW_SIDE))
-        per_class = self.settings.per == "class"
+        per_class = self.settings.per_class
         classes = (
             dict(run_lengths.masks(parts, size)) if per_class or self.contents.has_void else {}
         )

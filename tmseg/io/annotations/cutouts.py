@@ -38,7 +38,7 @@ class Writer(FolderWriter):
 
     def image_files(self, image: Labelled) -> dict[str, bytes]:
         files = {}
-        parts = self._regions(image) if self.settings.per == "region" else self._classes(image)
+        parts = self._classes(image) if self.settings.per_class else self._regions(image)
         for name, box, inside in parts:
             pixels = inside * np.uint8(255)
             if image.rgb is not None:

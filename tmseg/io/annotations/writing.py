@@ -46,6 +46,7 @@ class Contents:
     has_void: bool
     has_objects: bool
     stacks: Mapping[str, Sequence[str]]  # The keys in each stack, or a flat image's own.
+    seed: int
 
 
 class Writer:

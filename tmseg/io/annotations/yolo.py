@@ -178,7 +178,7 @@ class Writer(FolderWriter):
         self.held_out: set[str] = set()
         if settings.val_share:
             # A stack's planes are too alike to lie on both sides.
-            names = sorted(contents.stacks, key=json_digest)
+            names = sorted(contents.stacks, key=lambda name: json_digest([contents.seed, name]))
             if len(names) < 2:
                 raise SettingError("--val-share needs two images or stacks at least")
             count = min(max(round(settings.val_share * len(names)), 1), len(names) - 1)
