@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 import download
-from helpers import ROOT, painted, save
+from helpers import ROOT, painted, run, save
 
 
 def test_make_redoes_only_what_changed(tmp_path):
@@ -48,6 +49,26 @@ def test_make_redoes_only_what_changed(tmp_path):
     assert make("C_MASK_SLDA=--size 4")[0] != 0
     status, mended = make()
     assert status == 0 and mended.count("tmseg mask") == 1
+
+
+def test_the_recipe_for_resuming_follows_new_images_and_a_new_model(corpus, tmp_path):
+    (recipe,) = re.findall(r"```make\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)
+    (tmp_path / "Makefile").write_text(recipe.replace("\ttmseg", f"\t{sys.executable} -m tmseg"))
+    shutil.copytree(corpus.images, tmp_path / "photos")
+
+    def made():
+        done = subprocess.run(["make"], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return {path.stem: path.stat().st_mtime_ns for path in tmp_path.glob("labels/*.png")}
+
+    shutil.copy(corpus.topics, tmp_path / "model.npz")
+    first = made()
+    (tmp_path / "photos/d.png").rename(tmp_path / "photos/e.png")
+    second = made()
+    assert set(second) == set("abce") and all(second[key] == first[key] for key in "abc")
+    run("fit-lda", corpus.words, "--topics", 2, "--iterations", 5, "-o", tmp_path / "model.npz")
+    third = made()
+    assert set(third) == set(second) and all(third[key] > second[key] for key in third)
 
 
 @pytest.fixture
