@@ -68,7 +68,7 @@ def test_each_command_gives_the_local_bytes(corpus, cluster, on_threads, tmp_pat
         assert sum(executed(cluster).values()) >= sum(before.values()) + 4, arguments
     assert contents(tmp_path, without="elsewhere") == on_threads
     # The workers are somebody else's processes, so their own limits come back after each task.
-    threads = cluster.client.run(lambda: sys.modules["cv2"].getNumThreads())
+    threads = cluster.client.run(lambda: import_module("cv2").getNumThreads())
     assert set(threads.values()) == {2}
 
 
