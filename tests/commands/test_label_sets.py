@@ -198,6 +198,12 @@ def test_truth_with_other_planes_is_refused(tmp_path, movie, pixels):
         truth_for(movie, tmp_path / "drawn.tif", TruthOptions(**TEACHING), complete=False)
 
 
+def test_one_stack_can_be_relabelled(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([IDS] * 5))
+    run("relabel", "a.tif", "--map", "2=1", "-o", "b.tif", cwd=tmp_path)
+    assert np.array_equal(tifffile.imread(tmp_path / "b.tif"), np.stack([IDS > 0] * 5))
+
+
 def test_sparse_labels_on_a_map(tmp_path):
     scene = open_images([geotiff(tmp_path / "scene.tif", IDS)])
     path = geotiff(tmp_path / "fields.tif", IDS, no_data="0")

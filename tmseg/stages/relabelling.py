@@ -85,7 +85,7 @@ def known_classes(source: Source, run: Run) -> ClassList:
         ids: Collection[int] = range(len(source.shared["topic_word"]))
     elif header.kind == Kind.TOKEN_TOPICS:
         ids = range(source.shared["emissions"].shape[1])
-    elif header.classes is None and not header.shared_ids and len(source.keys) > 1:
+    elif header.classes is None and not header.shared_ids and len(source.stacks()) > 1:
         raise DataError(
             f"{source.name}: its ids mean something else in each image, so one map cannot serve "
             "them all; relabel one image at a time, with --only"

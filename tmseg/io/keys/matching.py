@@ -85,6 +85,14 @@ def match_names(
         for stem in pairing.truth_stems(name):
             by_stem[stem].append(name)
     index, known, owners = PathIndex(by_stem), set(keys), dict[Name, str]()
+    photographs: dict[tuple[str, str], bool] = {}
+
+    def is_mask(stem: str, name: Name) -> bool:
+        """One file stands for all that end as it does, since telling means decoding it."""
+        if (ending := (name.stem[len(stem) :], name.extension)) not in photographs:
+            photographs[ending] = is_photograph(name)
+        return not photographs[ending]
+
     # Sorted, so that "a" claims "a_mask.png" before a key "a_mask" can.
     for key in sorted(keys):
         fitting = (
@@ -93,7 +101,7 @@ def match_names(
         )
         found = [(stem, name) for stem in next(filter(None, fitting), []) for name in by_stem[stem]]
         if len(found) > 1:
-            found = [(stem, name) for stem, name in found if not is_photograph(name)] or found[:1]
+            found = [(stem, name) for stem, name in found if is_mask(stem, name)] or found[:1]
         if len(found) > 1:
             found = [(s, name) for s, name in found if name.stem == s or name.stem not in known]
         if len(found) > 1:

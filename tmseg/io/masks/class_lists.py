@@ -147,13 +147,7 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
         return [c._replace(colour=e[1]) for c, e in zip(ids, entries)] or _by_position(entries)
     if entries_of_table := read_table(text, path):
         return entries_of_table
-    if lines and is_heading(lines[min(lines)]) and len(lines[min(lines)]) > 3:
-        first = lines.pop(min(lines))
-        if path.suffix.lower() not in (".csv", ".tsv"):
-            raise DataError(
-                f"{path}: its first line, '{first}', could be a heading or a class; delete it, "
-                "or number the lines, as in '0: road'"
-            )
+    _drop_heading(lines, path)
     if as_numbered := _numbered(list(lines.values()), path):
         return as_numbered
     for number in range(min(lines, default=1), max(lines, default=0)):
@@ -163,6 +157,20 @@ def _text_entries(text: str, path: Path) -> list[LabelClass]:
                 "delete it, or write 'void' there"
             )
     return _by_position([(line.strip('"'), None) for line in lines.values()])
+
+
+def _drop_heading(lines: dict[int, str], path: Path) -> None:
+    """A first line that may be a heading is one above numbered lines, or in a spreadsheet."""
+    first, *rest = lines.values() or [""]
+    is_known = len(first) > 3 and (is_heading(first) or all(map(is_heading, first.split())))
+    in_sheet = path.suffix.lower() in (".csv", ".tsv")
+    if is_known and (_numbered(rest, path) or (in_sheet and is_heading(first))):
+        del lines[min(lines)]
+    elif is_known or (in_sheet and first.istitle() and "".join(rest).islower()):
+        raise DataError(
+            f"{path}: its first line, '{first}', could be a heading or a class; delete it, "
+            "or number the lines, as in '0: road'"
+        )
 
 
 def _labelmap_entry(line: str, where: str) -> tuple[str, Colour | None]:

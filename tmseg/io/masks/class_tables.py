@@ -86,12 +86,9 @@ def _wide_rows(rows: list[_Row]) -> int:
 
 def _split_heading(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
     """The heading, and the rows below it. What stands above a heading is a title."""
-    wordy = [row for row in rows if all(_integer(cell) is None for cell in row.cells)]
+    wordy = [r for r in rows if all(_integer(c) is None and not _HEX.fullmatch(c) for c in r.cells)]
     best = max(wordy, key=lambda row: sum(map(is_heading, row.cells)), default=None)
-    if best is None or not _wide_rows([best]):
-        return [], rows
-    is_known = any(map(is_heading, best.cells))
-    if is_known or wordy == rows[:1]:
+    if best and (any(map(is_heading, best.cells)) or (wordy == rows[:1] and _wide_rows(wordy))):
         return best.cells, rows[rows.index(best) + 1 :]
     return [], rows
 
