@@ -1,0 +1,66 @@
+"""`segment --model` on TIFFs of 10 to 1,000 megapixels, and `measure` on the results.
+
+Usage: python -m bench.large WORK [MEGAPIXELS]...
+"""
+
+import math
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from scipy import ndimage
+
+import tmseg
+from bench.measure import TMSEG, header, process, row
+
+SIZES = 10, 100, 1000
+TILE, PERIOD = 512, 1536
+
+
+def scene() -> tuple[np.ndarray, np.ndarray]:
+    """Noisy blobs of two colours on a third, which repeat without a seam, and their labels."""
+    random = np.random.default_rng(0)
+    field = ndimage.gaussian_filter(random.normal(size=(PERIOD, PERIOD)), 12, mode="wrap")
+    labels = np.digitize(field / field.std(), [-0.8, 0.8]).astype(np.uint8)
+    colours = np.array([(90, 110, 150), (120, 120, 120), (150, 130, 100)])[labels]
+    return (colours + random.normal(0, 16, colours.shape)).clip(0, 255).astype(np.uint8), labels
+
+
+def write_scene(path: Path, image: np.ndarray, side: int) -> None:
+    def tiles() -> Iterator[np.ndarray]:
+        for top in range(0, side, TILE):
+            for left in range(0, side, TILE):
+                yield image[top % PERIOD :, left % PERIOD :][:TILE, :TILE]
+
+    layout = {"tile": (TILE, TILE), "photometric": "rgb", "bigtiff": True}
+    tifffile.imwrite(path, tiles(), shape=(side, side, 3), dtype=np.uint8, **layout)
+
+
+def main(work: Path, sizes: list[int]) -> None:
+    image, labels = scene()
+    model, large, result = work / "model.npz", work / "large.tif", work / "labels.tif"
+    tmseg.learn([image[:TILE, :TILE]], [labels[:TILE, :TILE]], features="texture").save(model)
+    header("megapixels", "segment", "a megapixel", "peak memory", "right", "measure", "peak memory")
+    for megapixels in sizes:
+        side = math.isqrt(megapixels * 10**6)
+        write_scene(large, image, side)
+        # One process, so that its peak is the whole run's.
+        cost = process(TMSEG, "segment", large, "--model", model, "--jobs", 1, "-o", result)
+        measuring = process(TMSEG, "measure", result, "--per", "region", "--jobs", 1)
+        with tifffile.TiffFile(result) as file:
+            agreed = [
+                np.mean(tile[0, ..., 0] == labels[top % PERIOD :, left % PERIOD :][:256, :256])
+                for tile, (_, _, top, left, _), _ in file.pages.first.segments()
+                if max(top, left) + 256 <= side
+            ]
+        times = f"{cost.seconds:.0f} s", f"{cost.seconds / megapixels:.2f} s"
+        measured = f"{measuring.seconds:.1f} s", f"{measuring.megabytes:.0f} MB"
+        row(megapixels, *times, f"{cost.megabytes:.0f} MB", f"{np.mean(agreed):.4f}", *measured)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
+        main(Path(folder), [*map(int, sys.argv[2:])] or [*SIZES])
