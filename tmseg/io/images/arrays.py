@@ -20,7 +20,7 @@ def array_image(array: np.ndarray, name: str, axes: str | None, bands_named: boo
         array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
     array = np.asarray(array * np.uint8(255) if array.dtype == bool else array)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    layout = Layout(_letters(array.shape, axes, bands_named), array.shape)
+    layout = Layout.given(_letters(array.shape, axes, bands_named), array.shape)
     check_pixel_count(layout.length("YX"))
     samples, scale = layout.arranged(array), full_scale(array.dtype)
     bands = samples.shape[-1]
@@ -38,11 +38,8 @@ def array_image(array: np.ndarray, name: str, axes: str | None, bands_named: boo
 def _letters(shape: tuple[int, ...], axes: str | None, bands_named: bool) -> str:
     if axes and len(axes) != len(shape):
         raise ValueError(f"--axes {axes} does not fit its shape, {shape}")
-    if axes:
-        # Three bands that come last are colours, however they are called.
-        return axes[:-1] + "S" if axes[-1] == "C" and shape[-1] == 3 and "S" not in axes else axes
-    if len(shape) == 2:
-        return "YX"
+    if axes or len(shape) == 2:
+        return axes or "YX"
     # Planes or bands may as well come first, unless the last axis is plainly the short one.
     shortest = shape[-1] < min(shape[:-1]) and (shape[-1] <= MAX_BANDS or bands_named)
     if len(shape) > 3 or not (shape[-1] <= 4 or shortest):

@@ -16,6 +16,14 @@ class Layout:
     letters: str
     shape: tuple[int, ...]
 
+    @classmethod
+    def given(cls, axes: str, shape: tuple[int, ...], may_be_colour: bool = True) -> "Layout":
+        """Without axes of length one. Three bands that come last are colours, by any letter."""
+        if may_be_colour and axes[-1] == "C" and shape[-1] == 3 and "S" not in axes:
+            axes = axes[:-1] + "S"
+        kept = [(letter, n) for letter, n in zip(axes, shape) if n > 1 or letter in "YX"]
+        return cls("".join(letter for letter, _ in kept), tuple(n for _, n in kept))
+
     def length(self, letters: str) -> int:
         return math.prod(n for letter, n in zip(self.letters, self.shape) if letter in letters)
 

@@ -34,6 +34,8 @@ class Image:
     key: str = ""
     names: tuple[str, ...] | None = None  # Of the stored bands.
     is_colour: bool = False  # Whether the first three are red, green and blue.
+    # Turns inks, or the indices of a photograph's palette, into those three.
+    to_rgb: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
     alpha: int | None = None  # The number of the band that is transparency.
     premultiplied: bool = False
     no_data: float | None = None
@@ -107,13 +109,6 @@ class Image:
             missing |= (opacity == 0)[..., None]
         return np.ma.MaskedArray(samples, missing)
 
-    def pixels(self, bands: Bands = None) -> Pixels:
-        return self.read(None, bands)
-
-    @property
-    def content(self) -> np.ndarray:
-        return np.empty(0)
-
     def crop(self, window: Window | None) -> "Image":
         """That part in memory. It keeps the whole's exposure and calibration."""
         stored, valid = self._stored(window)
@@ -121,6 +116,7 @@ class Image:
             self,
             storage=InMemory(stored, valid),
             size=(stored.shape[0], stored.shape[1]),
+            to_rgb=None,
             axes="",
             stack=(),
             exposure=self.exposure and partial(unchanged, self.exposure()),
@@ -144,8 +140,10 @@ class Image:
             window = rows, columns
         elif self.is_large:
             raise BadImageError(f"{self.name}: {TOO_LARGE}")
+        index = self.plane.index if self.plane and self.stack else ()
         with reading(self.name):
-            return self.storage.read(self.plane.index if self.plane and self.stack else (), window)
+            bands, valid = self.storage.read(index, window)
+            return Samples(self.to_rgb(bands) if self.to_rgb else bands, valid)
 
     def _is_no_data(self, samples: np.ndarray) -> np.ndarray:
         if samples.dtype.kind != "f" or not self.no_data or math.isinf(self.no_data):

@@ -27,7 +27,7 @@ def open_image(
     The pages of a TIFF that states no axes are planes `as_map`, where a palette is never applied.
     """
     axes = axes and parse_axes(axes)
-    if isinstance(given, Picture) and _is_unread(given):
+    if isinstance(given, Picture) and is_unread(given):
         given = given.filename  # type: ignore[attr-defined]
     if isinstance(given, str | os.PathLike):
         given = ImageFile(Path(given))
@@ -47,8 +47,11 @@ def open_image(
         return open_tiff(given, name, axes, "Z" if as_map else "C" * pages_are_bands)
 
 
-def _is_unread(picture: Picture) -> bool:
+def is_unread(picture: Picture) -> bool:
     """Then its file tells more than Pillow would: 16-bit colour, planes, a calibration."""
     return bool(getattr(picture, "tile", None) and getattr(picture, "filename", "")) and (
         picture.tell() == 0
     )
+
+
+_is_unread = is_unread

@@ -80,10 +80,3 @@ def is_plain_alpha(band: np.ndarray, scale: float) -> bool:
     """
     opaque = np.count_nonzero(band == _opaque_value(band, scale))
     return bool(2 * opaque > np.count_nonzero(band))
-
-
-def read_pixels(data: bytes, name: str, pages_are_bands: bool = False) -> Pixels:
-    import importlib
-
-    opening = importlib.import_module("tmseg.io.images.opening")
-    return opening.open_image(data, name, pages_are_bands=pages_are_bands).read()

@@ -28,7 +28,6 @@ from tmseg.io.output.folder_index import ResultFinder
 
 log = logging.getLogger(__name__)
 PathName = str | os.PathLike[str]
-Stored = Image
 # Files are kept in memory from the check of their headers, up to this much in all.
 _HELD_BYTES = 256 << 20
 

@@ -82,19 +82,3 @@ class Encoded:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Encoded, (self.file, self.decode)
-
-
-@dataclass(frozen=True)
-class Converted:
-    """Inks or palette indices, which are read as the colours that they stand for."""
-
-    stored: Storage
-    convert: Callable[[np.ndarray], np.ndarray]
-
-    def read(self, plane: tuple[int, ...], window: Window | None) -> Samples:
-        bands, valid = self.stored.read(plane, window)
-        return Samples(self.convert(bands), valid)
-
-    def portable(self) -> "Converted | None":
-        stored = self.stored.portable()
-        return None if stored is None else Converted(stored, self.convert)

@@ -23,7 +23,7 @@ from tmseg.io.images.pixels import (
     upright,
     upright_size,
 )
-from tmseg.io.images.storage import MAX_BYTES, Converted, Encoded, ImageFile, InMemory, Storage
+from tmseg.io.images.storage import MAX_BYTES, Encoded, ImageFile, InMemory, Storage
 from tmseg.io.images.tiff_metadata import MARK_TAG, band_names, calibration_of, stored_mark
 from tmseg.io.images.tiff_pages import MAX_SEGMENT_BYTES, Paged, TiffPages
 
@@ -99,11 +99,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
     if axes and not (stated == "YXS" and axes[-1] not in "CS") and MARK_TAG not in pages.page.tags:
         for each in (shape, pages.series.get_shape(squeeze=False)):
             if len(axes) == len(each):
-                kept = [i for i, letter in enumerate(axes) if each[i] > 1 or letter in "YX"]
-                letters = "".join(axes[i] for i in kept)
-                if stated.endswith("S") and shape[-1] == 3 and "S" not in letters:
-                    letters = letters[:-1] + letters[-1].replace("C", "S")
-                return Layout(letters, tuple(each[i] for i in kept))
+                return Layout.given(axes, each, stated.endswith("S"))
     unknown = [letter for letter in stated if letter not in "TZCSYX"]
     if not unknown:
         return Layout(stated, shape)
@@ -188,7 +184,7 @@ def _as_rgb(image: Image, convert: Any, used: int) -> Image:
     """With its first `used` bands converted to three."""
     return replace(
         image,
-        storage=Converted(image.storage, convert),
+        to_rgb=convert,
         stored_bands=image.stored_bands - used + 3,
         alpha=image.alpha and image.alpha - used + 3,
         names=None,

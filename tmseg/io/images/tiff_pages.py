@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,7 @@ class TiffPages:
             for band in range(separate)
             for row in range(rows.start, rows.stop, step)
         ]
-        stored = np.frombuffer(b"".join(_bytes(page, spans, self._lock)), dtype)
+        stored = np.frombuffer(_bytes(page.parent.filehandle, self._lock, spans), dtype)
         return stored.astype(page.keyframe.dtype).reshape(separate, -1, across, together)
 
     def _segments(self, page: Any, window: Window | None, fill: float) -> np.ndarray:
@@ -107,42 +107,29 @@ class TiffPages:
         tall, wide = layout.tilelength or layout.rowsperstrip, layout.tilewidth or width
         down, across = -(-height // tall), -(-width // wide)
         shape = separate, rows.stop - rows.start, columns.stop - columns.start, together
-        planes, decoded = np.empty(shape, layout.dtype), self._kept if window else _decoded
+        planes = np.empty(shape, layout.dtype)
+        decoded = partial(self._kept if window else _decoded, page.parent.filehandle, self._lock)
+        tables = {"jpegtables": page.jpegtables, "jpegheader": layout.jpegheader}
         for band in range(separate):
             for row, to_rows, from_rows in overlaps(rows, tall):
                 for column, to_columns, from_columns in overlaps(columns, wide):
-                    segment = decoded(
-                        _Same(page), (band * down + row) * across + column, self._lock
-                    )
+                    index = (band * down + row) * across + column
+                    span = page.dataoffsets[index], page.databytecounts[index]
+                    segment = decoded(span, layout.decode, index, **tables)
                     part = fill if segment is None else segment[0, from_rows, from_columns]
                     planes[band, to_rows, to_columns] = part
         return planes
 
 
-class _Same:
-    """A page as a cache's key. tifffile may make a new object for it each time."""
-
-    def __init__(self, page: Any) -> None:
-        self.page, self._place = page, (id(page.parent), page.dataoffsets[0], page.offset)
-
-    def __hash__(self) -> int:
-        return hash(self._place)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and self._place == other._place
+def _decoded(
+    handle: Any, lock: threading.Lock, span: tuple[int, int], decode: Any, index: int, **tables: Any
+) -> np.ndarray | None:
+    """None for a tile or strip that the file leaves out."""
+    return decode(_bytes(handle, lock, [span]), index, **tables)[0] if all(span) else None
 
 
-def _decoded(same: _Same, index: int, lock: threading.Lock) -> np.ndarray | None:
-    page = same.page
-    if not (page.dataoffsets[index] and page.databytecounts[index]):
-        return None
-    (data,) = _bytes(page, [(page.dataoffsets[index], page.databytecounts[index])], lock)
-    tables = {"jpegtables": page.jpegtables, "jpegheader": page.keyframe.jpegheader}
-    return page.keyframe.decode(data, index, **tables)[0]
-
-
-def _bytes(page: Any, spans: list[tuple[int, int]], lock: threading.Lock) -> list[bytes]:
-    handle, found = page.parent.filehandle, []
+def _bytes(handle: Any, lock: threading.Lock, spans: list[tuple[int, int]]) -> bytes:
+    found = []
     with lock:
         was_closed = handle.closed  # As the other files of an OME-TIFF are.
         handle.open()
@@ -153,7 +140,7 @@ def _bytes(page: Any, spans: list[tuple[int, int]], lock: threading.Lock) -> lis
             found.append(handle.read(count))
         if was_closed:
             handle.close()
-    return found
+    return b"".join(found)
 
 
 def _area(series: Any) -> int:

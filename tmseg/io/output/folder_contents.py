@@ -149,7 +149,3 @@ class FolderContents:
 
 def _digest(path: Path) -> str:
     return ImageFile(path).digest() if path.is_file() else "missing"
-
-
-class Holdings:
-    of = FolderContents
