@@ -52,7 +52,9 @@ def run_evaluate(given: Given) -> Scores:
     outputs = ScoreOutputs(given.inputs, **paths, others=list(map(read_entry, given["compare"])))
     opening = partial(inputs.source, given, *SCORED_KINDS)
     truth_for = partial(inputs.truth_for, given, announce=False)
-    scores, failure = judged(opening, truth_for, settings, gates, given.run)
+    scores, failure = judged(opening, truth_for, settings, gates, given.run, given.refuse)
+    if given["per_class"] and not (scores.classes or failure):
+        given.refuse(["per_class"], "needs class scores; add --shared-ids or --names")
     is_named = isinstance(source := given["source"], Path) and str(source) != "-"
     outputs.write(source.resolve().stem if is_named else "tmseg", scores, bool(failure))
     if given.shell and given["json"]:

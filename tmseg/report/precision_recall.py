@@ -1,22 +1,16 @@
 """The precision-recall figure of edge detection papers."""
 
-import io
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from tmseg.core.errors import DataError
 from tmseg.metrics.comparison import Entry
-from tmseg.report.plots import figure_png
+from tmseg.report.plots import figure_bytes
 from tmseg.report.tables import suppression_of
-
-# Journals refuse Type 3 fonts. The salt and the missing dates make the bytes repeatable.
-_VECTOR_STYLE: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "tmseg"}
-_NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def precision_recall_figure(entries: Sequence[Entry], format: str = "png") -> bytes:
@@ -53,12 +47,7 @@ def precision_recall_figure(entries: Sequence[Entry], format: str = "png") -> by
     legend.set_zorder(4 + len(ranked))
     for text in legend.get_texts():
         text.set_parse_math(False)
-    if format == "png":
-        return figure_png(figure)
-    buffer = io.BytesIO()
-    with matplotlib.rc_context(_VECTOR_STYLE):
-        figure.savefig(buffer, format=format, metadata=_NO_DATE[format])
-    return buffer.getvalue()
+    return figure_bytes(figure, format)
 
 
 def _names(entries: Sequence[Entry]) -> list[str]:

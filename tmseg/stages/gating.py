@@ -15,7 +15,7 @@ from tmseg.metrics.image_scores import Suppression
 from tmseg.report.scores import Scores
 from tmseg.report.tables import failure_table
 from tmseg.stages.run import Run
-from tmseg.stages.scoring import evaluate
+from tmseg.stages.scoring import Refuse, evaluate
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ def judged(
     settings: ScoreSettings,
     gates: Gates,
     run: Run,
+    refuse: Refuse,
 ) -> tuple[Scores, GateError | None]:
     """The scores, and the error to raise once they are reported if a gate failed."""
     try:
@@ -43,7 +44,9 @@ def judged(
     except MissingImagesError as error:
         raise GateError(f"gate failed: {error.message}") if gates else error from None
     truth = open_truth(source)
-    scores = evaluate(source, truth, settings, run, gates.score_names, _as_in_baseline(gates))
+    scores = evaluate(
+        source, truth, settings, run, gates.score_names, _as_in_baseline(gates), refuse
+    )
     failures, reasons = gates.failures(scores.document()) if gates else ([], [])
     if not (failures or reasons):
         truth.announce()

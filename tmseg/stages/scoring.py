@@ -2,14 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList, Header, Kind
 from tmseg.core.records import VOID, Record, Source, Truth, digest
 from tmseg.core.settings.scoring import ScoreSettings
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 # The classes of masks that only number objects. Against these, the other side's do not count.
 _PLAIN_OBJECTS = "background", "object"
 
+Refuse = Callable[[Iterable[str], str], None]
+
 
 class _Image(NamedTuple):
     key: str
@@ -46,8 +48,12 @@ def evaluate(
     run: Run,
     wanted: Collection[str] = (),
     suppression: Suppression | None = None,
+    refuse: Refuse | None = None,
 ) -> Scores:
-    """Every score that applies. Those in `wanted` are computed even where they are costly."""
+    """Every score that applies. Those in `wanted` are computed even where they are costly.
+
+    `refuse` is told of the settings that can do nothing here, and why.
+    """
     header = source.header
     objects = _with_objects(source, truth, settings)
     foreground = objects and _PLAIN_OBJECTS in map(_names, (header.classes, truth.classes))
@@ -68,7 +74,8 @@ def evaluate(
         objects=objects,
         foreground=foreground,
     )
-    _check_options(plan, header.kind, wanted)
+    if refuse:
+        _check_options(plan, header.kind, refuse)
     done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
     images = {each.key: each.scores for each in done}
     result = summarise(images, pairing or ClassPairing("none", "id"))
@@ -130,20 +137,18 @@ def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, Obje
     return {key: ObjectOverlaps.total(planes) for key, planes in parts.items()}
 
 
-def _check_options(plan: Plan, kind: Kind, wanted: Collection[str]) -> None:
-    """Refuse an option that would do nothing."""
+def _check_options(plan: Plan, kind: Kind, refuse: Refuse) -> None:
     settings = plan.settings
-    for name, acts, needs in (
-        ("match", plan.classes and not plan.foreground, "classes on both sides"),
-        ("thresholds", not kind.has_labels, "boundary maps or a hierarchy, not labels"),
-        ("tolerance", plan.boundaries, "boundary scores; add --boundary-scores yes"),
-        ("nms", kind == Kind.BOUNDARIES, "boundary maps"),
+    overruled = settings.boundary_scores == "no" and plan.boundaries
+    for name, acts, reason in (
+        ("match", plan.classes and not plan.foreground, "needs classes on both sides"),
+        ("thresholds", not kind.has_labels, "is for boundary maps and hierarchies, not labels"),
+        ("tolerance", plan.boundaries, "is for boundary scores; add --boundary-scores yes"),
+        ("nms", kind == Kind.BOUNDARIES, "is for boundary maps"),
+        ("boundary_scores", not overruled, "no would leave out a score that the gate needs"),
     ):
         if not acts and getattr(settings, name) != getattr(ScoreSettings, name):
-            raise SettingError(f"--{name} needs {needs}")
-    if settings.boundary_scores == "no" and plan.boundaries:
-        needed = some(name for name in MATCHED_BOUNDARY_SCORES if name in wanted)
-        raise SettingError(f"--boundary-scores no leaves out what the gate needs: {needed}")
+            refuse([name], reason)
 
 
 def _suppression(header: Header, settings: ScoreSettings, told: Suppression | None) -> Suppression:

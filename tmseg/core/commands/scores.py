@@ -11,13 +11,14 @@ _PLOT = Option("plot", "Draw precision and recall: FILE.png, .pdf or .svg.", Out
 
 EVALUATE = Command(
     "api.evaluating:run_evaluate",
-    """Score labels, boundaries or a hierarchy against truth.
+    """Score labels, objects, boundaries or a hierarchy against truth.
 
     INPUT is an artifact, one map, or a folder of maps: PNG, TIFF, .npy or .mat. When a gate fails,
     -o NAME.json is written as NAME.failed.json, so that make tries again.
 
     Example:
       tmseg evaluate labels/ --truth masks/ --names classes.txt --per-class
+      tmseg evaluate cells/ --truth outlines/ --objects
       tmseg evaluate labels.npz --truth groundTruth/val --require 'covering>=0.55'
     """,
     shared.MAPS,

@@ -10,8 +10,8 @@ from tmseg.core.settings.images import MAX_PIXELS
 class ObjectSettings(Settings):
     """From class labels to objects."""
 
-    keep: str = setting(
-        "", "The classes to count, separated by commas.  [default: all but the background]"
+    keep: tuple[str, ...] = setting(
+        (), "The classes to count.  [default: all but the background]", many=True, metavar="CLASS"
     )
     split: bool = setting(True, "Cut touching objects apart at their necks.")
     min_area: int = setting(1, "Drop objects of fewer pixels.", 1, MAX_PIXELS)

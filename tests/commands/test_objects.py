@@ -1,0 +1,134 @@
+"""`objects`, and the object scores in `evaluate`, gates and `compare`."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import tmseg
+from helpers import arrays, pipe, refused, run, save, scores
+
+
+def cells(count=3, gap=0):
+    """Numbered discs in a row, each overlapping the next unless there is a `gap`."""
+    y, x = np.indices((40, 150))
+    distances = np.array([np.hypot(y - 20, x - 15 - (19 + gap) * n) for n in range(count)])
+    return ((distances.argmin(axis=0) + 1) * (distances.min(axis=0) < 11)).astype(np.uint16)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for count in range(2, 7):
+        save(tmp_path / f"truth/{count}.png", cells(count))
+        save(tmp_path / f"labels/{count}.png", (cells(count) > 0) * np.uint8(255))
+    return tmp_path
+
+
+def coco(path, classes):
+    shapes = [
+        {"id": n, "image_id": 1, "category_id": id_}
+        | {"segmentation": [[10 * n, 5, 10 * n + 10, 5, 10 * n + 10, 15, 10 * n, 15]]}
+        for n, id_ in enumerate(classes, 1)
+    ]
+    image = {"id": 1, "file_name": "a.png", "height": 20, "width": 60}
+    names = [{"id": 1, "name": "live"}, {"id": 2, "name": "dead"}]
+    path.write_text(json.dumps({"images": [image], "annotations": shapes, "categories": names}))
+    return path
+
+
+def test_objects_pipe_into_evaluate(here):
+    scoring = "evaluate", "--truth", "truth", "--objects", "--json"
+    found = json.loads(pipe(["objects", "labels"], scoring))
+    assert found["scores"]["object_f1_75"] == found["scores"]["miou"] == 1
+    assert found["objects"]["matched"] == 20
+    run("objects", "labels", "--no-split", "-o", "whole/")
+    whole = scores("whole", "--truth", "truth", "--objects")
+    assert whole["objects"]["found"] == 5 and whole["images"]["4"]["count_error"] == 0.75
+    run("mask", "labels", "-o", "classes.npz")
+    assert "tmseg objects" in refused("evaluate", "classes.npz", "--truth", "truth", "--objects")
+
+
+def test_the_options_and_the_python_call(here):
+    labels = np.array([0, 1, 1, 2])[cells()].astype(np.uint8)
+    labels[0, -2:] = 1
+    save(here / "a.png", labels)
+    (here / "classes.txt").write_text("background\nlive\ndead\n")
+    for flags, options, count in (
+        ([], {}, 4),
+        (["--no-split"], {"split": False}, 3),
+        (["--min-area", 3], {"min_area": 3}, 3),
+        (["--keep", "dead"], {"keep": "dead"}, 1),
+    ):
+        run("objects", "a.png", "--names", "classes.txt", *flags, "-o", "out.png")
+        written = np.array(Image.open("out.png"))
+        assert written.max() == count and written.dtype.itemsize > 1
+        assert np.array_equal(tmseg.objects(labels, names="classes.txt", **options), written)
+    assert "'dead'" in refused(
+        "objects", "a.png", "--names", "classes.txt", "--keep", "ded", status=2
+    )
+
+
+def test_annotated_objects_stay_apart(here):
+    run("objects", coco(here / "a.json", [1, 1, 1]), "-o", "a.npz")
+    assert arrays("a.npz", "objects")["a"].max() == 3
+
+
+def test_a_match_needs_the_right_class(here):
+    truth, found = coco(here / "t.json", [1, 1, 2, 2]), coco(here / "f.json", [1, 1, 1, 2])
+    result = scores(found, "--truth", truth, "--objects")
+    assert result["scores"]["object_f1"] == 0.75 and result["objects"]["wrong_class"] == 1
+    live, dead = (result["classes"][name] for name in ("live", "dead"))
+    assert (live["object_f1"], dead["found"], dead["count_error"]) == (0.8, 1, 0.5)
+    assert b"object_f1_75  object_ap" in run("evaluate", found, "--truth", truth, "--per-class")
+
+
+def test_gates_and_intervals(here):
+    truth = "--truth", "truth", "--objects"
+    for name, flags in ("split", []), ("whole", ["--no-split"]):
+        run("objects", "labels", *flags, "-o", f"{name}.npz")
+        run("evaluate", f"{name}.npz", *truth, "-o", f"{name}.json")
+    run("evaluate", "split.npz", *truth, "--baseline", "whole.json", "--require", "count_error<0.1")
+    lines = refused("evaluate", "whole.npz", *truth, "--baseline", "split.json", status=3)
+    assert "count_error<=0.0000" in lines and max(map(len, lines.splitlines())) < 100
+    with pytest.raises(tmseg.GateError) as failure:
+        tmseg.evaluate("whole.npz", "truth", objects=True, require="object_f1>0.9")
+    assert failure.value.scores.scores["object_f1"] < 0.1
+    compared = json.loads(run("compare", "split.json", "whole.json", "--json"))
+    error = compared["differences"]["whole.json"]["count_error"]
+    assert 0.5 <= error["low"] < error["difference"] < error["high"] <= 5 / 6
+    save(here / "truth/3.png", np.minimum(cells(3), 2))
+    assert "other truth for 3" in refused(
+        "evaluate", "split.npz", *truth, "--baseline", "split.json"
+    )
+
+
+@pytest.mark.parametrize(("axes", "true"), [("ZYX", 3), ("TYX", 11)])
+def test_stacks_are_linked_and_scored(here, axes, true):
+    numbers = np.array([cells(3), cells(3), np.roll(cells(3), 2, 1), cells(2)])
+    for name, values in ("t.tif", numbers), ("l.tif", (numbers > 0).astype(np.uint8)):
+        tifffile.imwrite(name, values, imagej=True, metadata={"axes": axes})
+    run("objects", "l.tif", "-o", "o.tif")
+    assert (tifffile.imread("o.tif") == numbers).mean() > 0.995
+    result = scores("o.tif", "--truth", "t.tif", "--objects", "-o", "s.json")
+    assert result["objects"]["true"] == result["objects"]["matched"] == true
+    assert result["scores"]["miou"] == 1 and result["coverage"]["scored"] == 4
+    assert b"object_f1" in run("compare", "s.json", "s.json")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--nms"], ["--thresholds", 5], ["--per-class"], ["--tolerance", 0.01, "--boundary-scores", "no"],
+     ["--boundary-scores", "no", "--require", "boundary_ods>0"]],
+)  # fmt: skip
+def test_an_option_that_would_do_nothing_is_refused(here, flags):
+    assert flags[0] in refused("evaluate", "labels", "--truth", "labels", *flags, status=2)
+
+
+def test_compare_shows_only_scores_that_there_are(here):
+    run("evaluate", "labels", "--truth", "labels", "-o", "s.json")
+    assert "miou" in refused("compare", "s.json", "--scores", "ari,miou", status=2)
+    shown = json.loads(run("compare", "s.json", "--scores", "ari", "--json"))
+    assert shown["runs"]["s.json"]["scores"] == {"ari": 1}
