@@ -120,7 +120,8 @@ def test_stacks_are_linked_and_scored(here, axes, true):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--nms"], ["--thresholds", 5], ["--per-class"], ["--tolerance", 0.01, "--boundary-scores", "no"],
+    [["--nms"], ["--thresholds", 5], ["--per-class"],
+     ["--tolerance", 0.01, "--boundary-scores", "no"],
      ["--boundary-scores", "no", "--require", "boundary_ods>0"]],
 )  # fmt: skip
 def test_an_option_that_would_do_nothing_is_refused(here, flags):

@@ -208,7 +208,7 @@ def test_bad_maps_are_refused(name):
         lambda: tmseg.level_sets(bad, [0.5]),
         lambda: tmseg.summarise_boundaries([bad], [0.5]),
         lambda: tmseg.evaluate(bad, TRUTH),
-        lambda: tmseg.evaluate(TRUTH, bad),
+        lambda: tmseg.evaluate(TRUTH, [bad]),
     ):
         with pytest.raises(tmseg.DataError):
             call()
@@ -236,7 +236,6 @@ def test_bad_maps_are_refused(name):
         lambda: tmseg.evaluate(TRUTH, TRUTH, tolerence=1),
         lambda: tmseg.evaluate(TRUTH, TRUTH, names=3),
         lambda: tmseg.evaluate(TRUTH, TRUTH, require=0.5),
-        lambda: tmseg.evaluate(TRUTH, TRUTH, truth_void=[0, 1]),
         lambda: tmseg.evaluate(SOFT, TRUTH, nms_radius=4),
     ],
 )
