@@ -45,6 +45,10 @@ class Part(NamedTuple):
             [np.array(Image.open(path)).astype(np.int32) for path in masks],
         )
 
+    @property
+    def in_colour(self) -> bool:
+        return all(np.ptp(image, axis=2).any() for image in self.images)
+
 
 class Result(NamedTuple):
     found: Sequence[np.ndarray]
@@ -63,10 +67,10 @@ def learnt(teach: Part, check: Part, seed: int) -> Result:
 
 
 def watersheds(
-    image: np.ndarray, size: float, blur: float, dark: bool | None, gaps: Sequence[float]
+    image: np.ndarray, band: int, size: float, blur: float, dark: bool | None, gaps: Sequence[float]
 ) -> Iterator[np.ndarray]:
     """For each least gap between centres. With `dark` None, objects are the rarer side."""
-    grey = ndimage.gaussian_filter(image.mean(axis=2), blur * size)
+    grey = ndimage.gaussian_filter(np.float32(image[..., band]), blur * size)
     bright = grey > filters.threshold_otsu(grey)
     inside = ndimage.binary_fill_holes(bright ^ (bright.mean() > 0.5 if dark is None else dark))
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(inside), 1)
@@ -79,17 +83,19 @@ def watersheds(
 
 
 def otsu(teach: Part, check: Part) -> Result:
-    """With the blur, polarity and gap that score best on the teaching images."""
+    """With the band, blur, polarity and gap that score best on the teaching images."""
     start, size = time.process_time(), float(np.median(list(map(diameter, teach.masks))))
     gaps, tried = (0.15, 0.3, 0.5), dict[tuple[Any, ...], float]()
-    for blur, dark in product((0.02, 0.06, 0.15), (False, True, None)):
-        each = [watersheds(image, size, blur, dark, gaps) for image in teach.images]
+    for band, blur, dark in product(
+        range(3 if teach.in_colour else 1), (0.02, 0.06, 0.15), (False, True, None)
+    ):
+        each = [watersheds(image, band, size, blur, dark, gaps) for image in teach.images]
         for gap, found in zip(gaps, zip(*each)):
-            tried[blur, dark, gap] = plain_object_scores(zip(found, teach.masks))["object_f1"]
-    blur, dark, gap = max(tried, key=tried.__getitem__)
+            tried[band, blur, dark, gap] = plain_object_scores(zip(found, teach.masks))["object_f1"]
+    band, blur, dark, gap = max(tried, key=tried.__getitem__)
     seconds = time.process_time() - start
     return Result(
-        [next(watersheds(each, size, blur, dark, [gap])) for each in check.images], seconds
+        [next(watersheds(each, band, size, blur, dark, [gap])) for each in check.images], seconds
     )
 
 
@@ -99,8 +105,7 @@ def cellpose(teach: Part, check: Part, seconds: float) -> Result:
     from cellpose import models, train
 
     torch.set_num_threads(WORKERS.threads)
-    in_colour = any(np.ptp(image, axis=2).any() for image in teach.images)
-    channels = [1, 3] if in_colour else [0, 0]  # It reads two: red and blue, or grey.
+    channels = [1, 3] if teach.in_colour else [0, 0]  # It reads two: red and blue, or grey.
 
     def trained(epochs: int) -> tuple[Any, float]:
         torch.manual_seed(0)

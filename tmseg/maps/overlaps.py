@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_HALF = np.int64(1 << 31)  # Added to an id, so that a negative one fits beside another.
+
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Sorted int64 rows of an id in `first`, an id in `second`, and their common pixels."""
@@ -12,10 +14,10 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def summed(first: np.ndarray, second: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The columns of `overlaps` as a table with one row for each pair. Ids are -1 or more."""
-    codes, rows = np.unique(first.astype(np.int64) << 32 | second + np.int64(1), False, True)
+    """The columns of `overlaps` as a table with one row for each pair. Ids fit in 32 bits."""
+    codes, rows = np.unique(first.astype(np.int64) << 32 | second + _HALF, False, True)
     totals = np.bincount(rows, pixels).astype(np.int64)
-    return np.column_stack([codes >> 32, (codes & 0xFFFFFFFF) - 1, totals])
+    return np.column_stack([codes >> 32, (codes & 0xFFFFFFFF) - _HALF, totals])
 
 
 def totals(ids: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Class scores, from one label-by-class table for the whole set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.records import VOID
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.maps.masks import compact
+from tmseg.maps.overlaps import summed
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
 
@@ -68,9 +69,8 @@ class Confusion:
     @classmethod
     def of(cls, images: Iterable[np.ndarray]) -> "Confusion":
         """Pool each image's `overlaps`."""
-        rows = np.concatenate(list(images))
-        pairs, positions = np.unique(rows[:, :2], axis=0, return_inverse=True)
-        return cls(pairs[:, 0], pairs[:, 1], np.bincount(positions.ravel(), rows[:, 2]))
+        labels, classes, pixels = summed(*np.concatenate(list(images)).T).T
+        return cls(labels, classes, pixels.astype(float))
 
     def assignment(self, match: str) -> dict[int, int]:
         """The class that each label stands for. A label that stands for none is left out."""
@@ -102,6 +102,21 @@ class Confusion:
 
 def translated(labels: np.ndarray, assignment: Mapping[int, int]) -> np.ndarray:
     return np.array([assignment.get(label, VOID) for label in labels.tolist()], np.int64)
+
+
+def image_means(
+    tables: Sequence[np.ndarray], assignment: Mapping[int, int] | None = None
+) -> tuple[list[float], list[float]]:
+    """Each image's accuracy and mean IoU, from one table in which no two images share a class."""
+    labels, classes, pixels = np.concatenate(tables).T
+    labels = labels if assignment is None else translated(labels, assignment)
+    offsets = np.repeat(np.arange(len(tables)) << 32, list(map(len, tables)))
+    labels, classes = (np.where(ids < 0, ids, ids + offsets) for ids in (labels, classes))
+    areas = Confusion(labels, classes, pixels).areas()
+    common, true, iou, present = (
+        np.bincount(areas.ids >> 32, each) for each in (areas.common, areas.true, areas.iou, None)
+    )
+    return (common / true).tolist(), (iou / present).tolist()
 
 
 def _best_partners(labels: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> dict[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tmseg.core.errors import DataError
 from tmseg.metrics import boundary, region
-from tmseg.metrics.classes import Confusion, class_scores
+from tmseg.metrics.classes import Confusion, class_scores, image_means
 from tmseg.metrics.image_scores import ImageScores
 from tmseg.metrics.objects import ObjectOverlaps, by_image, object_counts, object_scores
 
@@ -66,9 +66,8 @@ def _add_classes(result: Evaluation, images: Mapping[str, ImageScores], assign: 
     result.confusion = confusion.assigned(assignment)
     result.scores |= result.confusion.areas().means()
     result.classes = class_scores(confusion, assignment).classes
-    for key, table in tables.items():
-        means = Confusion(*table.T).assigned(assignment).areas().means()
-        result.images[key] |= {name: means[name] for name in ("accuracy", "miou")}
+    for key, accuracy, miou in zip(tables, *image_means(list(tables.values()), assignment)):
+        result.images[key] |= {"accuracy": accuracy, "miou": miou}
 
 
 def add_bands(result: Evaluation, bands: Mapping[str, np.ndarray]) -> None:
@@ -77,8 +76,8 @@ def add_bands(result: Evaluation, bands: Mapping[str, np.ndarray]) -> None:
     result.scores["boundary_iou"] = float(areas.iou.mean())
     for id_, iou in zip(areas.ids.tolist(), areas.iou.tolist()):
         result.classes[id_]["boundary_iou"] = iou
-    for key, table in bands.items():
-        result.images[key]["boundary_iou"] = float(Confusion(*table.T).areas().iou.mean())
+    for key, iou in zip(bands, image_means(list(bands.values()))[1]):
+        result.images[key]["boundary_iou"] = iou
 
 
 def add_objects(result: Evaluation, images: Mapping[str, ObjectOverlaps], by_class: bool) -> None:

@@ -1,7 +1,7 @@
 """The counts that one prediction adds to a set's scores."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -53,6 +53,7 @@ class ImageScores:
     bands: np.ndarray | None = None
     objects: ObjectOverlaps | None = None
     is_label_map: bool = False
+    one_region: "ImageScores | None" = None  # What a map with a single label would score.
 
 
 def true_boundaries(truth: Truth) -> tuple[list[np.ndarray], np.ndarray | None]:
@@ -79,11 +80,14 @@ def score_image(record: Record, truth: Truth, plan: Plan) -> ImageScores:
         positions = record.geometry.expand(cells)
         tables = [Contingency.of(positions, m) for m in annotators]
         result.regions = region.region_curves([tables])
+        blank = [table.relabelled(np.zeros_like(ids)) for table in tables]
+        result.one_region = replace(result, boundaries=None, regions=region.region_curves([blank]))
         if plan.objects and truth.objects is not None:
             found = record.geometry.expand(record.arrays["objects"])
             result.objects = ObjectOverlaps.of(found, ids[positions], truth.objects, annotators[0])
         if plan.classes and truth.has_classes:
             result.overlaps = classes.overlaps(tables[0], ids)
+            result.one_region.overlaps = classes.overlaps(blank[0], np.zeros(1))
             if plan.bands:
                 result.bands = classes.band_overlaps(positions, ids, annotators[0])
     elif annotators and levels is not None:

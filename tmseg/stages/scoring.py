@@ -36,7 +36,6 @@ Refuse = Callable[[Iterable[str], str], None]
 class _Image(NamedTuple):
     key: str
     scores: ImageScores
-    one_region: ImageScores | None
     digests: tuple[str, str]
     true_objects: str | None
 
@@ -92,7 +91,7 @@ def evaluate(
         )
         by_class = bool(result.classes) and several > 1 and not foreground
         add_objects(result, _bodies(source, images), by_class)
-    plain = {each.key: each.one_region for each in done if each.one_region}
+    plain = {key: each.one_region for key, each in images.items() if each.one_region}
     return Scores(
         result,
         images,
@@ -191,16 +190,12 @@ def _score(plan: Plan, record: Record, truth: Truth) -> _Image:
         scores = score_image(record, truth, plan)
     except DataError as error:
         raise DataError(f"{record.key}: {error.message}") from error
-    one_region = None
-    if scores.is_label_map:
-        blank = replace(record, arrays={"labels": np.zeros_like(record.arrays["labels"])})
-        one_region = score_image(blank, truth, Plan(plan.settings, classes=plan.classes))
     true_objects = None
     if scores.objects:
         # The objects' sizes stay the same when they are numbered in another order.
         numbers, _, pixels = scores.objects.classes.T
         true_objects = digest(np.sort(pixels[numbers > 0]))
-    return _Image(record.key, scores, one_region, meant, true_objects)
+    return _Image(record.key, scores, meant, true_objects)
 
 
 def _foreground(labels: np.ndarray, objects: np.ndarray) -> np.ndarray:
