@@ -136,10 +136,8 @@ def _by_position(entries: list[tuple[str, Colour | None]]) -> list[LabelClass]:
 
 def _text_entries(text: str, path: Path) -> list[LabelClass]:
     written, text = text.split("\n"), _NO_ENTRY.sub("", text)
-    numbered = (
-        (n, line.strip().rstrip(",;").strip()) for n, line in enumerate(text.split("\n"), 1)
-    )
-    lines = {number: line for number, line in numbered if line}
+    trimmed = (line.strip().rstrip(",;").strip() for line in text.split("\n"))
+    lines = {number: line for number, line in enumerate(trimmed, 1) if line}
     bare = {number: line.replace('"', "") for number, line in lines.items()}
     if any(line.endswith("::") or _LABELMAP_LINE.fullmatch(line) for line in bare.values()):
         entries = [_labelmap_entry(line, f"{path}: line {n}") for n, line in bare.items()]
@@ -187,11 +185,8 @@ def _numbered(lines: list[str], path: Path) -> list[LabelClass]:
         return []
     if not all(each[2].strip() for each in found):
         repeats = len(set(names)) < len(names)
-        if (
-            len(set(ids)) < len(ids)
-            or min(ids) > 1
-            or (repeats and (min(ids) or len({*names}) == 1))
-        ):
+        are_amounts = repeats and (min(ids) > 0 or len(set(names)) == 1)
+        if are_amounts or len(set(ids)) < len(ids) or min(ids) > 1:
             return []
         if repeats or min(ids):
             raise DataError(

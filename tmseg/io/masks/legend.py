@@ -9,7 +9,7 @@ from tmseg.core.header import ClassList
 from tmseg.core.records import VOID
 from tmseg.io.masks.class_lists import (
     canonical,
-    code_of,
+    colour_of,
     counted,
     ids_by_name,
     is_named,
@@ -67,9 +67,7 @@ class Legend:
 
     def _id_of(self, word: str) -> int | None:
         if (code := parse_colour(word)) is not None:
-            return next(
-                (c.id for c in self.classes if c.colour and code_of(c.colour) == code), None
-            )
+            return {each.colour: each.id for each in self.classes}.get(colour_of(code))
         if word.isdecimal():
             return None if self.objects and int(word) else int(word)
         unnamed = {} if is_named(self.classes) else {"background": 0}
@@ -77,17 +75,13 @@ class Legend:
 
     def described(self, count: int, has_classes: bool) -> str:
         """Such as '40 label maps, 3 classes, void 255'."""
-        parts = [
-            counted(count, "map of objects", "maps of objects")
-            if self.objects
-            else counted(count, "label map")
-        ]
+        parts = [counted(count, "object map" if self.objects else "label map")]
         if has_classes and self.classes and not self.objects:
             parts.append(counted(len(self.classes), "class", "classes"))
         parts.append(f"void {' and '.join(self.void_words)}" if self.void_words else "no void")
-        return ", ".join(
-            parts + ["anti-aliased edges cut at half"] * bool(self.reading.smoothed_top)
-        )
+        if self.reading.smoothed_top:
+            parts.append("anti-aliased edges cut at half")
+        return ", ".join(parts)
 
     def voided(self, arrays: Arrays) -> Arrays:
         """A record's arrays, less the classes that were made void."""

@@ -1,4 +1,4 @@
-"""A map under its set's meaning, as a record. One too large for memory is read by window."""
+"""A map under its set's meaning, as a record or as truth. A large one is read by window."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Kind
 from tmseg.core.raster import Raster, Window
-from tmseg.core.records import Record
+from tmseg.core.records import Record, Truth
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.legend import Arrays, Legend
 from tmseg.io.masks.map_planes import MapPlane
@@ -30,7 +30,7 @@ def read_record(key: str, plane: MapPlane, meaning: Meaning, patch: int = 1) -> 
         record = Record(key, Kind.LABELS, Geometry.plain(size), _rasters(key, size, read, names))
     else:
         stored = _stored(plane)
-        record, mark = on_pixels(key, stored, meaning), stored.mark
+        record, mark = _on_pixels(key, stored, meaning), stored.mark
         record = _on_cells(record, mark, plane.name, patch)
     stack = plane.plane.stack if plane.plane else key
     notes: dict[str, Any] = {} if mark.get("key", stack) == stack else {"image": str(mark["key"])}
@@ -40,7 +40,7 @@ def read_record(key: str, plane: MapPlane, meaning: Meaning, patch: int = 1) -> 
     return replace(record, notes=notes | record.notes)
 
 
-def on_pixels(key: str, stored: StoredMap, meaning: Legend | StrengthScale) -> Record:
+def _on_pixels(key: str, stored: StoredMap, meaning: Legend | StrengthScale) -> Record:
     kind = Kind.LABELS if isinstance(meaning, Legend) else Kind.BOUNDARIES
     if stored.mark.get("kind", kind) != kind:
         raise DataError(f"{stored.name} holds {stored.mark['kind']}, but {kind} are being read")
@@ -96,3 +96,44 @@ def _rasters(
 
 def _one(read: Callable[[Window], Arrays], name: str, window: Window) -> np.ndarray:
     return read(window)[name]
+
+
+def loaded_truth(name: str, load: Callable[[], Record], has_classes: bool) -> Truth:
+    record = load()
+    size, arrays = record.geometry.size, record.arrays
+    if record.kind == Kind.BOUNDARIES:
+        return Truth(name, size, [], [record.geometry.expand(arrays["strength"]) > 0])
+    objects = record.geometry.expand(arrays["objects"]) if "objects" in arrays else None
+    labels = record.geometry.expand(arrays["labels"])
+    return Truth(name, size, [labels], has_classes=has_classes, objects=objects)
+
+
+def _file_truth(plane: MapPlane, meaning: Meaning, has_classes: bool) -> Truth:
+    if plane.is_large:
+        return loaded_truth(plane.name, partial(read_record, "", plane, meaning), has_classes)
+    if (stored := plane.read()) is None or meaning is None:
+        return berkeley.read_truth(plane.content, plane.name)
+    truth = loaded_truth(plane.name, partial(_on_pixels, "", stored, meaning), has_classes)
+    return replace(truth, stored=[stored.values] * len(truth.segmentations))
+
+
+def read_truth(planes: list[MapPlane], meaning: Meaning, has_classes: bool) -> Truth:
+    """What all of an image's annotators drew."""
+    first, *_ = parts = [_file_truth(plane, meaning, has_classes) for plane in planes]
+    if len({m.shape for p in parts for m in p.segmentations + (p.boundaries or [])}) > 1:
+        raise DataError(f"{first.source}: this image's annotations differ in size")
+    if len(parts) == 1:
+        return first
+    drawn = [part.boundaries for part in parts if part.boundaries is not None]
+    regions = [part.segmentations for part in parts if part.segmentations]
+    if len(parts) not in (len(drawn), len(regions)):
+        raise DataError(f"{first.source}: annotators' files differ in kind")
+    if first.objects is not None:
+        raise DataError(f"{first.source}: objects need one annotator; choose with --annotator")
+    return Truth(
+        first.source,
+        first.shape,
+        [m for maps in regions for m in maps] if len(regions) == len(parts) else [],
+        [m for maps in drawn for m in maps] if len(drawn) == len(parts) else None,
+        stored=[m for part in parts for m in part.stored or part.segmentations],
+    )

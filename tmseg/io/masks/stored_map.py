@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL.Image import Image as Picture
+from PIL.Image import fromarray
 
 from tmseg.core.errors import DataError
 from tmseg.core.header import Kind
@@ -16,7 +17,7 @@ from tmseg.core.records import VOID
 from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
 from tmseg.io.images.pictures import decode
-from tmseg.io.images.pixels import check_pixel_count, is_tiff, reading
+from tmseg.io.images.pixels import is_tiff, reading
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.class_lists import MAX_ID
 from tmseg.io.output.png_mark import mark_of
@@ -107,7 +108,7 @@ def stored_map(name: str, content: bytes | np.ndarray | Picture) -> StoredMap | 
     if extension == ".npy":
         return _of_array(name, load_npy(name, content))
     if is_tiff(content):
-        return stored_tiff(name, open_image(content, name, as_map=True))
+        return stored_image(name, open_image(content, name, as_map=True))
     return _of_picture(name, decode(content, name), content)
 
 
@@ -120,40 +121,19 @@ def _of_picture(name: str, picture: Picture, data: bytes = b"") -> StoredMap:
     mark = mark_of(picture, name)
     if mark.get("kind") == "picture":
         raise DataError(f"{name}: this is a picture for viewing, not a label or boundary map")
-    if picture.format in ("JPEG", "MPO", "AVIF"):
-        raise DataError(f"{name}: {'AVIF' if picture.format == 'AVIF' else 'JPEG'} {_LOSSY}")
-    if picture.format == "WEBP" and b"VP8 " in _riff_chunks(data):
-        raise DataError(f"{name}: this WebP {_LOSSY}")
+    is_lossy_webp = picture.format == "WEBP" and b"VP8L" not in data
+    if picture.format in ("JPEG", "MPO", "AVIF") or is_lossy_webp:
+        raise DataError(f"{name}: this {picture.format} {_LOSSY}")
     bits = data[24] if data and picture.format == "PNG" else 1 if picture.mode == "1" else 8
     if picture.mode == "P":
         stored = _of_palette(name, picture)
     elif bits < 8:
         stored = _of_few_greys(name, picture, bits)
-    elif picture.mode == "I":
-        stored = _of_samples(name, np.atleast_3d(np.asarray(picture)))
     else:
-        pixels = open_image(data, name).read() if bits == 16 else None
-        stored = _of_samples(name, *(_planes(picture) if pixels is None else pixels[::2]))
+        if data:
+            picture.getexif().clear()  # It has been turned upright once.
+        stored = stored_image(name, open_image(data if bits == 16 else picture, name))
     return replace(stored, mark=mark if mark.get("kind") in MAP_KINDS else {})
-
-
-def _riff_chunks(data: bytes) -> list[bytes]:
-    names, position = [], 12
-    while position < len(data):
-        names.append(data[position : position + 4])
-        size = int.from_bytes(data[position + 4 : position + 8], "little")
-        position += 8 + size + size % 2
-    return names
-
-
-def _planes(picture: Picture) -> tuple[np.ndarray, np.ndarray | None]:
-    if picture.mode[0] in "IF":
-        return np.atleast_3d(np.asarray(picture)), None
-    mode = "L" if picture.mode[0] == "L" else "RGB"
-    if not picture.has_transparency_data:
-        return np.atleast_3d(np.asarray(picture.convert(mode))), None
-    samples = np.asarray(picture.convert(mode + "A"))
-    return samples[..., :-1], samples[..., -1]
 
 
 def _of_palette(name: str, picture: Picture) -> StoredMap:
@@ -176,11 +156,11 @@ def _of_few_greys(name: str, picture: Picture, bits: int) -> StoredMap:
     return StoredMap(name, Form.PALETTE, indices, palette=greys * WHITE)
 
 
-def stored_tiff(name: str, image: Image, window: Window | None = None) -> StoredMap:
+def stored_image(name: str, image: Image, window: Window | None = None) -> StoredMap:
     if image.lossy:
         raise DataError(f"{name}: this TIFF's compression {_LOSSY}")
-    samples, _, opacity = image.read(window)[:3]
-    stored = _of_samples(name, samples, opacity)
+    pixels = image.read(window)
+    stored = _of_samples(name, pixels.samples, pixels.opacity)
     # ImageJ's and GDAL's tables only colour the values for viewing, as tmseg's own do.
     if image.palette is not None and not (image.lookup_table or image.mark):
         stored = StoredMap(name, Form.PALETTE, stored.values, palette=colour_codes(image.palette))
@@ -191,32 +171,15 @@ def _of_array(name: str, array: np.ndarray) -> StoredMap:
     # Networks give batches and channels of length one.
     while array.ndim > 2 and (array.shape[-1] == 1 or len(array) == 1):
         array = array[..., 0] if array.shape[-1] == 1 else array[0]
-    is_colour = array.ndim == 3 and array.shape[2] in (3, 4)
-    if array.dtype.kind not in "biuf" or not (array.ndim == 2 or is_colour):
-        raise DataError(
-            f"{name}: a map must be numbers of shape (H, W), or colours of shape (H, W, 3), "
-            f"not {array.dtype} of shape {array.shape}; for a stack, give --axes"
-        )
-    with reading(name):
-        check_pixel_count(array.shape[0] * array.shape[1])
-    if isinstance(array, np.ma.MaskedArray):
-        array = np.ma.filled(array.astype(float), np.nan)
-    samples = np.atleast_3d(array)
-    return _of_samples(name, samples[..., :3], samples[..., 3] if samples.shape[2] == 4 else None)
+    if array.dtype == bool and array.ndim == 2 and array.size:
+        return _of_few_greys(name, fromarray(array), 1)
+    return stored_image(name, open_image(array, name))
 
 
-def _of_samples(name: str, samples: np.ndarray, opacity: np.ndarray | None = None) -> StoredMap:
+def _of_samples(name: str, samples: np.ndarray, opacity: np.ndarray | None) -> StoredMap:
     if samples.shape[2] not in (1, 3):
         raise DataError(f"{name}: a map must have one band or three, not {samples.shape[2]}")
-    if samples.dtype == bool and samples.shape[2] == 1 and opacity is None:
-        black_and_white = np.array([0, 255 * WHITE], np.int32)
-        return StoredMap(
-            name, Form.PALETTE, samples[..., 0].astype(np.int32), palette=black_and_white
-        )
     is_deep, hidden = samples.itemsize > 1, None if opacity is None else opacity == 0
-    if samples.dtype.kind == "f":
-        unknown = np.isnan(samples).any(axis=2)
-        hidden = unknown if hidden is None else hidden | unknown
     seen = samples if hidden is None else np.where(hidden[..., None], 0, samples)
     is_grey = samples.shape[2] == 1 or bool((seen[..., 1:] == seen[..., :1]).all())
     if seen.dtype.kind == "f" and not np.array_equal(seen, np.rint(seen)):

@@ -26,7 +26,7 @@ from tmseg.io.masks.maps import Maps
 from tmseg.io.masks.msrc import MSRC_CLASSES
 from tmseg.io.masks.opening import Found, MaskSet, open_masks
 from tmseg.io.masks.options import TruthOptions
-from tmseg.io.masks.truth_files import fetch_truth
+from tmseg.io.masks.records import loaded_truth, read_truth
 from tmseg.parallel import Workers
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
     has_classes = source.header.shared_ids and max(counts, default=1) == 1
     return TruthSet(
         files,
-        partial(fetch_truth, masks, has_classes),
+        partial(_fetch, masks, has_classes),
         options,
         description=meaning.described(sum(counts), has_classes)
         if meaning
@@ -181,10 +181,10 @@ def _check_places(source: Source, planes: Mapping[str, list[MapPlane]]) -> None:
     """Truth of the right size may still show another part of the map."""
     for key in source.in_tiff & planes.keys() & source.files.keys():
         truth = planes[key][0]
-        if truth.tiff and (own := truth.calibration.transform):
+        if truth.image and (own := truth.calibration.transform):
             with suppress(BadImageError):
                 other = open_image(source.files[key], as_map=True).calibration.transform or own
-                corners = [[0, truth.tiff.size[1]], [0, truth.tiff.size[0]], [1, 1]]
+                corners = [[0, truth.image.size[1]], [0, truth.image.size[0]], [1, 1]]
                 shift = np.abs(np.subtract(own, other).reshape(2, 3) @ corners).max()
                 if shift > np.hypot(own[0], own[3]) / 2:
                     raise DataError(
@@ -209,6 +209,14 @@ def _check_shapes_cover(shapes: Source, keys: list[str]) -> None:
         f"{shapes.name}: the shapes cover under 10% of every image. If the rest is unlabelled, "
         "give --truth-void background; if it is a class, give --truth-void none"
     )
+
+
+def _fetch(masks: MaskSet, has_classes: bool, key: str) -> Callable[[], Truth]:
+    if not masks.planes:
+        name = f"{masks.source.name} ({key})"
+        return partial(loaded_truth, name, masks.source.fetch(key), has_classes)
+    planes = [each.fetched() for each in masks.planes[key]]
+    return partial(read_truth, planes, masks.meaning, has_classes)
 
 
 def digests(truth: Truth) -> tuple[str, str]:

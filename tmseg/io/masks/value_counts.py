@@ -56,11 +56,9 @@ class ValueCounts:
 
     def drawn(self, void: tuple[int, ...]) -> set[str]:
         """The maps that are neither all 0 nor all void. In tmseg's own, 0 is never a blank."""
-        return {
-            each.name
-            for each in self.maps
-            if each.values > (each.highest in void) or 0 < each.zero_share < 1 + bool(self.mark)
-        }
+        with_labels = {each.name for each in self.maps if each.values > (each.highest in void)}
+        with_zero = (each for each in self.maps if each.zero_share)
+        return with_labels | {each.name for each in with_zero if each.zero_share < 1 or self.mark}
 
     def add(self, other: "ValueCounts") -> None:
         for name in ("grey", "deep_grey", "colours", "entries", "own_ids"):
