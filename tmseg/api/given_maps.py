@@ -12,7 +12,7 @@ from tmseg.api.given_images import with_keys
 from tmseg.core.errors import DataError
 from tmseg.core.label_array import LabelArray, own_labels
 from tmseg.core.records import Source
-from tmseg.io.images.opening import _is_unread as is_unread
+from tmseg.io.images.opening import is_unread
 from tmseg.io.images.sources import PathName
 from tmseg.io.masks.map_planes import MapFile, NamedArray
 from tmseg.io.masks.truth import TruthFiles

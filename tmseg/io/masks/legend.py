@@ -7,6 +7,7 @@ import numpy as np
 from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList
 from tmseg.core.records import VOID
+from tmseg.io.artifacts.schema import marked_header
 from tmseg.io.masks.class_lists import (
     canonical,
     colour_of,
@@ -18,7 +19,6 @@ from tmseg.io.masks.class_lists import (
 from tmseg.io.masks.readings import By, Reading
 from tmseg.io.masks.stored_map import Form, StoredMap, Tally, colour_codes, runs_of
 from tmseg.io.output.map_codes import decode_map
-from tmseg.io.output.png_mark import marked_header
 from tmseg.io.output.png_writer import palette
 
 # The id, in a legend's table, of a colour that the class list lacks.

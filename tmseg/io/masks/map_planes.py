@@ -16,7 +16,7 @@ from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.stored_map import StoredMap, load_npy, stored_image, stored_map
-from tmseg.io.output.png_mark import mark_of_file
+from tmseg.io.output.marks import mark_in
 
 _COUNTED_SIDE = 2048
 
@@ -53,7 +53,7 @@ class MapPlane:
     @property
     def mark(self) -> dict[str, Any]:
         """What tmseg wrote in the file about it."""
-        return self.image.mark if self.image else mark_of_file(self.path) if self.path else {}
+        return self.image.mark if self.image else mark_in(self.path) if self.path else {}
 
     def windows(self) -> list[Window | None]:
         return list(windows(self.content.size, _COUNTED_SIDE)) if self.is_large else [None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.io.artifacts.schema import marked_header
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.appearance import Look, predicted_kind, true_kind
 from tmseg.io.masks.class_lists import ids_by_name, is_named, real_classes, renamed
@@ -19,7 +20,6 @@ from tmseg.io.masks.options import MapOptions, TruthOptions
 from tmseg.io.masks.stored_map import MAP_KINDS, Tally, colour_codes
 from tmseg.io.masks.strengths import StrengthScale
 from tmseg.io.masks.value_counts import ValueCounts, Wanted, count_values
-from tmseg.io.output.png_mark import marked_header
 from tmseg.io.output.png_writer import palette
 from tmseg.parallel import Workers
 

@@ -121,7 +121,7 @@ def _of_picture(name: str, picture: Picture, data: bytes = b"") -> StoredMap:
     mark = mark_of(picture, name)
     if mark.get("kind") == "picture":
         raise DataError(f"{name}: this is a picture for viewing, not a label or boundary map")
-    is_lossy_webp = picture.format == "WEBP" and b"VP8L" not in data
+    is_lossy_webp = picture.format == "WEBP" and data and b"VP8L" not in data
     if picture.format in ("JPEG", "MPO", "AVIF") or is_lossy_webp:
         raise DataError(f"{name}: this {picture.format} {_LOSSY}")
     bits = data[24] if data and picture.format == "PNG" else 1 if picture.mode == "1" else 8
