@@ -260,7 +260,7 @@ def test_the_view_finds_the_one_band_that_is_not_noise(tiff, caplog):
     names = {"axes": "CYX", "Channel": {"Name": list("abcdef")}}
     path = tiff(np.moveaxis(scene, 2, 0), ome=True, metadata=names, **GREY)
     open_images([path]).load("x")
-    assert "only the first three of 6 bands" in caplog.text
+    assert "only the first three bands" in caplog.text
     images = with_fitted_view(open_images([path]), Run())
     arrays = images.load("x").arrays
     assert np.corrcoef(arrays["image"].mean(axis=2).ravel(), disc.ravel())[0, 1] > 0.95

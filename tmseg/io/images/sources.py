@@ -90,13 +90,9 @@ class Images(Source):
         return replace(self.image(key), exposure=None).portable()
 
     def _say_first_three(self, settings: ImageSettings) -> None:
-        counts = {each.name: len(each.chosen(settings.bands)) for each in self.headers()}
-        names = [name for name, count in counts.items() if count > 3]
+        names = [each.name for each in self.headers() if len(each.chosen(settings.bands)) > 3]
         self._said.update(names)
-        log.warning(
-            "%s: only the first three of %d bands are used here; --bands chooses which",
-            *(some(names, 3), counts[names[0]]),
-        )
+        log.warning("%s: only the first three bands are used; --bands chooses them", some(names, 3))
 
 
 def read_image(
