@@ -25,20 +25,24 @@ def symbol(unit: str) -> str:
     return _SYMBOLS.get(unit, unit)
 
 
-def write_numbers(picture: Image.Image, numbers: np.ndarray) -> None:
-    """Write each number but 0 where its region is thickest; a centroid may lie outside it."""
-    depth, inside = depths(numbers).ravel(), np.flatnonzero(numbers)
-    deepest = np.zeros(len(present := np.unique(numbers)), np.float32)
-    np.maximum.at(deepest, region := present.searchsorted(numbers.ravel()[inside]), depth[inside])
-    ridge = depth[inside] == deepest[region]
-    places = inside[ridge][np.argsort(region[ridge], kind="stable")]
-    counts = np.bincount(region[ridge], minlength=len(present))[present > 0]
-    if not len(counts):
+def write_numbers(picture: Image.Image, regions: np.ndarray, numbers: np.ndarray) -> None:
+    """Write each region's number where it is thickest; its centroid may lie outside it.
+
+    `regions` has region i as i + 1. One whose number is 0 gets none.
+    """
+    depth = depths(regions)
+    deepest = np.zeros(len(numbers) + 1, np.float32)
+    np.maximum.at(deepest, regions.ravel(), depth.ravel())
+    deepest[np.r_[True, numbers == 0]] = 0
+    ridge = np.flatnonzero(depth == deepest[regions])
+    ridge = ridge[np.argsort(regions.ravel()[ridge], kind="stable")]
+    present, first, counts = np.unique(regions.ravel()[ridge], True, return_counts=True)
+    if not len(present):
         return
-    size = int(np.clip(np.median(deepest[present > 0]), 9, 9 + max(picture.size) / 100))
+    size = int(np.clip(np.median(deepest[present]), 9, 9 + max(picture.size) / 100))
     draw = ImageDraw.Draw(picture)
-    for y, x in zip(*np.divmod(places[counts.cumsum() - counts // 2 - 1], picture.width)):
-        text = str(numbers[y, x])
+    for region, y, x in zip(present, *np.divmod(ridge[first + counts // 2], picture.width)):
+        text = str(numbers[region - 1])
         half = np.array([font(size).getlength(text), size]) / 2 + 1
         place = np.clip((x, y), half, picture.size - half).round().tolist()
         draw.text(place, text, "white", font(size), "mm", stroke_width=1, stroke_fill="black")
