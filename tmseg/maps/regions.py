@@ -12,6 +12,7 @@ from skimage import measure
 from tmseg.core.errors import DataError
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID
+from tmseg.maps.overlaps import overlaps
 
 WINDOW_SIDE = 4096
 MOST_REGIONS = 10_000_000
@@ -146,11 +147,8 @@ def joined(count: int, pairs: np.ndarray) -> np.ndarray:
 
 def overlapping(first: Regions, second: Regions) -> np.ndarray:
     """The (2, n) pairs of regions, one from each plane, that lie over one another."""
-    codes, base = [], len(second) + 1
-    for one, other in zip(first.runs, second.runs):
-        both = one.pixels().astype(np.int64) * base + other.pixels()
-        codes.append(np.unique(both[np.diff(both, prepend=-1) != 0]))
-    pairs = np.array(np.divmod(np.concatenate(codes), base))
+    tables = (overlaps(one.pixels(), other.pixels()) for one, other in zip(first.runs, second.runs))
+    pairs = np.concatenate(list(tables)).T[:2]
     return pairs[:, pairs.all(axis=0)] - 1
 
 

@@ -35,36 +35,41 @@ def thin(mask: np.ndarray) -> np.ndarray:
 def thin_each(regions: np.ndarray) -> np.ndarray:
     """Thin every region but 0 by itself. The result has a border of one pixel."""
     padded = np.ascontiguousarray(np.pad(regions, 1))
-    _thin(padded.reshape(-1), np.flatnonzero(padded), padded.shape[1], _REMOVABLE)
+    _thin(padded.reshape(-1), padded.shape[1], _REMOVABLE)
     return padded
 
 
 @kernel
-def _thin(pixels: np.ndarray, queue: np.ndarray, width: int, removable: np.ndarray) -> None:
+def _thin(pixels: np.ndarray, width: int, removable: np.ndarray) -> None:
     """A pixel leaves the queue once it survives both subiterations, until a neighbour goes."""
     around = (1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1)
-    tests_left = np.full(len(pixels), 2, np.uint8)
-    removed = np.empty_like(queue)
-    queued, phase = len(queue), 0
-    while queued:
-        kept = gone = 0
-        for i in range(queued):
-            pixel, pattern = queue[i], 0
+    # A pixel's state: a bit for each neighbour in its region, and above them its tests to come.
+    states, both_tests = np.zeros(len(pixels), np.uint16), 2 << 8
+    queue, removed = np.empty(len(pixels), np.int64), np.empty(len(pixels), np.int64)
+    queued = phase = 0
+    for pixel in range(len(pixels)):
+        if pixels[pixel]:
+            pattern = 0
             for bit in range(8):
                 pattern |= (pixels[np.uint64(pixel + around[bit])] == pixels[pixel]) << bit
-            goes = removable[phase, pattern]
-            tests_left[pixel] -= 1
-            removed[gone] = queue[kept] = pixel
+            states[pixel], queue[queued] = pattern + both_tests * (pattern < 255), pixel
+            queued += pattern < 255
+    while queued:
+        kept = gone = 0
+        for pixel in queue[:queued]:
+            state = states[np.uint64(pixel)] - 256
+            goes = removable[phase, state & 255]
+            states[np.uint64(pixel)] = both_tests if goes else state  # So it is never queued again.
+            removed[gone] = pixel << 8 | state & 255
+            queue[kept] = pixel
             gone += goes
-            kept += (not goes) & (tests_left[pixel] > 0)
-        for i in range(gone):
-            pixels[removed[i]] = 0
-        for i in range(gone):
-            for step in around:
-                pixel = removed[i] + step
-                if pixels[pixel]:
-                    if not tests_left[pixel]:
-                        queue[kept] = pixel
-                        kept += 1
-                    tests_left[pixel] = 2
+            kept += (not goes) & (state > 255)
+        for entry in removed[:gone]:
+            pixels[entry >> 8] = 0
+            for bit in range(8):
+                if entry >> bit & 1:
+                    near = np.uint64((entry >> 8) + around[bit])
+                    queue[kept] = near
+                    kept += states[near] < 256
+                    states[near] = both_tests | states[near] & 255 & ~(1 << (bit ^ 4))
         queued, phase = kept, 1 - phase

@@ -6,7 +6,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from numbers import Real
@@ -102,15 +102,19 @@ class _Section:
     columns: Columns
     confidence: Any
     regions: Regions | None
-    bands: dict[Band, Intensities] = field(default_factory=dict)
+    bands: dict[Band, Intensities]
 
 
 @dataclass(frozen=True)
 class _Measuring:
-    """`ground` are the classes that are no regions outside objects; None stands for all."""
+    """`ground` are the classes that are no regions outside objects; None stands for all.
+
+    The `background` gets no skeleton unless it is `kept`: that would take most of the time.
+    """
 
     pixel_size: str | None
     kept: tuple[int, ...]
+    background: tuple[int, ...]
     ground: tuple[int, ...] | None
     shapes: bool
     bands: tuple[int, ...] | None
@@ -123,7 +127,8 @@ class _Measuring:
         if self.ground is not None:
             columns["is_ground"] &= np.isin(regions.labels, self.ground)
         if self.shapes:
-            wanted = ~columns["is_ground"] & np.isin(regions.labels, self.kept or regions.labels)
+            wanted = np.isin(regions.labels, self.kept or self.background, invert=not self.kept)
+            wanted &= ~columns["is_ground"]
             columns |= measures.shapes(regions, scale, columns["area"], wanted)
         if transform := record.calibration.transform or (stated and stated.transform):
             (a, b, c, d, e, f), (height, width) = transform, scale.spacing or (1, 1)
@@ -131,7 +136,7 @@ class _Measuring:
             columns |= {"map_x": a * x + b * y + c, "map_y": d * x + e * y + f}
         confidence = record.notes.get("confidence")
         linked = None if _depth_index(record.plane) is None else regions
-        section = _Section(record.key, record.plane, scale, columns, confidence, linked)
+        section = _Section(record.key, record.plane, scale, columns, confidence, linked, {})
         if not isinstance(image, Image):
             return section
         check_fits(record, image)
@@ -151,7 +156,8 @@ def inventories(
 ) -> list[Inventory]:
     """With `bands`, also the images' values in those; () stands for all of them."""
     kept = ids_named(settings.keep, source.header.classes, "--keep")
-    work = _Measuring(settings.pixel_size, kept, _ground(source.header), shapes, bands)
+    background, ground = background_ids(source.header.classes), _ground(source.header)
+    work = _Measuring(settings.pixel_size, kept, background, ground, shapes, bands)
     fetches = [_image_fetch(images.paired_with(source), bands is not None)] if images else []
     sections = run.each(work, source, "measure", *fetches)
     left_out = Counter[str]()

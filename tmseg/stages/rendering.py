@@ -9,39 +9,34 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
-from tmseg.core.raster import Raster
-from tmseg.core.records import Record, Source, Truth, unchanged
+from tmseg.core.records import Source, unchanged
 from tmseg.core.settings.boundaries import PredictSettings
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.rendering import RenderSettings
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.io.class_choice import ids_named
-from tmseg.io.images.image import Image as StoredImage
 from tmseg.io.images.sources import Images
-from tmseg.io.images.view import image_record, overview, working_size
-from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.io.masks.truth import TruthSet
 from tmseg.io.output.png_mark import encode
 from tmseg.report import overlays
 from tmseg.report.colours import Colours
-from tmseg.report.legend import EXAMPLES, LegendRow, example, legend_rows
-from tmseg.report.page import Entry, Inline, report_page, sizes_section
+from tmseg.report.legend import EXAMPLES, LegendRow, legend_rows
+from tmseg.report.page import report_page, sizes_section
 from tmseg.report.panels import Painter, Scene
 from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
-from tmseg.stages.inventory import PIXELS, Inventory, check_fits, inventories, regions_of, scale_of
+from tmseg.stages.inventory import Inventory, inventories
 from tmseg.stages.measuring import distributions, set_table
 from tmseg.stages.run import Run
+from tmseg.stages.scenes import drawn, overlay_png, report_entry
 from tmseg.stages.scoring import evaluate
 
 log = logging.getLogger(__name__)
 
-# The long side at which an image too large for memory is drawn.
-_REDUCED_SIDE = 4096
 _HEADLINE_SCORES = "object_f1", "miou", "ari", "covering", "boundary_ods"
 _MOST_SUMMARY_ROWS = 255
 _ORDERS = {"name": "by name", "worst": "worst first", "confidence": "least sure first"}
@@ -79,12 +74,12 @@ class Rendering:
         source, made = self.source, asdict(self.settings) | {"classes": self.source.header.classes}
         if self.images:
             made["photographs"] = asdict(self.images.settings)
-            source = source.derive(source.header, unchanged, self.images)
+            source = source.derive(source.header, unchanged, self.images)  # For its stamps.
         header = source.header.after("render", made, Kind.PICTURES)
         return replace(source, header=header, planes={}, in_tiff=frozenset())
 
     def overlays(self, keys: list[str], in_folder: bool = True) -> Iterator[tuple[str, bytes]]:
-        draw = partial(_overlay_png, self._painter(), in_folder)
+        draw = partial(overlay_png, self._painter(), in_folder)
         for key, data, reduced in self._each(draw, keys, full=True):
             if reduced:
                 log.info("%s is drawn at %dx%d; it is too large for one picture", key, *reduced)
@@ -112,7 +107,7 @@ class Rendering:
         wanted = _examples_wanted(rows, {key: areas.get(key, {}) for key in keys})
         entries = [
             replace(each, areas=areas.get(each.key, {}), confidence=sure.get(each.key))
-            for each in self._each(partial(_entry, painter, wanted), keys)
+            for each in self._each(partial(report_entry, painter, wanted), keys)
         ]
         heading = f"{len(keys)} of {len(source.keys)} images, {_ORDERS[order]}"
         document = self._scores.document() if self._scores else None
@@ -229,49 +224,8 @@ class Rendering:
             lambda key: self.truth.fetch(key) if self.truth else type(None),
             lambda key: partial(unchanged, numbers.get(key)),
         )
-        task = partial(_drawn, draw, reading, settings.pixel_size)
+        task = partial(drawn, draw, reading, settings.pixel_size)
         return self.run.each(task, replace(self.source, keys=keys), "render", *fetches)
-
-
-def _drawn(
-    draw: Callable[[Scene], Any],
-    reading: ImageSettings,
-    pixel_size: str | None,
-    record: Record,
-    image: StoredImage | None,
-    truth: Truth | None,
-    numbers: np.ndarray | None,
-) -> Any:
-    if truth:
-        check_size(truth, record.geometry.size, record.key)
-    if image:
-        check_fits(record, image)
-    scale = scale_of(record, image.calibration if image else None, pixel_size)
-    width = None
-    if scale.spacing and scale.unit != PIXELS:
-        width = scale.spacing[1] * record.geometry.size[1], scale.unit or ""
-    regions = None if numbers is None else (regions_of(record), numbers)
-    photograph = _photograph(image, reading) if image else None
-    return draw(Scene(record, photograph, truth, width, regions))
-
-
-def _photograph(image: StoredImage, reading: ImageSettings) -> Image.Image:
-    if reading.full and not image.is_large:
-        return Image.fromarray(overlays.full_size(image_record(image, reading)))
-    reading = replace(reading, max_side=_REDUCED_SIDE) if reading.full else reading
-    return Image.fromarray(overlays.to_rgb(overview(image, reading)))
-
-
-def _overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, bytes, Any]:
-    """Also the picture's size, if that is not the image's."""
-    key, shape = scene.record.key, scene.record.geometry.size
-    if scene.photograph:
-        shape = scene.photograph.size[::-1]
-    elif isinstance(scene.record.arrays.get("labels"), Raster):
-        shape = working_size(shape, _REDUCED_SIDE)
-    mark = {"kind": "picture", "key": key, "in_folder": in_folder}
-    reduced = None if shape == scene.record.geometry.size else shape[::-1]
-    return key, encode(painter.result(scene, shape), mark), reduced
 
 
 def _examples_wanted(
@@ -285,17 +239,3 @@ def _examples_wanted(
         for key in best[:: max(1, len(best) // (2 * EXAMPLES))][:EXAMPLES]:
             wanted[key].append(label)
     return wanted
-
-
-def _entry(painter: Painter, wanted: Mapping[str, list[int]], scene: Scene) -> Entry:
-    record, photograph = scene.record, scene.photograph
-    pictures = {name: Inline.of(picture) for name, picture in painter.panels(scene).items()}
-    if not (photograph and record.key in wanted):
-        return Entry(record.key, pictures)
-    labels = overlays.sampled(record.arrays["labels"], photograph.size[::-1], record.geometry)
-    examples = {
-        label: Inline.of(example(labels, label, photograph, painter.colours[label]))
-        for label in wanted[record.key]
-        if (labels == label).any()
-    }
-    return Entry(record.key, pictures, examples)
