@@ -117,6 +117,7 @@ def filled(window: Window, geometries: list[tuple[int, Any]]) -> np.ndarray:
     ink = np.array(inks)[shape_of[part_of[ring_of[edge]]]]
     order = np.lexsort((x, y, ink))
     enters, leaves = order[::2], order[1::2]
-    for value, row, start, stop in zip(ink[enters], y[enters] - rows.start, x[enters], x[leaves]):
+    spans = ink[enters], y[enters] - rows.start, x[enters], x[leaves]
+    for value, row, start, stop in zip(*(each.tolist() for each in spans)):
         canvas[row, start:stop] = value
     return canvas

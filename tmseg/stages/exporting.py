@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from tmseg.core import registry
-from tmseg.core.errors import DataError, SettingError, some, suggestion
+from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Header, Kind, LabelClass, json_digest
 from tmseg.core.raster import Raster, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.exporting import ExportSettings
-from tmseg.io.annotations.numbering import BACKGROUND
 from tmseg.io.annotations.writing import Contents, FileWriter, FolderWriter, Labelled, Writer
+from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.images.sources import Images
-from tmseg.io.masks.class_lists import canonical
 from tmseg.io.output.destination import Destination, folder_named
 from tmseg.io.output.files import Inputs, is_stream, whole_file
 from tmseg.io.output.folder_contents import COMMON
@@ -191,7 +190,7 @@ def _files(writer: FolderWriter, image: Labelled) -> dict[str, bytes]:
     return files
 
 
-def _contents(source: Source, keep: str, run: Run) -> Contents:
+def _contents(source: Source, keep: tuple[str, ...], run: Run) -> Contents:
     """A label without a name is called by its id."""
     present = set().union(*run.each(_ids, source, "reading"))
     named = {id_: LabelClass(id_, str(id_)) for id_ in present - {VOID}}
@@ -212,13 +211,9 @@ def _ids(record: Record) -> set[int]:
     return found
 
 
-def _kept(classes: ClassList, keep: str) -> ClassList:
-    if not keep:
-        return tuple(each for each in classes if canonical(each.name) != BACKGROUND)
-    named = {canonical(each.name): each for each in classes}
-    known = {str(each.id): each for each in classes} | named
-    words = [keep] if keep in known else [word.strip() for word in keep.split(",")]
-    for word in filter(None, words):
-        if canonical(word) not in known:
-            raise SettingError(f"--keep: there is no class '{word}'; {suggestion(word, named)}")
-    return tuple(sorted({known[canonical(word)] for word in words if word}))
+def _kept(classes: ClassList, keep: tuple[str, ...]) -> ClassList:
+    known = {each.id for each in classes}
+    ids = set(ids_named(keep, classes, "--keep")) or known - set(background_ids(classes))
+    if missing := ids - known:
+        raise SettingError(f"--keep: there is no class {min(missing)}")
+    return tuple(each for each in classes if each.id in ids)

@@ -24,9 +24,9 @@ class ExportSettings(Settings):
         None, "Regions of fewer pixels get no shape.", 1, MAX_PIXELS,
         needs=f"{_POLYGONS}|coco|cutouts", shown_default="4 in labelme, 4 or 16 in yolo, else 1",
     )  # fmt: skip
-    keep: str = setting(
-        "", "The classes to write, separated by commas.",
-        needs=f"{_POLYGONS}|coco|cutouts", metavar="CLASSES",
+    keep: tuple[str, ...] = setting(
+        (), "The classes to write, by name or id.", many=True,
+        needs=f"{_POLYGONS}|coco|cutouts", metavar="CLASS,...",
     )  # fmt: skip
     plain: bool = setting(
         False, "Cut out masks of 0 and 255 instead of RGBA pictures.", needs="format=cutouts"

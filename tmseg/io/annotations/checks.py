@@ -42,7 +42,7 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def entry(file: object, what: str) -> Iterator[None]:
+def entry(file: object, what: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Turn whatever a malformed entry raises into an error that names it."""
     try:
         yield
@@ -52,7 +52,7 @@ def entry(file: object, what: str) -> Iterator[None]:
         raise DataError(f"{file}: {what} lacks {error}") from error
     except (TypeError, AttributeError, IndexError, OverflowError) as error:
         raise DataError(f"{file}: {what} is malformed: {error}") from error
-    except ValueError as error:
+    except (ValueError, *library_errors) as error:
         raise DataError(f"{file}: {what}: {error}") from error
 
 

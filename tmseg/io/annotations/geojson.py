@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from tmseg.core.errors import DataError, SettingError, suggestion
+from tmseg.core.errors import DataError
 from tmseg.io.annotations import checks
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.drawing import Frame, overlapping
@@ -40,7 +40,7 @@ def read(request: Request) -> AnnotationSet | None:
 
 class _Layer(Layer):
     def __init__(self, class_property: str | None, file: Path) -> None:
-        import shapely
+        from shapely.errors import ShapelyError
 
         document, features = checks.read_json(file), []
         with entry(file, "the file"):
@@ -49,15 +49,11 @@ class _Layer(Layer):
             listed = checks.checked_count(document.get("features", [document]))
             self.system = _system(document.get("crs"))
             known = {name for each in listed for name in each.get("properties") or ()}
-        if class_property and listed and class_property not in known:
-            hint = suggestion(class_property, known) if known else "its shapes have none"
-            raise SettingError(f"--class-property: {file} has no '{class_property}'; {hint}")
         for number, each in enumerate(listed):
-            with entry(file, f"features[{number}]"):
+            with entry(file, f"features[{number}]", ShapelyError):
                 features += _features(each, class_property)
-        super().__init__(file, features)
+        super().__init__(file, features, known)
         self.is_qupaths = not known.isdisjoint({"objectType", "object_type", "isLocked"})
-        self.bounds = shapely.bounds([each.geometry for each in features]).reshape(-1, 4)
 
     def _grid(self, frame: Frame) -> tuple[MapGrid, np.ndarray] | None:
         """The way to the image's pixels and its bounds on the map, if the layer reaches it."""
@@ -67,9 +63,8 @@ class _Layer(Layer):
         in_degrees = (np.abs(self.bounds) <= (360, 90, 360, 90)).all()
         if not (self.system or in_degrees) and self.is_qupaths:
             return None
-        grid = MapGrid(
-            frame.calibration, self.system or (LONGITUDE_LATITUDE if in_degrees else None)
-        )
+        system = self.system or (LONGITUDE_LATITUDE if in_degrees else None)
+        grid = MapGrid(frame.calibration, system)
         lattice = np.stack(np.meshgrid(*(np.linspace(-1, n + 1, 33) for n in frame.size[::-1])), -1)
         corners = grid.to_map(lattice.reshape(-1, 2))
         image = np.r_[corners.min(axis=0), corners.max(axis=0)]
@@ -98,27 +93,22 @@ def _system(crs: Any) -> str | None:
     """The `crs` member of GeoJSON's first edition, as AUTHORITY:CODE."""
     if crs is None:
         return None
-    stated = crs["properties"]
-    name = f"EPSG:{stated['code']}" if "code" in stated else stated.get("name", "")
-    if not (found := _SYSTEM.search(name)):
+    if not (found := _SYSTEM.search(crs["properties"].get("name", ""))):
         raise ValueError("its 'crs' must name a system, such as EPSG:32616")
     return LONGITUDE_LATITUDE if found[2] == "CRS84" else f"{found[1].upper()}:{found[2]}"
 
 
 def _features(feature: Any, class_property: str | None) -> list[Feature]:
-    """None for an empty one, and otherwise one: its areas, or failing those its lines or points."""
+    """An empty list if it has no geometry. Of a collection with areas, only those count."""
     import shapely
 
     stated = feature.get("geometry") if feature["type"] == "Feature" else feature
     if not stated:
         return []
-    try:
-        geometry = shapely.geometry.shape(stated)
-    except shapely.errors.ShapelyError as error:
-        raise ValueError(error) from error
+    geometry = shapely.geometry.shape(stated)
     if not np.isfinite(shapely.get_coordinates(geometry)).all():
         raise ValueError("a coordinate is not a number")
-    if geometry.geom_type in ("GeometryCollection", "MultiPolygon"):
+    if stated["type"] in ("GeometryCollection", "MultiPolygon"):
         parts = shapely.get_parts(shapely.get_parts(geometry))
         if len(areas := parts[shapely.get_dimensions(parts) == 2]):
             geometry = shapely.multipolygons(areas)
@@ -166,10 +156,8 @@ class Writer(FileWriter):
 
         if is_on_map(image.calibration):
             grid = MapGrid(image.calibration, LONGITUDE_LATITUDE)
-            geometries = shapely.segmentize(geometries, _LONGEST_EDGE)
-            geometries = shapely.transform(
-                geometries, lambda p: grid.to_map(p).round(_DEGREE_DIGITS)
-            )
+            short = shapely.segmentize(geometries, _LONGEST_EDGE)
+            geometries = shapely.transform(short, lambda p: grid.to_map(p).round(_DEGREE_DIGITS))
         classes, plane = {each.id: each for each in self.contents.classes}, ""
         if image.plane:
             index = dict(zip(image.plane.axes.lower(), image.plane.index))

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from tmseg.core.errors import SettingError, suggestion
 from tmseg.io.annotations import checks
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.layers import Feature, Layer, layer_set
@@ -22,6 +21,7 @@ _SET_NAME = re.compile(r"(?i)(?<=.)/RoiSet$|(?<![^/])RoiSet[_\- ]|(?<=[^/])[_\-.
 # The ROI Manager names a ROI of a stack by its plane, row and column.
 _MANAGERS_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}")
 _LAST_GROUP = 255
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, RuntimeError
 
 
 def read(request: Request) -> AnnotationSet | None:
@@ -34,15 +34,8 @@ def _has_rois(file: Path) -> bool:
     """An empty zip is the set of an image in which nothing was found."""
     if file.suffix.lower() == ".roi":
         return True
-    with entry(file, "the file"), _opened(file) as archive:
+    with entry(file, "the file", *_ZIP_ERRORS), zipfile.ZipFile(file) as archive:
         return not archive.namelist() or any(map(_is_roi, archive.infolist()))
-
-
-def _opened(file: Path) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(file)
-    except zipfile.BadZipFile as error:
-        raise ValueError(error) from error
 
 
 def _is_roi(member: zipfile.ZipInfo) -> bool:
@@ -54,13 +47,10 @@ def _contents(file: Path) -> Iterator[tuple[str, bytes]]:
     if file.suffix.lower() == ".roi":
         yield file.name, file.read_bytes()
         return
-    with entry(file, "the file"), _opened(file) as archive:
+    with entry(file, "the file", *_ZIP_ERRORS), zipfile.ZipFile(file) as archive:
         members = checks.checked_count(list(filter(_is_roi, archive.infolist())))
         checks.check_bytes(file, sum(member.file_size for member in members))
-        try:
-            yield from ((member.filename, archive.read(member)) for member in members)
-        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-            raise ValueError(error) from error
+        yield from ((member.filename, archive.read(member)) for member in members)
 
 
 def _layer(class_property: str | None, file: Path) -> Layer:
@@ -70,11 +60,8 @@ def _layer(class_property: str | None, file: Path) -> Layer:
 
     features, known = [], {"name", "group"}
     for member, content in _contents(file):
-        with entry(file, member):
-            try:
-                roi = ImagejRoi.frombytes(content)
-            except struct.error as error:
-                raise ValueError(error) from error
+        with entry(file, member, struct.error):
+            roi = ImagejRoi.frombytes(content)
             lines = (line.partition(": ") for line in roi.props.splitlines())
             properties = {"name": roi.name or Path(member).stem, "group": str(roi.group or "")}
             properties |= {name: value for name, _, value in lines}
@@ -82,10 +69,7 @@ def _layer(class_property: str | None, file: Path) -> Layer:
             found, position = _class_of(properties, class_property), _position(roi, properties)
             number = checks.whole_number(properties.get("tmseg_object", 0), "its object")
             features.append(Feature(geometry_of(roi), found, position, number))
-    if class_property and features and class_property not in known:
-        hint = suggestion(class_property, known)
-        raise SettingError(f"--class-property: {file} has no '{class_property}'; {hint}")
-    return Layer(file, features)
+    return Layer(file, features, known)
 
 
 def _class_of(properties: dict[str, str], class_property: str | None) -> FoundClass | None:

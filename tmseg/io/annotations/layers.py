@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.core.errors import DataError, some
+from tmseg.core.errors import DataError, SettingError, some, suggestion
 from tmseg.core.planes import Plane
 from tmseg.core.records import Source
 from tmseg.io.annotations import reading
@@ -37,8 +37,11 @@ class Feature(NamedTuple):
 class Layer:
     """One file's features. Unless a subclass says otherwise, their coordinates are pixels."""
 
-    def __init__(self, file: Path, features: list[Feature]) -> None:
-        self.file, self.features = file, features
+    def __init__(self, file: Path, features: list[Feature], properties: set[str]) -> None:
+        import shapely
+
+        self.file, self.features, self.properties = file, features, properties
+        self.bounds = shapely.bounds([each.geometry for each in features]).reshape(-1, 4)
 
     def extends_over(self, frame: Frame) -> bool:
         """Whether its place on the map shows that it belongs to this image."""
@@ -49,8 +52,7 @@ class Layer:
         import shapely
 
         geometries, (height, width) = [each.geometry for each in self.features], frame.size
-        bounds = shapely.bounds(geometries).reshape(-1, 4)
-        inside = overlapping(bounds, (0, 0, width, height))
+        inside = overlapping(self.bounds, (0, 0, width, height))
         if len(inside) and (not inside.any() or 0 < shapely.area(geometries).sum() < 1):
             raise DataError(
                 f"{self.file}: its shapes cover none of the image's {width}x{height} pixels; "
@@ -69,12 +71,16 @@ def layer_set(
         raise DataError(f"{request.path}: shapes do not hold their image's size; give --images")
     parse, stacks = lru_cache(1)(parse), images.stacks()
     owners = _owners(request, files, images, parse)
-    found, dimensions = dict[FoundClass | None, None](), set()
+    found, dimensions, properties = dict[FoundClass | None, None](), set(), set[str]()
     for file in dict.fromkeys(owners.values()):
         features = parse(file).features
         areas = [each for each in features if each.is_area]
         found |= dict.fromkeys(each.found for each in areas or features)
         dimensions |= {each.is_area for each in features}
+        properties |= parse(file).properties
+    if (wanted := request.class_property) and wanted not in properties:
+        hint = suggestion(wanted, properties) if properties else "they have none"
+        raise SettingError(f"--class-property: no shape in {request.path} has '{wanted}'; {hint}")
     if len(dimensions) > 1:
         log.warning("%s: points and lines have no area, and are left out", request.path)
     strokes = dimensions == {False}
@@ -165,10 +171,9 @@ def _by_plane(
     keys_at = lru_cache(None)(partial(_keys_at, planes, file))
     bounds = shapely.bounds(geometries).tolist()
     for n in np.argsort(-shapely.area(geometries), kind="stable").tolist():
+        shape = Shape(labels[features[n].found], numbers[n], bounds[n], geometries[n])
         for key in keys_at(*features[n].position.items()):
-            shapes[key].append(
-                Shape(labels[features[n].found], numbers[n], bounds[n], geometries[n])
-            )
+            shapes[key].append(shape)
     return shapes
 
 

@@ -84,9 +84,8 @@ def roi_of(geometry: Any) -> ImagejRoi:
     """From a geometry whose vertices are corners of pixels."""
     left, top, right, bottom = map(int, geometry.bounds)
     roi = ImagejRoi(version=228, left=left, top=top, right=right, bottom=bottom)
-    rings = [
-        shapely.get_coordinates(r)[:-1] for r in shapely.get_rings(shapely.get_parts(geometry))
-    ]
+    polygons = getattr(geometry, "geoms", [geometry])
+    rings = [shapely.get_coordinates(r)[:-1] for p in polygons for r in (p.exterior, *p.interiors)]
     if len(rings) == 1 and max(right, bottom, len(rings[0])) <= _LAST_SHORT:
         is_traced = (rings[0] == np.roll(rings[0], 1, axis=0)).any(axis=1).all()
         roi.roitype = ROI_TYPE.TRACED if is_traced else ROI_TYPE.POLYGON
