@@ -1,0 +1,104 @@
+"""What the truth holds, measured before any image is embedded."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tmseg.core.records import VOID
+from tmseg.supervised.readout import to_depth
+from tmseg.supervised.scale import resized
+
+# The sides of the squares that marked pixels are compared with: two ways to shrink, and a token.
+_SIDES = 2, 4, 16
+_SAMPLED = 4000
+# A class is too fine for a square if this share of it would turn into another class,
+_MOST_SWAPPED, _ENOUGH_PIXELS = 0.1, 500
+# or if its pixels stand out from their squares this far, against all pixels' spread about theirs.
+_STANDING_OUT = 0.7
+# No image is shrunk to less than this along its longer side.
+_LEAST_SIDE = 724
+_OUTLINE_BLOCK, _LEAST_MEETING = 8, 0.15
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Sums over any number of images or windows."""
+
+    pixels: dict[int, int] = field(default_factory=dict)  # By class id.
+    # By class id, (sides, 2): the pixels swapped, and how far they stand out in total.
+    losses: dict[int, np.ndarray] = field(default_factory=dict)
+    # Blocks in which two classes meet, and blocks in which one meets only unlabelled pixels.
+    meeting: int = 0
+    ending: int = 0
+
+    @classmethod
+    def of(cls, image: np.ndarray, mask: np.ndarray, most_classes: int) -> "Survey":
+        ids, counts = np.unique(mask[mask != VOID], return_counts=True)
+        pixels = dict(zip(ids.tolist(), counts.tolist()))
+        if not 0 < len(pixels) <= most_classes:
+            return cls(pixels)
+        places = [np.flatnonzero(mask == id_) for id_ in ids]
+        places = [each[:: len(each) // _SAMPLED + 1] for each in places]
+        losses = np.stack([_losses(image, mask, places, side) for side in _SIDES], axis=1)
+        padding = [(0, -length % _OUTLINE_BLOCK) for length in mask.shape]
+        blocks = to_depth(np.pad(mask, padding, "edge")[..., None], _OUTLINE_BLOCK)
+        highest = blocks.max(axis=2, keepdims=True)
+        meeting = ((blocks != highest) & (blocks != VOID)).any(axis=2).sum()
+        ending = (blocks != highest).any(axis=2).sum() - meeting
+        return cls(pixels, dict(zip(pixels, losses * counts[:, None, None])), meeting, ending)
+
+    def __add__(self, other: "Survey") -> "Survey":
+        pixels, losses = (
+            {id_: one.get(id_, 0) + two.get(id_, 0) for id_ in one | two}
+            for one, two in ((self.pixels, other.pixels), (self.losses, other.losses))
+        )
+        return Survey(pixels, losses, self.meeting + other.meeting, self.ending + other.ending)
+
+    @property
+    def shows_borders(self) -> bool:
+        """Masks show where one class ends and the next begins. Strokes stop short of that."""
+        return self.meeting > _LEAST_MEETING * (self.meeting + self.ending)
+
+    @property
+    def has_fine_detail(self) -> bool:
+        """Whether a class is narrower than a token."""
+        return self._loses(_SIDES[-1])
+
+    def shrink(self, longer_side: float) -> int:
+        """How many times smaller the working copies can be, and still show every class."""
+        fitting = (side for side in _SIDES[:-1] if side * _LEAST_SIDE <= longer_side)
+        return max((side for side in fitting if not self._loses(side)), default=1)
+
+    def _loses(self, side: int) -> bool:
+        for id_, count in self.pixels.items():
+            swapped, standing_out = self.losses[id_][_SIDES.index(side)] / count
+            if standing_out > _STANDING_OUT or (swapped > _MOST_SWAPPED and count > _ENOUGH_PIXELS):
+                return True
+        return False
+
+
+def _losses(image: np.ndarray, mask: np.ndarray, places: list[np.ndarray], side: int) -> np.ndarray:
+    """(classes, 2): what becomes of each class's pixels when squares of `side` replace them."""
+    padded = np.pad(image, [*((0, -length % side) for length in mask.shape), (0, 0)], "edge")
+    squares = resized(padded, (len(padded) // side, padded.shape[1] // side))
+
+    def compared(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = np.divmod(places, mask.shape[1])
+        corner = mask[rows // side * side, columns // side * side]
+        swapped = (corner != mask[rows, columns]) & (corner != VOID)
+        return swapped, image[rows, columns] - squares[rows // side, columns // side]
+
+    spread = compared(np.arange(0, mask.size, mask.size // _SAMPLED + 1))[1].std(axis=0) + 1e-3
+    pairs = map(compared, places)
+    return np.array([(a.mean(), np.abs(b.mean(axis=0) / spread).max()) for a, b in pairs])
+
+
+def varied_first(present: np.ndarray, first: int = 64) -> list[int]:
+    """An order for the rows of an (images, classes) table: those with seldom seen classes first."""
+    seen, order = np.zeros(present.shape[1]), list[int]()
+    for _ in range(min(first, len(present))):
+        worth = present @ 0.25**seen
+        worth[order] = -1
+        order.append(int(worth.argmax()))
+        seen += present[order[-1]]
+    return order + sorted(set(range(len(present))) - set(order))
