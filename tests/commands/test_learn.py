@@ -14,7 +14,7 @@ from helpers import arrays, call, painted, refused, same, save
 from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
 from tmseg.stages.writing import write
-from tmseg.supervised import teaching
+from tmseg.supervised import fitting
 
 QUICK = {"features": "texture", "tokens": 300, "jobs": 1}
 FLAGS = "--features", "texture", "--tokens", 300
@@ -108,16 +108,14 @@ def test_strokes_on_255_and_on_0(caplog):
     with caplog.at_level(logging.INFO, "tmseg"):
         shifted = tmseg.learn(image, from_one, truth_void=0, **QUICK)
     assert np.array_equal(shifted.predict(image), model.predict(image) + 1)
-    # Each class has one stroke, and nothing would be left of it to learn from.
-    assert set(shifted.ious.values()) == {None}
-    assert caplog.text.count("too little to tell") == 3
+    assert "borders by colour" in caplog.text
 
 
-def test_cross_validation_does_not_flatter_masks_that_cannot_be_learnt():
+def test_the_estimate_does_not_flatter_masks_that_cannot_be_learnt():
     """Each image swaps the two classes its own way, which only its own pixels could reveal."""
     images, masks = scenes(4)
     masks = [((mask == 0) ^ (n % 2)).astype(np.uint8) for n, mask in enumerate(masks)]
-    assert max(tmseg.learn(images, masks, **QUICK).ious.values()) < 0.4
+    assert max(tmseg.learn(images, masks, steps=20, **QUICK).ious.values()) < 0.4
 
 
 def specks(seed, gain=1.0):
@@ -128,29 +126,27 @@ def specks(seed, gain=1.0):
 
 
 def test_specks_smaller_than_a_token_survive_in_a_darker_and_larger_image():
-    model = tmseg.learn(*map(list, zip(*map(specks, range(3)))), **QUICK | {"tokens": 64})
+    model = tmseg.learn(
+        *map(list, zip(*map(specks, range(3)))), **QUICK | {"tokens": 64, "steps": 120}
+    )
     image, mask = (np.tile(each, (1, 14)) for each in specks(5, gain=0.7))
     given = model.predict(image)
     assert (given & mask).sum() / (given | mask).sum() > 0.8
 
 
-def test_the_pixel_model_keeps_a_class_that_only_one_image_shows():
+def test_the_head_keeps_a_class_that_only_one_image_shows():
     images, masks = map(list, zip(*map(specks, range(3))))
     images[0][24:60, 24:60], masks[0][24:60, 24:60] = 240, 2
-    model = tmseg.learn(images, masks, **QUICK | {"tokens": 64})
-    assert model.model.pixels
+    model = tmseg.learn(images, masks, **QUICK | {"tokens": 64, "steps": 20})
     assert model.ious["2"] is None
     assert (model.predict(images[0])[24:60, 24:60] == 2).mean() > 0.9
 
 
 def test_images_past_those_that_are_kept_still_teach(monkeypatch):
-    monkeypatch.setattr(teaching, "_KEPT_IMAGES", 2)
-    monkeypatch.setattr(teaching, "_TRIAL_IMAGES", 1)
+    monkeypatch.setattr(fitting, "_KEPT_BYTES", 0)
     images, masks = scenes(4)
-    masks = [
-        np.where(mask == id_, id_, 255).astype(np.uint8) for id_, mask in zip((0, 1, 2, 0), masks)
-    ]
-    assert accuracy(tmseg.learn(images, masks, names=NAMES, **QUICK)) > 0.9
+    masks = [np.where(mask == n % 3, mask, 255).astype(np.uint8) for n, mask in enumerate(masks)]
+    assert accuracy(tmseg.learn(images, masks, names=NAMES, steps=20, **QUICK)) > 0.9
 
 
 def test_the_scale_is_chosen_when_none_is_given():
@@ -164,7 +160,7 @@ def test_the_scale_is_chosen_when_none_is_given():
         (np.zeros((72, 96), np.uint8), "only one class"),
         (np.full((72, 96), -1), "no labelled pixel"),
         (painted(0, (40, 50))[1], "the truth is 50x40"),
-        (np.arange(72 * 96).reshape(72, 96) // 9, "255 classes at most"),
+        (np.arange(72 * 96).reshape(72, 96) // 9, "seem to number objects"),
     ],
 )
 def test_masks_that_cannot_teach_are_refused(mask, message):
@@ -172,7 +168,7 @@ def test_masks_that_cannot_teach_are_refused(mask, message):
         tmseg.learn(painted(0)[0], mask, **QUICK)
 
 
-@pytest.mark.parametrize("name", ["token_weights", "ids", "scale"])
+@pytest.mark.parametrize("name", ["readout", "ids", "token_sides", "head_3", "colours", "gauge"])
 def test_a_damaged_model_is_refused(taught, tmp_path, name):
     saved = tmseg.open_artifact(taught / "model.npz")
     damaged = replace(saved, shared=saved.shared | {name: saved.shared[name][1:]})

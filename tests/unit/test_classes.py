@@ -1,139 +1,209 @@
-"""The parts of learning, against libraries and plain references."""
+"""The parts of a learnt model, against plain references."""
 
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
-from sklearn.metrics import jaccard_score
 
-from helpers import as_float, painted
-from tmseg.supervised import pixel_features, strokes
-from tmseg.supervised.census import FOLDS, Census, Count
-from tmseg.supervised.lessons import Lesson, Marks, Probes, Study
-from tmseg.supervised.mixing import Mixing
-from tmseg.supervised.pixel_features import PixelFeatures
-from tmseg.supervised.pixel_model import GAIN, fit_pixel_model
-from tmseg.supervised.ridge import Moments, Prior, scores_of
-from tmseg.supervised.tokens import Scale
-from tmseg.supervised.validation import Examination
+from tmseg.features.backbones.filters import Filters
+from tmseg.parallel import Workers
+from tmseg.supervised import strokes, unet
+from tmseg.supervised.crops import SIDE, Crops, Sheet
+from tmseg.supervised.embedding import STRIDE, Embedded, Embedder
+from tmseg.supervised.estimate import Estimate, calibration_error
+from tmseg.supervised.fitting import fit
+from tmseg.supervised.head import Head
+from tmseg.supervised.holdout import Fit, HeldOut, fold_to_test, folds_of
+from tmseg.supervised.model import Model
+from tmseg.supervised.readout import Moments, read_out, to_depth, to_space, token_targets
+from tmseg.supervised.scale import Scale, resized
+from tmseg.supervised.survey import Survey, varied_first
+from tmseg.supervised.task import ClassTask, Example, Targets, class_gradient, softmax
+from tmseg.supervised.training import _orthogonal
 
-
-@pytest.mark.parametrize("layers", [1, 4])
-def test_ridge_from_sums_agrees_with_scikit_learn(layers):
-    random = np.random.default_rng(0)
-    tokens, masses = random.normal(1, 1, (300, 24)).astype(np.float32), random.random((300, 3))
-    moments = Moments.zero(24, 3)
-    for part in np.split(np.arange(300), 3):
-        moments.add(tokens[part], masses[part])
-    (weights,) = moments.solve(Prior(layers, 0.1))
-    read, totals = tokens[:, -6 * layers :], masses.sum(axis=1)
-    peer = Ridge(0.1).fit(read, masses / totals[:, None], totals / totals.sum())
-    assert scores_of(weights, tokens) == pytest.approx(peer.predict(read), abs=1e-4)
+EMBEDDER = Embedder(Filters(), np.eye(4, 3, dtype=np.float32))
 
 
-def test_pixel_features_ignore_exposure_turns_and_blocks():
-    image = as_float(painted(0, (130, 140))[0])
-    whole = slice(0, 130), slice(0, 140)
-    features = PixelFeatures(image).of(whole)
-    assert len(features) == pixel_features.COUNT
-    assert np.allclose(PixelFeatures(image * 0.8).of(whole), features, rtol=0.02, atol=0.01)
-    turned = PixelFeatures(np.rot90(image).copy()).of(whole[::-1])
-    assert np.allclose(turned, np.rot90(features, axes=(1, 2)), atol=2e-3)
-    part = PixelFeatures(image).of((slice(60, 70), slice(60, 80)))
-    assert part == pytest.approx(features[:, 60:70, 60:80], abs=1e-4)
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
-def test_the_pixel_model_learns_a_curved_border_that_the_tokens_miss():
-    random = np.random.default_rng(0)
-    features = random.normal(3, 2, (4000, pixel_features.COUNT)).astype(np.float32)
-    features[:, -1] -= 3
-    classes, scores = (abs(features[:, -1]) > 1.3).astype(int), np.full((4000, 2), 0.5, np.float32)
-    model = fit_pixel_model(features, scores, classes, np.arange(4000) < 3000, random)
-    given = (GAIN * scores + model.correction(features, scores)).argmax(axis=1)
-    assert (given == classes)[3000:].mean() > 0.9
+def random_weights(inputs, outputs):
+    shapes = unet.shapes(inputs, outputs)
+    return [floats(*shape, seed=n) * (2 / shape[0]) ** 0.5 for n, shape in enumerate(shapes)]
 
 
-def test_a_pixel_listens_to_the_tokens_of_its_own_colour():
-    image = np.zeros((8, 32, 3), np.float32)
-    image[:, 14:] = 1
-    mixed = Mixing(image, (1, 4)).at(np.full(32, 4), np.arange(32)) @ np.float32([0, 0, 1, 1])
-    assert (mixed[:13] < 0.1).all()
-    assert (mixed[15:] > 0.9).all()
+def test_the_heads_gradients_are_torchs():
+    torch = pytest.importorskip("torch")
+    functional = torch.nn.functional
+    weights, inputs = random_weights(5, 3), floats(8, 12, 5)
+    labels = np.random.default_rng(0).integers(-1, 2, (1, 16, 24))  # The third class is absent.
+    values = unet.forward(weights, inputs)
+    ours = unet.backward(weights, values, class_gradient(values[-1][None], labels)[0].copy())
+
+    theirs = [torch.tensor(matrix, requires_grad=True) for matrix in weights]
+    layers = [torch.tensor(inputs).permute(2, 0, 1)]
+    for matrix, (kind, width, skip) in zip(theirs, unet.layers(3)):
+        side = {"same": 3, "down": 2, "up": 1}[kind]
+        kernel = matrix[:-1].reshape(side, side, -1, matrix.shape[1]).permute(3, 2, 0, 1)
+        layer = functional.conv2d(layers[-1], kernel, matrix[-1], 1 + (side == 2), side // 3)
+        if kind == "up":
+            layer = layer.unflatten(0, (4, width)).transpose(0, 1).flatten(0, 1)
+            layer = functional.pixel_shuffle(layer, 2)
+        layer = layer if skip is None else layer + layers[skip + 1]
+        layers.append(layer if matrix is theirs[-1] else layer.relu())
+    known = torch.tensor(labels[0] >= 0)
+    log_odds, true = layers[-1][:, known].T, torch.tensor(labels[0])[known]
+    chances, ones = log_odds.softmax(1)[:, :2], functional.one_hot(true)
+    dice = (2 * (chances * ones).sum(0) / ((chances + ones).sum(0) + 1)).mean()
+    (functional.cross_entropy(log_odds, true) - dice).backward()
+    for own, other in zip(ours, theirs):
+        assert np.allclose(own, other.grad, atol=1e-5 + 1e-3 * np.abs(own).max())
 
 
-def test_a_sample_of_marks_favours_small_classes_and_keeps_their_sizes():
-    mask = np.zeros((200, 200), np.int32)
-    mask[:10, :20], mask[100:] = 5, -1
-    random = np.random.default_rng(0)
-    sample = Marks.of(mask, np.array([0, 5]), random).sample(2000, random)
-    assert (sample.classes == 1).mean() > 0.05
-    assert np.bincount(sample.classes, sample.weights) == pytest.approx([0.495, 0.005], rel=0.1)
+def test_onnx_runtime_in_blocks_gives_what_was_trained(monkeypatch):
+    monkeypatch.setattr("tmseg.supervised.head._BLOCK", 64)
+    head = Head(np.float32([[0] * 5, [1] * 5]), random_weights(4 * 5 + 2, 2))
+    bands, maps = floats(136, 160, 5), floats(136, 160, 2, seed=1)
+    trained = unet.forward(head.weights, head.inputs(bands, maps))[-1]
+    assert np.allclose(head.correction(bands, maps), trained, atol=1e-3)
 
 
-def test_a_stroke_is_held_out_whole():
-    mask = np.full((72, 96), -1, np.int32)
-    mask[10, 5:90], mask[60, 5:90], mask[35, 5:90] = 0, 0, 1
-    study = Study(None, Scale(300, mask.size), np.array([0, 1]), "strokes", probes=1000)
-    probes = study(as_float(painted(0)[0]), mask, 0, np.random.default_rng(0)).probes
-    assert sorted(np.unique(probes.folds[probes.classes == 0], return_counts=True)[1]) == [85, 85]
-    assert len(set(probes.folds[probes.classes == 1])) == 1
+@pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
+def test_muon_evens_out_the_singular_values(shape):
+    values = np.linalg.svd(_orthogonal(floats(*shape) * np.geomspace(0.1, 1, shape[1])))[1]
+    assert 0.6 < values.min() <= values.max() < 1.3
 
 
-def examination(classes, folds):
-    probes = Probes(classes, np.ones(len(classes)), folds, np.empty(0))
-    return Examination([], probes, np.ones(classes.max() + 1, bool))
+def test_ridge_from_sums_is_scikit_learns():
+    tokens, targets, weights = floats(60, 8), floats(60, 3, seed=1), floats(60, seed=2).clip(0)
+    parts = [Moments.of(tokens[s], targets[s], weights[s]) for s in (np.s_[:25], np.s_[25:])]
+    theirs = Ridge(0.1 * weights.sum()).fit(tokens, targets, weights).predict(tokens)
+    assert np.allclose(read_out((parts[0] + parts[1]).solve(0.1), tokens), theirs, atol=1e-4)
 
 
-def test_marks_are_ious_and_a_gain_in_one_fold_alone_is_no_lead():
-    random = np.random.default_rng(0)
-    classes, folds = random.integers(0, 3, 5000), np.arange(5000) % FOLDS
-    exam, right = examination(classes, folds), np.eye(3)[classes]
-    noisy = right + random.normal(0, 0.7, right.shape)
-    plain = exam.mark(noisy)
-    assert plain.ious == pytest.approx(jaccard_score(classes, noisy.argmax(axis=1), average=None))
-    lucky, steady = (
-        exam.mark(noisy + 9 * right * (folds == 0)[:, None]),
-        exam.mark(noisy + right / 9),
+def test_targets_lie_where_their_pixels_do_and_gaps_take_the_tokens_mean():
+    labels = np.zeros((8, 16), np.int16)
+    labels[:2, :2], labels[:, 8:], labels[:, 14:] = 1, -1, 1
+    embedded = Embedded((8, 16), Scale(8, 8), labels, np.zeros((1, 2, 1)))
+    targets, shares = token_targets(Example(embedded, Targets(labels)), 2)
+    assert (
+        to_space(targets, 4)[..., 1].tolist() == [[1, 0, 0, 0] + [1] * 4] + [[0] * 4 + [1] * 4] * 3
     )
-    assert lucky.mean > steady.mean
-    assert lucky.lead(plain, 2) < 0 < steady.lead(plain, 2)
+    assert shares.tolist() == [[[15 / 16, 1 / 16], [0, 1 / 4]]]
+    assert np.array_equal(to_depth(to_space(targets, 4), 4), targets)
 
 
-def test_fine_detail_in_the_masks_raises_the_working_size():
-    mask = np.zeros((64, 2048), np.int32)
-    mask[:, 1000:] = 1
-    assert Census.of({"a": Count.of(mask)}).max_side == 1024
-    mask[:, ::37] = 2
-    assert Census.of({"a": Count.of(mask)}).max_side == 2048
+def test_a_crops_bands_maps_and_labels_stay_together():
+    rows, columns = np.mgrid[:96, :96]
+    labels = ((rows - 40) ** 2 + (columns - 55) ** 2 < 400).astype(np.int16)
+    bands = np.float32(labels)[..., None].repeat(6, axis=2)
+    maps = resized(bands[..., :1], (48, 48))
+    crops = Crops.of([Sheet(bands, Targets(labels), (maps, maps))], np.zeros(6, np.float32))
+    wrong = np.zeros(2)
+    for seed in range(20):
+        crop = crops.draw(np.random.default_rng(seed))
+        assert crop.bands.shape == (SIDE, SIDE, 6)
+        for n, values in enumerate((crop.bands[..., 5], crop.maps[..., 0])):
+            given = values > values.max() / 2
+            wrong[n] += crop.labels.max() * (given != crop.labels)[crop.labels >= 0].mean() / 20
+    assert (wrong < 0.01).all()
 
 
-def test_the_first_images_show_every_class():
-    counts = {str(n): Count((9, 9), {0: 5, 1 + (n == 150): 5}, []) for n in range(200)}
-    census = Census.of(counts)
-    assert "150" in census.keys[:2]
-    assert sorted(census.keys) == sorted(counts)
+@pytest.mark.parametrize("scale", [Scale(4, 4), Scale(6, 4), Scale(3, 5)])
+def test_a_window_has_the_tokens_of_its_image(scale, monkeypatch):
+    monkeypatch.setattr("tmseg.supervised.embedding._WHOLE", 300)
+    step = STRIDE * scale.cell
+    image = np.random.default_rng(0).random((5 * scale.cell, 5 * step + 7, 3), np.float32)
+    whole, part = (EMBEDDER.embed(each, scale) for each in (image, image[:, step : 4 * step]))
+    inside = np.arange(32 * scale.patch, 64 * scale.patch)
+    assert np.allclose(part.bands[:, inside], whole.bands[:, inside + 32 * scale.patch], atol=1e-4)
+    assert np.allclose(part.tokens[:, 32:64], whole.tokens[:, 64:96], atol=1e-3)
 
 
-def test_a_token_keeps_its_size_between_like_images_only():
-    scale = Scale(100, 100 * 100)
-    assert [scale.grid((side, side)) for side in (100, 120, 1000)] == [(10, 10), (12, 12), (13, 13)]
-    assert Scale(100, 100 * 100, absolute=True).grid((1000, 1000)) == (100, 100)
+def examples(count):
+    for seed in range(count):
+        labels = np.int16(floats(4, 4, seed=seed) > 0).repeat(8, 0).repeat(8, 1)
+        image = 0.3 + 0.4 * np.float32(labels)[..., None] + 0.02 * floats(32, 32, 3)
+        yield Example(EMBEDDER.embed(image, Scale(4, 4)), Targets(labels))
 
 
-def test_strokes_grow_over_like_tokens_but_not_into_a_doubtful_twin():
-    kinds = np.zeros((12, 24), int)
-    kinds[2:6, 2:8], kinds[6:10, 2:8], kinds[2:6, 15:20], kinds[8:11, 15:20] = 1, 2, 3, 4
-    kinds = kinds.ravel()
-    tokens = np.tile(np.eye(5, dtype=np.float16)[kinds], 4)
-    shares = np.zeros((len(kinds), 2), np.float32)
-    shares[:10, 0] = shares[3 * 24 + 3, 1] = 1
-    # The stroked part, the rest of that object, a doubtful twin, and a convincing one.
-    guess = np.float32([0, 0.9, 0.47, 0.55, 0.85])[kinds]
-    table = strokes.likeness(Lesson((12, 24), tokens, shares, np.zeros(len(kinds))))
-    targets = strokes.complete(np.stack([1 - guess, guess], 1), shares, table, (12, 24))
-    assert [round(targets[kinds == kind].argmax(axis=1).mean()) for kind in range(5)] == [
-        0,
-        1,
-        1,
-        0,
-        1,
-    ]
+def test_the_cores_do_not_change_the_model():
+    one, three = (fit(examples(3), ClassTask(2), Workers(n), steps=3).model for n in (1, 3))
+    assert one.head.weights[-1].any()
+    assert all(map(np.array_equal, one.head.weights, three.head.weights))
+
+
+def test_the_held_out_pixels_are_not_trained_on_before_their_test(monkeypatch):
+    trained = []
+    monkeypatch.setattr(
+        "tmseg.supervised.training.Trainer.train", lambda _, s, until: trained.append(s)
+    )
+    given = list(examples(2))
+    held_out = fit(given, ClassTask(2), Workers(1), steps=5).held_out
+    assert held_out
+    for example, _, labels in held_out:
+        number = next(n for n, each in enumerate(given) if each is example)
+        first, last = (sheets[number].targets.labels >= 0 for sheets in trained)
+        assert np.array_equal(first, labels < 0)
+        assert last.all()
+
+
+def test_strokes_of_each_class_are_spread_over_the_folds():
+    shares = np.zeros((30, 30, 2))
+    shares[2, :, 0] = shares[27, :, 1] = 1
+    folds = folds_of(shares, 0, 1)
+    assert [len(set(folds[row])) for row in (2, 27)] == [3, 3]
+    assert (folds[3:27] == -1).all()
+    assert fold_to_test(np.array([[9, 9], [9, 0], [9, 3], [0, 0]])) == 2
+    assert fold_to_test(np.array([[9, 9], [0, 0]])) is None
+
+
+def test_the_estimate_counts_pixels_and_finds_the_sharpness():
+    random, log_odds = np.random.default_rng(0), 2 * floats(200, 200, 3)
+    true = (softmax(log_odds).cumsum(axis=2) < random.random((200, 200, 1))).sum(axis=2).clip(0, 2)
+    held = [HeldOut(None, 2 * log_odds, true)]
+    estimate = Estimate.of(Fit(Model(ClassTask(3), None), held, np.array([0.2, 0.2, 1])))
+    given = log_odds.argmax(axis=2) == 0
+    assert estimate.ious[0] == (given & (true == 0)).sum() / (given | (true == 0)).sum()
+    assert estimate.areas[0] == given.sum() / (true == 0).sum()
+    assert np.isnan(estimate.ious[2])
+    assert calibration_error(softmax(2 * log_odds).reshape(-1, 3), true.ravel()) > 0.1
+    estimate = Estimate.of(Fit(Model(ClassTask(3), None), held, np.zeros(3)))
+    assert estimate.sharpness == pytest.approx(0.5, rel=0.1)
+    assert estimate.calibration_error < 0.02
+
+
+def test_the_survey_tells_masks_from_strokes_and_thin_things_from_thin_strokes():
+    mask = np.zeros((200, 200), np.int32)
+    mask[:, 100:] = 1
+    image = 0.5 * np.float32(mask)[..., None] + 0.02 * floats(200, 200, 3)
+    drawn = np.full_like(mask, -1)
+    drawn[:, 41:43], drawn[:, 150:152] = 0, 1
+    whole, stroked = (Survey.of(image, each, None, 9) for each in (mask, drawn))
+    assert whole.shows_borders
+    assert not stroked.shows_borders
+    assert not stroked.has_fine_detail
+    assert [stroked.shrink(side) for side in (1000, 2000, 9000)] == [1, 2, 4]
+    image[:, 150:152] = 1
+    lines = Survey.of(image, drawn, None, 9)
+    assert lines.has_fine_detail
+    assert lines.shrink(9000) == 2
+    assert (whole + lines).pixels == {0: 20400, 1: 20400}
+
+
+def test_rare_classes_are_taught_first():
+    assert varied_first([[0], [0, 1], [0, 1], [0, 7]])[:2] == [1, 3]
+
+
+def test_strokes_spread_to_like_tokens_whichever_class_is_on_the_rim():
+    inside = np.zeros((12, 12), bool)
+    inside[3:9, 3:9] = True
+    tokens = np.eye(2)[inside.ravel().astype(int)] * 2 + 0.05 * floats(144, 2)
+    shares = np.zeros((144, 2), np.float32)
+    shares[0, 0] = shares[66, 1] = 1
+    scores = np.float32(0.4 + 0.1 * tokens + 0.1 * floats(144, 2, seed=1))
+    for way in (1, -1):
+        whole = strokes.complete(
+            scores[:, ::way], shares[:, ::way], strokes.likeness(tokens), (12, 12)
+        )
+        assert np.array_equal(whole[:, ::way].argmax(axis=1), inside.ravel())

@@ -1,49 +1,58 @@
 """`segment --model` with a model that `learn` made."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmseg.core.errors import DataError
+from tmseg.core.calibration import Calibration
+from tmseg.core.commands.request import Request
+from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind
-from tmseg.core.records import Record, Source, digest
-from tmseg.features.backbones.dinov2 import Network
+from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.records import VOID, Record, Source, digest
+from tmseg.features.backbones.filters import Filters
+from tmseg.io.artifacts.archive import reading
+from tmseg.io.artifacts.schema import checked_array, require
+from tmseg.io.images.image import Image
 from tmseg.maps.upsampling import enlarge_labels
 from tmseg.segmenters.base import Segmenter, Setup
-from tmseg.supervised import pixel_model
-from tmseg.supervised.tokens import width_of
-from tmseg.supervised.version2 import ClassModel, resized
+from tmseg.segmenters.teaching_set import bands_of, field_of, metres_of
+from tmseg.supervised import version2
+from tmseg.supervised.embedding import STRIDE
+from tmseg.supervised.magnification import Field
+from tmseg.supervised.predictor import Predictor
+from tmseg.supervised.scale import Scale
+
+log = logging.getLogger(__name__)
+# In the bands and maps of one window with its margin, which several workers hold at once.
+_WINDOW_FLOATS = 64_000_000
 
 
 @dataclass(frozen=True)
-class ClassSegmenter(Segmenter):
-    made: Header
-    model: ClassModel
-    network: Network | None
-    # How much a typical teaching image was shrunk, and each class's cross-validated IoU or -1.
-    zoom: float
-    validation: np.ndarray
+class LearntSegmenter(Segmenter):
+    """What the models of all format versions share."""
 
-    options = frozenset({"weights", "device"})
+    made: Header
+    arrays: Mapping[str, np.ndarray]  # As they are stored.
+
+    options = frozenset({"weights", "device", "scale", "probabilities", "least_sure"})
 
     @classmethod
-    def from_artifact(cls, saved: Source, setup: Setup[None]) -> "ClassSegmenter":
-        facts, arrays = saved.header.facts, saved.shared
-        network = setup.run.network().as_stored(facts) if facts.weights else None
-        reading = setup.reading_of(facts, full=True)
-        model = ClassModel.from_arrays(arrays, absolute=not reading.max_side)
-        inputs = pixel_model.input_count(len(model.ids))
-        if len(model.weights) != width_of(network) + 1 or (
-            model.pixels and len(model.pixels.ramps) != inputs
-        ):
-            raise DataError(f"{saved.name}: its weights do not fit its features; learn it again")
-        return cls(reading, saved.header, model, network, arrays["zoom"].item(), arrays["iou"])
+    def settings_of(cls, request: Request) -> float | None:
+        return request["scale"]
+
+    @classmethod
+    def from_artifact(cls, saved: Source, setup: Setup[float | None]) -> "LearntSegmenter":
+        with reading(saved.name):
+            kind = Version2Segmenter if "zoom" in saved.shared else ClassSegmenter
+            return kind.opened(saved.header, saved.shared, setup)
 
     @property
     def ious(self) -> dict[str, float | None]:
-        """Each class's cross-validated IoU, or None where there was too little of it to tell."""
-        known = dict(zip(self.model.ids.tolist(), self.validation.tolist()))
+        """Each class's IoU on what was held out, or None where that had too little of it."""
+        known = dict(zip(self.arrays["ids"].tolist(), self.arrays["iou"].tolist()))
         return {
             each.name: known[each.id] if known.get(each.id, -1) >= 0 else None
             for each in self.made.classes or ()
@@ -51,21 +60,153 @@ class ClassSegmenter(Segmenter):
 
     def artifact(self) -> Source:
         facts = replace(self.made.facts, max_side=self.reading.max_side, bands=self.reading.bands)
-        arrays = self.model.arrays() | {"zoom": np.array(self.zoom), "iou": self.validation}
-        return Source("the model", replace(self.made, facts=facts), shared=arrays)
+        return Source("the model", replace(self.made, facts=facts), shared=dict(self.arrays))
 
     def header(self, images: Header) -> Header:
-        model = digest(*self.model.arrays().values())
+        model = digest(*(self.arrays[name] for name in self._identifying))
         settings = {"model": model, "max_side": self.reading.max_side, "bands": self.reading.bands}
-        facts = self.made.facts | images.facts
-        made = replace(self.made, facts=facts, skipped=images.skipped)
+        made = replace(self.made, facts=self.made.facts | images.facts, skipped=images.skipped)
+        made, settings = replace(made, classes=self._classes), settings | self._chosen
         return made.after("segment", settings, Kind.LABELS, Facts(model=model), shared_ids=True)
 
+    @property
+    def _classes(self) -> ClassList:
+        """Those that it gives itself. After `relabel`, its header lists what they become."""
+        own = tuple(LabelClass(id_, str(id_)) for id_ in self.arrays["ids"].tolist())
+        return own if self.made.facts.relabel else self.made.classes or own
+
+    @property
+    def _identifying(self) -> list[str]:
+        return sorted(self.arrays)
+
+    @property
+    def _chosen(self) -> dict[str, float]:
+        return {}
+
+
+@dataclass(frozen=True)
+class ClassSegmenter(LearntSegmenter):
+    predictor: Predictor
+    # Against the teaching images, and the scale that follows. None finds them for each image.
+    magnification: float | None = None
+    scale: Scale | None = None
+
+    @classmethod
+    def opened(
+        cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[float | None]
+    ) -> "ClassSegmenter":
+        facts, side = made.facts, setup.reading.get("max_side")
+        if side or (side == 0 and setup.settings not in (None, 1)):
+            raise SettingError("a learnt model sets its own working size; give --scale instead")
+        if not facts.view or facts.max_side != 0:
+            raise ValueError("it does not say how images are read")
+        backbone = setup.run.network().as_stored(facts) if facts.weights else Filters()
+        ids = checked_array(arrays, "ids", np.int32, (None,))
+        checked_array(arrays, "iou", np.float64, ids.shape)
+        listed = {each.id for each in made.classes or ()}
+        require(facts.relabel or set(ids) <= listed, "a class is not listed")
+        predictor = Predictor.from_arrays(arrays, backbone, len(ids), facts.view.channels)
+        given = 1.0 if side == 0 else setup.settings
+        scale = predictor.scale.magnified(given) if given else None
+        return cls(setup.reading_of(facts), made, arrays, predictor, given, scale)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """On what was held out: the `calibration_error`, and for objects their scores."""
+        return self.made.stages[0]["settings"].get("held_out", {})
+
+    @property
+    def by_window(self) -> bool:
+        return True
+
+    @property
+    def margin(self) -> int:
+        """One tile of tokens, so that a window is cut into the same tiles as its image."""
+        return STRIDE * (self.scale or self.predictor.scale).cell
+
+    @property
+    def window(self) -> int:
+        scale, channels = self.scale or self.predictor.scale, len(self.predictor.model.task.gains)
+        floats = max(scale.cell, scale.patch) ** 2 * (
+            len(self.predictor.embedder.colours) + channels
+        )
+        return self.margin * max(int((_WINDOW_FLOATS / floats) ** 0.5 / STRIDE) - 2, 2)
+
+    def for_image(self, image: Image) -> "ClassSegmenter":
+        if self.scale:
+            return self
+        field = field_of(image, self.reading)
+        factor = self._measure(image.name, field, image.calibration)
+        return replace(self, magnification=factor, scale=self.predictor.scale_of(field, factor))
+
     def label(self, image: Record) -> Record:
-        pixels, full, size = image.arrays["image"], image.arrays.get("full"), image.geometry.size
-        if self.model.scale.absolute and self.zoom < 1:
-            pixels, full = resized(pixels, self.zoom), np.rint(pixels * 255).astype(np.uint8)
-        labels, confidence = self.model.label(self.network, pixels, size)
+        return self._labelled(image, probabilities=False)
+
+    def with_probabilities(self, image: Record) -> Record:
+        return self._labelled(image, probabilities=True)
+
+    def _labelled(self, image: Record, probabilities: bool) -> Record:
+        bands, size, hidden = bands_of(image), image.geometry.size, image.arrays.get("transparent")
+        model, ids, factor = self.predictor.model, self.arrays["ids"], self.magnification
+        listed = [each.id for each in self._classes]
+        arrays = {"probabilities": np.zeros((*size, len(listed)), "f4")} if probabilities else {}
+        if hidden is not None and hidden.all():
+            arrays["labels"] = np.full(size, VOID, np.int32)
+            arrays |= {"objects": np.zeros(size, np.int32)} if self.made.facts.objects else {}
+            return Record(image.key, Kind.LABELS, Geometry.plain(size), arrays)
+        if self.scale:
+            maps, embedded = self.predictor.predict(bands, self.scale)
+        else:
+            factor = self._measure(image.key, Field(size, bands.__getitem__), image.calibration)
+            maps, embedded = self.predictor.predict_unscaled(bands, factor)
+        arrays |= model.decode(maps, embedded)
+        if probabilities:
+            chances = model.predict_proba(embedded, maps, arrays["labels"])
+            arrays["probabilities"][..., np.searchsorted(listed, ids)] = chances
+        arrays["labels"] = np.append(ids, np.int32(VOID))[arrays["labels"]]
+        notes = {"confidence": round(model.confidence(embedded, maps, hidden), 4)}
+        notes |= {"scale": round(factor, 3)} if factor and factor != 1 else {}
+        return Record(image.key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+
+    def _measure(self, name: str, field: Field, calibration: Calibration) -> float:
+        embedder, scale, gauge = self.predictor.embedder, self.predictor.scale, self.predictor.gauge
+        factor, how = gauge.measure(embedder, scale, field, metres_of(calibration))
+        other_size = not 0.5 < field.size[0] * field.size[1] / gauge.area < 2
+        if scale.magnified(factor) != scale or (other_size and gauge.weights is not None):
+            log.info("%s: %.3g times the taught magnification (%s); see --scale", name, factor, how)
+        return factor
+
+    @property
+    def _chosen(self) -> dict[str, float]:
+        return {"scale": self.magnification} if self.magnification else {}
+
+
+@dataclass(frozen=True)
+class Version2Segmenter(LearntSegmenter):
+    model: version2.Version2Model
+
+    @classmethod
+    def opened(
+        cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[float | None]
+    ) -> "Version2Segmenter":
+        if setup.settings:
+            raise SettingError("--scale needs a model of format 3; learn this one again")
+        facts, settings = made.facts, setup.reading_of(made.facts, full=True)
+        backbone = setup.run.network().as_stored(facts) if facts.weights else Filters(True)
+        model = version2.Version2Model(arrays, backbone, absolute=not settings.max_side)
+        require(model.is_whole, "its weights do not fit its features")
+        return cls(settings, made, arrays, model)
+
+    def with_probabilities(self, image: Record) -> Record:
+        raise SettingError("a model of format 2 gives no probabilities; learn it again")
+
+    def label(self, image: Record) -> Record:
+        pixels, full = self.model.working_copy(image.arrays["image"], image.arrays.get("full"))
+        labels, confidence = self.model.label(pixels, image.geometry.size)
         arrays = {"labels": enlarge_labels(labels, pixels, full)}
         notes = {"confidence": round(confidence, 4)}
-        return Record(image.key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+        return Record(image.key, Kind.LABELS, Geometry.plain(image.geometry.size), arrays, notes)
+
+    @property
+    def _identifying(self) -> list[str]:
+        return [name for name in version2.IDENTIFYING if name in self.arrays]

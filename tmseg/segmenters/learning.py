@@ -1,157 +1,249 @@
-"""`learn`: images and their truth to a model of the user's classes."""
+"""`learn`: images and their truth to a model of the user's classes or objects."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, Facts, Kind, LabelClass
-from tmseg.core.random_streams import generator
-from tmseg.core.records import VOID, Record, Truth
+from tmseg.core.records import VOID
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES, LearnSettings
+from tmseg.features.backbones.filters import Filters
 from tmseg.io.images.sources import Images
-from tmseg.io.masks.label_sets import counted
-from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.io.masks.class_lists import counted
+from tmseg.io.masks.truth import TruthSet
+from tmseg.metrics.objects import plain_object_scores
 from tmseg.segmenters.classes import ClassSegmenter
-from tmseg.stages.reading import with_common_range
+from tmseg.segmenters.teaching_set import Lesson, TeachingSet
+from tmseg.stages.reading import with_fitted_view
 from tmseg.stages.run import Run
-from tmseg.supervised.census import Census, Count
-from tmseg.supervised.course import Outcome
-from tmseg.supervised.lessons import Lesson, Study
-from tmseg.supervised.teaching import Teacher
+from tmseg.supervised import strokes
+from tmseg.supervised.embedding import Embedder
+from tmseg.supervised.estimate import Estimate
+from tmseg.supervised.fitting import fit
+from tmseg.supervised.holdout import FEWEST_IMAGES, Fit
+from tmseg.supervised.magnification import CROPS, Gauge
+from tmseg.supervised.objects import ObjectTask
+from tmseg.supervised.predictor import Predictor
+from tmseg.supervised.scale import TOKENS, Scale
+from tmseg.supervised.survey import Survey, varied_first
+from tmseg.supervised.task import ClassTask, Example, Targets, Task
 
 log = logging.getLogger(__name__)
+Progress = Callable[[float], object]
+Scores = dict[str, float]
 
 
 def learn(
-    images: Images, truth: TruthSet, settings: LearnSettings, max_side: int | None, run: Run
+    images: Images,
+    truth: TruthSet,
+    settings: LearnSettings,
+    max_side: int | None,
+    run: Run,
+    progress: Progress | None = None,
 ) -> ClassSegmenter:
-    """With no `max_side`, the masks decide how large the working copies are."""
+    """`progress` is told the share of the training that is done, and may raise to cancel."""
     if truth.kind != Kind.LABELS or truth.classes is None:
         raise DataError(
             "--truth must be one mask of classes for each image, with ids that mean the same in "
             "all; for boundaries, use maxent-train"
         )
-    images = _masked(images, truth)
-    census = _census(images, truth, run)
-    classes = _classes(truth, census)
-    network = run.network() if settings.features == "dinov2" else None
-    side = census.max_side if max_side is None else max_side
-    images = images.read_with(replace(images.settings, max_side=side))
-    images = with_common_range(replace(images, keys=sorted(census.keys), skip_bad=False), run)
-    numbers = {key: number for number, key in enumerate(census.keys)}
+    taught = TeachingSet.of(_with_truth(images, truth, run), truth, run)
+    surveys = _surveys(taught, settings.objects)
+    ids = np.array(sorted({id_ for each in surveys.values() for id_ in each.pixels}), np.int32)
+    backbone = run.network() if settings.features == "dinov2" else Filters()
+    view = taught.images.settings.view
+    mix = np.array(view.mix).T if view and view.mix else None
+    embedder = Embedder.fitted(backbone, [each.sample for each in surveys.values()], mix)
+    teacher = _Teacher(taught, surveys, ids, embedder, settings, max_side, progress)
+    scale, gauge, fitted, scores = teacher.objects() if settings.objects else teacher.classes()
+    estimate = Estimate.of(fitted)
+    model = replace(fitted.model, sharpness=estimate.sharpness)
+    predictor = Predictor(embedder, scale, gauge, model)
 
-    def lessons(study: Study, keys: list[str]) -> Iterator[Lesson]:
-        task = partial(_lesson, study, {key: numbers[key] for key in keys}, run.seed)
-        return run.each(task, replace(images, keys=keys), "learn", truth.fetch)
-
-    zoom = min(side / float(np.median(census.sizes.max(axis=1))), 1.0) if side else 1.0
-    scales = not side, census.area * zoom**2, settings.tokens
-    model, outcome = Teacher(census, lessons, network, *scales, run.seed, run.workers).teach()
-    if max_side is None and zoom == 1 and model.detailed:  # Shrinking would lose the detail.
-        side, model = 0, replace(model, scale=replace(model.scale, absolute=True))
-    chosen = {"features": settings.features, "seed": run.seed, "images": len(census.keys)}
-    chosen |= {"tokens": model.scale.tokens, "layers": outcome.prior.layers}
-    chosen |= {"penalty": outcome.prior.penalty, "pixel_weight": outcome.blend}
-    chosen |= {"completed": outcome.completed, "held_out": census.held_out}
-    facts = Facts(side, features=settings.features) | (network.facts() if network else Facts())
-    made = images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
-    learnt = ClassSegmenter(
-        replace(images.settings, max_side=side, full=True),
-        replace(made, classes=classes),
-        model,
-        network,
-        zoom,
-        np.nan_to_num(outcome.mark.ious, nan=-1),
+    unit = "window" if taught.by_window else "plane" if images.planes else "image"
+    chosen: dict[str, Any] = {
+        "features": settings.features,
+        "seed": run.seed,
+        "images": len(surveys),
+    }
+    chosen |= {"token_side": scale.cell, "head": bool(model.head), "steps": settings.steps}
+    scores |= {"calibration_error": estimate.calibration_error}
+    chosen["held_out"] = {name: round(s, 4) for name, s in scores.items() if math.isfinite(s)}
+    facts = Facts(features=settings.features, objects=settings.objects or None) | backbone.facts()
+    made = taught.images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
+    classes = _classes(truth, ids)
+    how = "a head" if model.head else "borders by colour, since the truth shows none"
+    log.info(
+        "learnt from %s: tokens of %d pixels, and %s", counted(len(surveys), unit), scale.cell, how
     )
-    _report(learnt, census, outcome)
-    return learnt
+    held = f"{unit}s" if len(surveys) >= FEWEST_IMAGES else f"parts of the {unit}"
+    _report(held, [each for each in classes if each.id in ids], estimate, scores)
+    arrays = {"ids": ids, "iou": np.nan_to_num(estimate.ious, nan=-1)} | predictor.arrays()
+    return ClassSegmenter(taught.images.settings, replace(made, classes=classes), arrays, predictor)
 
 
-def _masked(images: Images, truth: TruthSet) -> Images:
-    if bare := [key for key in images.keys if key not in truth.files]:
-        log.info("%d of %d images have no mask and are not used", len(bare), len(images.keys))
-    return replace(images, keys=[key for key in images.keys if key in truth.files])
+@dataclass(frozen=True)
+class _Teacher:
+    taught: TeachingSet
+    surveys: dict[str, Survey]  # In the order of teaching.
+    ids: np.ndarray
+    embedder: Embedder
+    settings: LearnSettings
+    max_side: int | None
+    progress: Progress | None
+
+    def classes(self) -> tuple[Scale, Gauge, Fit, Scores]:
+        taught, names, survey = self.taught, list(self.surveys), reduce(add, self.surveys.values())
+        size = np.median([taught.size(name) for name in names], axis=0)
+        shrink = 1 if taught.by_window else survey.shrink(size.max())
+        if self.max_side is not None:
+            shrink = max(size.max() / self.max_side, 1) if self.max_side else 1
+        # With no border in the truth, a head can learn only what the tokens cannot see.
+        view = taught.images.settings.view
+        has_head = survey.shows_borders or survey.has_fine_detail or bool(view and view.ranges)
+        few_strokes = not has_head and len(names) <= strokes.MOST_IMAGES
+        usual = strokes.TOKENS if few_strokes else TOKENS
+        scale = Scale.for_size(size, self.settings.tokens, shrink, usual)
+        gauge, alike = self._typical()
+        gauge = gauge.fitted(self.embedder, scale, [taught.field(name) for name in alike[:CROPS]])
+        scales = dict.fromkeys(names, scale)
+        for name in names:
+            if (gauge.metres and taught.metres(name)) or name not in alike:
+                factor, how = gauge.measure(
+                    self.embedder, scale, taught.field(name), taught.metres(name)
+                )
+                scales[name] = scale.magnified(factor)
+                if scales[name] != scale:
+                    log.info("%s: %.3g times the others' magnification (%s)", name, factor, how)
+        task = ClassTask(len(self.ids), by_colour=not has_head)
+        examples = (example for example, _ in self._examples(task, scales))
+        most = max(np.prod(scales[name].grid(taught.size(name))) for name in names)
+        if few_strokes and most <= strokes.MOST_TOKENS:
+            return scale, gauge, strokes.fit_strokes([*examples], task, self.embedder.backbone), {}
+        return scale, gauge, self._fit(examples, task, self.settings.steps if has_head else 0), {}
+
+    def objects(self) -> tuple[Scale, Gauge, Fit, Scores]:
+        survey = reduce(add, self.surveys.values())
+        if not survey.object_sizes:
+            raise DataError("--objects: the truth has no object; draw each, or number them")
+        if not survey.outside and survey.ending:
+            raise DataError("--objects: the truth marks only objects; mark some background too")
+        size = np.median([self.taught.size(name) for name in self.surveys], axis=0)
+        background = int(np.searchsorted(self.ids, min(survey.outside))) if survey.outside else VOID
+        usual = Scale.for_size(size, self.settings.tokens)
+        task = ObjectTask.of(len(self.ids), background, survey.object_sizes, usual)
+        sizes = {name: next(iter(each.object_sizes), None) for name, each in self.surveys.items()}
+        scales, true = {name: task.scale_for(size) for name, size in sizes.items()}, {}
+
+        def examples() -> Iterator[Example]:
+            for example, objects in self._examples(task, scales):
+                true[id(example)] = objects
+                yield example
+
+        fitted = self._fit(examples(), task, self.settings.steps)
+        pairs = [(each, true[id(each.example)]) for each in fitted.held_out]
+        scores = plain_object_scores(task.found_and_true(pairs)) if pairs else {}
+        return task.scale, self._typical()[0], fitted, scores
+
+    def _typical(self) -> tuple[Gauge, list[str]]:
+        """The size of a typical teaching image, and the parts of those that are much like it."""
+        metres = {name: self.taught.metres(name) for name in self.surveys}
+        areas = {name: math.prod(self.taught.header(name).size) for name in self.surveys}
+        stated = {name: side for name, side in metres.items() if side}
+        sides = stated if len(stated) == len(areas) else {n: a**0.5 for n, a in areas.items()}
+        typical = sorted(sides, key=sides.__getitem__)[(len(sides) - 1) // 2]
+        alike = [name for name in sides if abs(math.log2(sides[name] / sides[typical])) < 0.5]
+        return Gauge(areas[typical], metres[typical]), alike
+
+    def _examples(self, task: Task, scales: dict[str, Scale]) -> Iterator[tuple[Example, Any]]:
+        embed = partial(_example, self.embedder, task, scales, self.ids)
+        for each in self.taught.each(embed, list(self.surveys), "embed"):
+            if self.progress:
+                self.progress(0)
+            yield each
+
+    def _fit(self, examples: Iterator[Example], task: Task, steps: int | None) -> Fit:
+        run = self.taught.run
+        return fit(examples, task, run.workers, run.seed, steps, self.progress)
 
 
-def _census(images: Images, truth: TruthSet, run: Run) -> Census:
-    counts = dict(run.each(_count, images, "masks", truth.fetch))
-    for key, reason in images.header.skipped.items():
-        log.warning("skipped %s: %s", images.files.get(key, key), reason)
-    if empty := [key for key, count in counts.items() if not count.pixels]:
+def _with_truth(images: Images, truth: TruthSet, run: Run) -> Images:
+    """The images that have truth, at full size, with one exposure and one view of their bands."""
+    keys = [key for key in images.keys if key in truth.files]
+    if bare := len(images.keys) - len(keys):
+        what = "planes" if images.planes else "images"
+        log.info("%d of %d %s have no mask and are not used", bare, len(images.keys), what)
+    images = replace(images, keys=keys).read_with(replace(images.settings, max_side=0))
+    return with_fitted_view(images, run, fixed=True)
+
+
+def _survey(objects: bool, lesson: Lesson) -> tuple[str, Survey]:
+    numbered = lesson.objects if objects else None
+    return lesson.name, Survey.of(lesson.image, lesson.mask, numbered, MAX_LEARNT_CLASSES)
+
+
+def _surveys(taught: TeachingSet, objects: bool) -> dict[str, Survey]:
+    """Of each part in which something is labelled. The first few show every class."""
+    found = dict(taught.each(partial(_survey, objects), list(taught.parts), "masks"))
+    for key, reason in taught.images.header.skipped.items():
+        log.warning("skipped %s: %s", taught.images.files.get(key, key), reason)
+    if empty := [name for name, survey in found.items() if not survey.pixels]:
         log.warning("nothing is labelled in %s", some(empty))
-    ids = sorted({id_ for count in counts.values() for id_ in count.pixels})
-    if len(ids) < 2:
-        names = {each.id: each.name for each in truth.classes or ()}
-        found = f"only one class, '{names.get(ids[0], ids[0])}'" if ids else "no labelled pixel"
+    ids = sorted({id_ for survey in found.values() for id_ in survey.pixels})
+    if len(ids) < (1 if objects else 2):
+        names = {each.id: each.name for each in taught.truth.classes or ()}
+        seen = f"only one class, '{names.get(ids[0], ids[0])}'" if ids else "no labelled pixel"
         raise DataError(
-            f"the truth has {found}; label at least two classes, such as the object and its "
+            f"the truth has {seen}; label at least two classes, such as the object and its "
             "background"
         )
     if len(ids) > MAX_LEARNT_CLASSES:
         raise DataError(
             f"the truth has {len(ids):,} different ids, and learn takes {MAX_LEARNT_CLASSES} "
-            "classes at most; masks must hold classes, not numbered objects or soft edges"
+            "classes at most; masks must hold classes, or with --objects, numbered objects"
         )
-    return Census.of({key: count for key, count in counts.items() if count.pixels})
+    names = [name for name in found if name not in empty]
+    order = varied_first([list(found[name].pixels) for name in names])
+    return {names[n]: found[names[n]] for n in order}
 
 
-def _classes(truth: TruthSet, census: Census) -> ClassList:
-    listed = {id_: LabelClass(id_, str(id_)) for id_ in census.ids.tolist()}
+def _example(
+    embedder: Embedder, task: Task, scales: dict[str, Scale], ids: np.ndarray, lesson: Lesson
+) -> tuple[Example, np.ndarray | None]:
+    """Also its numbered objects, if those are what is learnt."""
+    scale = scales[lesson.name]
+    labels = np.where(lesson.mask == VOID, VOID, np.searchsorted(ids, lesson.mask)).astype(np.int16)
+    embedded = replace(embedder.embed(lesson.image, scale), image=None)
+    if isinstance(task, ObjectTask) and lesson.objects is not None:
+        return Example(embedded, task.targets(labels, lesson.objects, scale)), lesson.objects
+    return Example(embedded, Targets(scale.nearest(labels))), None
+
+
+def _classes(truth: TruthSet, ids: np.ndarray) -> ClassList:
+    listed = {id_: LabelClass(id_, str(id_)) for id_ in ids.tolist()}
     listed |= {each.id: each for each in truth.classes or ()}
-    if absent := [each.name for id_, each in listed.items() if id_ not in census.ids]:
+    if absent := [each.name for id_, each in listed.items() if id_ not in ids]:
         log.warning("no mask shows %s, so the model will never give that", some(absent))
     return tuple(listed[id_] for id_ in sorted(listed))
 
 
-def _mask(image: Record, truth: Truth) -> np.ndarray:
-    check_size(truth, image.geometry.size, image.key)
-    mask, transparent = truth.segmentations[0], image.arrays.get("transparent")
-    return mask if transparent is None else np.where(transparent, np.int32(VOID), mask)
-
-
-def _count(image: Record, truth: Truth) -> tuple[str, Count]:
-    return image.key, Count.of(_mask(image, truth))
-
-
-def _lesson(
-    study: Study, numbers: dict[str, int], seed: int, image: Record, truth: Truth
-) -> Lesson:
-    # Named by its place, so that arrays and their files give one model.
-    number = numbers[image.key]
-    return study(
-        image.arrays["image"], _mask(image, truth), number, generator(seed, "lesson", number)
-    )
-
-
-def _report(learnt: ClassSegmenter, census: Census, outcome: Outcome) -> None:
-    height, width = (int(side) for side in np.median(census.sizes, axis=0))
-    rows, columns = learnt.model.scale.grid((height, width))
-    log.info(
-        "learnt from %s: %dx%d tokens, %s, %s%s",
-        *(
-            counted(len(census.keys), "image"),
-            columns,
-            rows,
-            counted(outcome.prior.layers, "layer"),
-        ),
-        f"pixel model at {outcome.blend:g}" if outcome.blend else "no pixel model",
-        ", strokes completed" * outcome.completed,
-    )
-    log.info("IoU on held-out %s:", census.held_out)
-    ious, unit = learnt.ious, {"images": "image", "strokes": "stroke"}.get(census.held_out, "area")
-    taught = [each for each in learnt.made.classes or () if each.id in census.ids]
+def _report(held: str, classes: list[LabelClass], estimate: Estimate, scores: Scores) -> None:
+    log.info("IoU on held-out %s, and found over true area:", held)
     # Unnamed strokes are known by their colour.
-    shown = {
-        c.name: f"{c.id} {c.colour}" if c.colour and c.name == str(c.id) else c.name for c in taught
-    }
-    column = max(map(len, [*shown.values(), "mean"]))
-    for name, title in shown.items():
-        iou = ious[name]
-        text = f"too little to tell; label it in another {unit}" if iou is None else f"{iou:.3f}"
+    titles = [f"{c.id} {c.colour}" if c.colour and c.name == str(c.id) else c.name for c in classes]
+    column = max(map(len, [*titles, "mean"]))
+    for title, iou, area in zip(titles, estimate.ious, estimate.areas):
+        text = "too little to tell; label more of it" if np.isnan(iou) else f"{iou:.3f}  {area:.2f}"
         log.info("  %s  %s", title.ljust(column), text)
-    if outcome.mark.mean:
-        log.info("  %s  %.3f", "mean".ljust(column), outcome.mark.mean)
+    if not np.isnan(estimate.ious).all():
+        log.info("  %s  %.3f", "mean".ljust(column), np.nanmean(estimate.ious))
+        log.info("calibration error of the probabilities: %.3f", estimate.calibration_error)
+    if "object_f1" in scores:
+        log.info("object F1 %.3f; count error %.2f", scores["object_f1"], scores["count_error"])

@@ -14,7 +14,8 @@ from tmseg.supervised.scale import Scale
 STRIDE, _OVERLAP = 32, 6
 # The last tile takes in a remainder up to this length, which would lack context by itself.
 _REMAINDER = 16
-_NETWORK_PATCH = 14
+# Up to this many tokens go through in one piece.
+_WHOLE = 4096
 _BRIGHTNESS, _MOST_GAIN = 0.45, 6
 _CONTRAST, _MOST_STRETCH = 0.12, 4
 
@@ -27,6 +28,7 @@ class Embedded:
     scale: Scale
     bands: np.ndarray  # (rows * patch, columns * patch, bands) float32: the working copy
     tokens: np.ndarray  # (rows, columns, width), or what `reduce` made of them
+    image: np.ndarray | None = None  # At full size. Only decoding by colour needs it.
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,17 @@ class Embedder:
         To save memory, a linear `reduce` can be applied to each tile's tokens as they come.
         """
         bands = scale.shrunk(image)
-        side = max(scale.patch, min(scale.cell, _NETWORK_PATCH))
-        seen = bands if side == scale.patch else Scale(scale.cell, side).shrunk(image)
+        rows, columns = scale.grid(image.shape)
 
         def tokens(tile: Tile) -> np.ndarray:
-            pixels = seen[tuple(slice(span.start * side, span.stop * side) for span in tile)]
+            pixels = bands[tuple(slice(s.start * scale.patch, s.stop * scale.patch) for s in tile)]
             grid = (len(span.share) for span in tile)
             layers = unit_layers(self.backbone.grid_tokens(self.picture(pixels), *grid))
             return reduce(layers) if reduce else layers.astype(np.float16)
 
-        tiles = list(product(*map(_spans, scale.grid(image.shape))))
-        size = image.shape[0], image.shape[1]
-        return Embedded(size, scale, bands, join(tiles, map(tokens, tiles)))
+        stride = STRIDE if rows * columns > _WHOLE else _WHOLE
+        tiles = list(product(_spans(rows, stride), _spans(columns, stride)))
+        return Embedded(image.shape[:2], scale, bands, join(tiles, map(tokens, tiles)), image)
 
 
 def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
@@ -83,9 +84,9 @@ def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
     return image[::rows, ::columns].reshape(-1, image.shape[2])
 
 
-def _spans(length: int) -> list[Span]:
+def _spans(length: int, stride: int) -> list[Span]:
     """Tiles at fixed steps from the corner, so that a window has the same ones as its image."""
-    starts = list(range(0, max(length - _REMAINDER, 1), STRIDE))
+    starts = list(range(0, max(length - _REMAINDER, 1), stride))
     stops = [start + _OVERLAP for start in starts[1:]] + [length]
     shares = [np.ones(stop - start, np.float32) for start, stop in zip(starts, stops)]
     rising = np.sin((np.arange(_OVERLAP) + 0.5) / _OVERLAP * np.pi / 2) ** 2

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tmseg.core.random_streams import generator
 from tmseg.core.raster import Window, windows
 from tmseg.features.backbones.onnx_graph import open_session
 from tmseg.parallel.cores import side_by_side
 from tmseg.supervised import unet
+from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.readout import to_depth
 from tmseg.supervised.scale import resized
 
@@ -20,6 +22,13 @@ _BLOCK = 768
 class Head:
     levels: np.ndarray  # (2, bands) float32: each band's mean and spread in the teaching images
     weights: unet.Weights
+
+    @classmethod
+    def untrained(cls, images: list[np.ndarray], channels: int, seed: int) -> "Head":
+        pixels = np.concatenate([sample_of(image) for image in images])
+        levels = np.stack([pixels.mean(axis=0), pixels.std(axis=0) + np.float32(1e-3)])
+        inputs = 4 * levels.shape[1] + channels
+        return cls(levels, unet.initial(inputs, channels, generator(seed, "head")))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"levels": self.levels, "weights": self.weights}

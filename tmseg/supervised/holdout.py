@@ -1,4 +1,4 @@
-"""Dividing the truth into folds, and scoring what was held out."""
+"""Dividing the truth into folds, one of which is held out to test the model."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.model import Model
 from tmseg.supervised.task import Example
 
 FOLDS = 5
@@ -22,11 +23,20 @@ class HeldOut(NamedTuple):
     labels: np.ndarray
 
 
-def folds_of_parts(shares: np.ndarray, first: int) -> np.ndarray:
-    """Each token's fold, or VOID. A part is a piece of truth, within a ninth of the image.
+class Fit(NamedTuple):
+    model: Model
+    held_out: list[HeldOut]
+    held_shares: np.ndarray  # Of each class's labelled pixels.
 
-    `shares` is (rows, columns, classes). Parts are dealt out by their rarest class.
+
+def folds_of(shares: np.ndarray, number: int, images: int) -> np.ndarray:
+    """Each token's fold, or VOID, from one image's (rows, columns, classes) shares.
+
+    Few images are divided into parts: connected pieces of truth, each within a ninth of its image.
+    These are dealt out to the folds class by class.
     """
+    if images >= FEWEST_IMAGES or not shares.any():
+        return np.where(shares.any(axis=2), number % FOLDS, VOID)
     count, pieces = cv2.connectedComponents(shares.any(axis=2).astype(np.uint8))
     down, across = (np.arange(length) * _BLOCKS // length for length in pieces.shape)
     places = (pieces + count * (down[:, None] * _BLOCKS + across))[pieces > 0]
@@ -34,8 +44,14 @@ def folds_of_parts(shares: np.ndarray, first: int) -> np.ndarray:
     sizes = np.column_stack([np.bincount(parts, each) for each in shares[pieces > 0].T])
     order = np.argsort((sizes / (sizes.sum(axis=0) + 1e-9)).argmax(axis=1), kind="stable")
     folds = np.full(pieces.shape, VOID)
-    folds[pieces > 0] = (np.argsort(order)[parts] + first) % FOLDS
+    folds[pieces > 0] = (np.argsort(order)[parts] + number) % FOLDS
     return folds
+
+
+def labels_within(example: Example, tokens: np.ndarray) -> np.ndarray:
+    """The example's labels where the boolean grid `tokens` is true, and VOID elsewhere."""
+    patch = example.embedded.scale.patch
+    return np.where(tokens.repeat(patch, 0).repeat(patch, 1), example.targets.labels, VOID)
 
 
 def fold_to_test(sizes: np.ndarray) -> int | None:

@@ -1,16 +1,17 @@
 """A learnt model, and applying it to an embedded image."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tmseg.supervised import unet
+from tmseg.core.records import VOID
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.head import Head
 from tmseg.supervised.readout import FINER, read_out, to_space
 from tmseg.supervised.scale import resized
 from tmseg.supervised.task import Task, softmax
+
+_SAMPLE_SIDE = 200
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,29 @@ class Model:
         parts = embedded.tokens if reduced else self.reduce(embedded.tokens)
         maps = resized(to_space(parts, FINER), embedded.bands.shape)
         correction = self.head.correction(embedded.bands, maps) if self.head else 0
-        return self.task.gains * maps + correction
-
-    def predict_proba(self, embedded: Embedded, maps: np.ndarray | None = None) -> np.ndarray:
-        """(H, W, classes) float32. Pass the image's `maps` if they are at hand."""
-        maps = self.predict_maps(embedded) if maps is None else maps
-        log_odds = np.float32(self.sharpness) * maps[..., : self.task.classes]
-        return softmax(embedded.scale.restored(log_odds, embedded.size))
+        maps *= self.task.gains
+        maps += correction
+        return maps
 
     def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
         return self.task.decode(maps, embedded)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"readout": self.readout, "sharpness": np.array(self.sharpness)}
-        if self.head:
-            arrays["head_levels"] = self.head.levels
-            arrays |= {f"head_{n}": matrix for n, matrix in enumerate(self.head.weights)}
-        return arrays
+    def predict_proba(self, embedded: Embedded, maps: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(H, W, classes) float32, under which the decoded `labels` are the likeliest."""
+        log_odds = np.float32(self.sharpness) * maps[..., : self.task.classes]
+        chances = softmax(embedded.scale.restored(log_odds, embedded.size))
+        # Where decoding overruled the maps, the two classes change places.
+        likeliest = chances.argmax(axis=2)
+        rows, columns = np.nonzero((likeliest != labels) & (labels != VOID))
+        pair = np.stack([likeliest[rows, columns], labels[rows, columns]])
+        chances[rows, columns, pair] = chances[rows, columns, pair[::-1]]
+        return chances
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], task: Task) -> "Model":
-        head = None
-        if "head_levels" in arrays:
-            weights = [arrays[f"head_{n}"] for n in range(len(unet.layers(0)))]
-            head = Head(arrays["head_levels"], weights)
-        return cls(task, arrays["readout"], head, float(arrays["sharpness"]))
+    def confidence(self, embedded: Embedded, maps: np.ndarray, hidden: np.ndarray | None) -> float:
+        """The mean probability of the likeliest class, over a sample of the visible pixels."""
+        hidden = np.zeros(embedded.size, bool) if hidden is None else hidden
+        step = max(round(hidden.size**0.5 / _SAMPLE_SIDE), 1)
+        places = np.argwhere(~hidden[::step, ::step]) * step
+        rows, columns = places.T * embedded.scale.patch // embedded.scale.cell
+        chances = softmax(self.sharpness * maps[rows, columns, : self.task.classes].T, axis=0)
+        return float(chances.max(axis=0).mean()) if len(places) else 1.0

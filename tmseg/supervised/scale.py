@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
 
-_TOKENS = 1200
+TOKENS = 1200
 # Narrower than this, a token sees little but the resampler's blur.
 _NARROWEST = 3
 # A head trains on crops of 64 pixels, which must span a few tokens.
@@ -27,10 +28,13 @@ class Scale:
 
     @classmethod
     def for_size(
-        cls, size: tuple[int, ...], tokens: int | None = None, shrink: float = 1
+        cls, size: Any, tokens: int | None = None, shrink: float = 1, usual: int = TOKENS
     ) -> "Scale":
-        """For an image of `size` whose working copy is `shrink` times smaller."""
-        cell = max(round((size[0] * size[1] / (tokens or _TOKENS)) ** 0.5), _NARROWEST)
+        """For an image of `size` whose working copy is `shrink` times smaller.
+
+        Unless `tokens` is given it has the `usual` number, or more if they would be too wide.
+        """
+        cell = max(round((size[0] * size[1] / (tokens or usual)) ** 0.5), _NARROWEST)
         if not tokens:
             cell = min(cell, round(_WIDEST_PATCH * shrink))
         return cls(cell, max(round(cell / shrink), 1))
@@ -45,8 +49,11 @@ class Scale:
     def shrunk(self, values: np.ndarray) -> np.ndarray:
         """The working copy of (H, W, channels) floats, mirrored out to whole tokens."""
         rows, columns = self.grid(values.shape)
-        whole = np.pad(values, [*self._padding(values.shape), (0, 0)], "symmetric")
-        return resized(whole, (rows * self.patch, columns * self.patch))
+        return resized(self.padded(values), (rows * self.patch, columns * self.patch))
+
+    def padded(self, values: np.ndarray) -> np.ndarray:
+        padding = [*self._padding(values.shape), (0, 0)]
+        return np.pad(values, padding, "symmetric") if np.any(padding) else values
 
     def nearest(self, labels: np.ndarray, fill: int = VOID) -> np.ndarray:
         """The working copy of (H, W) ids, filled out to whole tokens."""

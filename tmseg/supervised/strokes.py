@@ -1,29 +1,95 @@
-"""Completing an image's strokes into a whole mask, on the grid of its tokens.
+"""Learning from strokes, which are first completed into whole masks on the grid of tokens.
 
 A stroke on a coat says little about the face above it, and a model of the strokes alone leaves the
 face undecided. The unlabelled tokens settle it: like tokens belong together.
 """
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
 import cv2
 import numpy as np
 
-from tmseg.supervised.lessons import Lesson
-from tmseg.supervised.tokens import LAYERS
+from tmseg.features.backbones.protocol import LAYERS, Backbone, unit_layers
+from tmseg.supervised.holdout import FOLDS, Fit, HeldOut, fold_to_test, folds_of, labels_within
+from tmseg.supervised.model import Model
+from tmseg.supervised.readout import FINER, Moments, read_out, token_targets
+from tmseg.supervised.task import Example, Task
 
-# The table of likenesses grows with the square of the tokens.
-MOST_TOKENS = 6000
+# The table of likenesses grows with the square of an image's tokens.
+MOST_TOKENS, MOST_IMAGES = 6000, 12
+# With no head to draw the outlines, the grid is finer.
+TOKENS = 2000
 _TEMPERATURE = 0.1
-_ROUNDS = 6
+_ROUNDS = 2
 # A token may move only to a class whose score is within this of its best.
 _REACH = 0.5
 # A patch that no stroke touches stays if the strokes' own model gives it this mean score.
 _CONVINCING = 0.62
-_TRIM = 0.7
+_FIRST_PENALTY, _PLACE_PENALTY, _PENALTY = 1e-2, 0.1, 3e-3
+# A completed class weighs its size to the power of minus this.
+_BALANCE = 0.3
+_NOISE_GRID = 20
 
 
-def likeness(lesson: Lesson) -> np.ndarray:
-    """(cells, cells), with rows that sum to 1: how much each token listens to each other one."""
-    tokens = lesson.tokens.astype(np.float32)
+def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> Fit:
+    """A read-out with no head. Completion is part of the fit, so it too is done without a fold."""
+    shares = [token_targets(example, task.classes)[1] for example in examples]
+    folds = [folds_of(each, number, len(examples)) for number, each in enumerate(shares)]
+    sizes = np.array([sum(s[f == n].sum(0) for s, f in zip(shares, folds)) for n in range(FOLDS)])
+    tested, last = fold_to_test(sizes), slice(-backbone.width(), None)
+    places = _PLACE_PENALTY * place_covariance(backbone)[last, last]
+    tokens = [np.concatenate(example.embedded.tokens) for example in examples]
+    tables = list(map(likeness, tokens))
+
+    def without(fold: int | None) -> Model:
+        given = [np.concatenate(s * (f != fold)[..., None]) for s, f in zip(shares, folds)]
+        # Strokes tell nothing of a class's size, so all classes weigh the same.
+        marks = np.concatenate(given)
+        guess = _sums(np.concatenate(tokens)[:, last], marks / (marks.sum(axis=0) + 1e-9))
+        weights, sums = guess.solve(_FIRST_PENALTY, places), []
+        for own, drawn, table, grid in zip(tokens, given, tables, folds):
+            if drawn.any():
+                whole = complete(read_out(weights, own[:, last]), drawn, table, grid.shape)
+                sums.append(_sums(own, whole * (whole.sum(axis=0) + 1) ** -_BALANCE))
+        return Model(task, np.tile(reduce(add, sums).solve(_PENALTY), FINER**2))
+
+    if tested is None:
+        return Fit(without(None), [], np.zeros(task.classes))
+    early = without(tested)
+    held_out = [
+        HeldOut(each, early.predict_maps(each.embedded), labels_within(each, own == tested))
+        for each, own in zip(examples, folds)
+        if (own == tested).any()
+    ]
+    return Fit(without(None), held_out, sizes[tested] / (sizes.sum(axis=0) + 1e-9))
+
+
+def _sums(tokens: np.ndarray, masses: np.ndarray) -> Moments:
+    weights = masses.sum(axis=1)
+    return Moments.of(tokens, masses / np.maximum(weights, 1e-30)[:, None], weights)
+
+
+def place_covariance(backbone: Backbone) -> np.ndarray:
+    """How tokens vary with their place alone, as seen in an image of grey noise.
+
+    A few strokes lie in a few places, which a model would otherwise learn instead of their looks.
+    """
+    noise = np.random.RandomState(0).normal(0.45, 0.1, (14 * _NOISE_GRID,) * 2)
+    image = np.dstack([cv2.GaussianBlur(noise.astype(np.float32), (0, 0), 0.7).clip(0, 1)] * 3)
+    tokens = unit_layers(backbone.grid_tokens(image, _NOISE_GRID, _NOISE_GRID))
+    # Smoothing over the grid removes what the noise itself adds.
+    taps = np.exp(-0.5 * np.subtract.outer(*[np.arange(_NOISE_GRID)] * 2) ** 2, dtype=np.float32)
+    taps /= taps.sum(axis=1, keepdims=True)
+    smooth = np.tensordot(taps, taps @ tokens, 1).reshape(_NOISE_GRID**2, -1)
+    smooth -= smooth.mean(axis=0)
+    return smooth.T @ smooth / len(smooth)
+
+
+def likeness(tokens: np.ndarray) -> np.ndarray:
+    """Of (cells, width) tokens, how much each listens to each other one. Rows sum to 1."""
+    tokens = tokens.astype(np.float32)
     table = tokens @ tokens.T
     table -= LAYERS
     table /= LAYERS * _TEMPERATURE
@@ -34,42 +100,23 @@ def likeness(lesson: Lesson) -> np.ndarray:
 
 
 def complete(
-    scores: np.ndarray, shares: np.ndarray, table: np.ndarray, grid: tuple[int, int]
+    scores: np.ndarray, shares: np.ndarray, table: np.ndarray, grid: tuple[int, ...]
 ) -> np.ndarray:
     """Each token's (cells, classes) targets, from a first model's `scores` and the strokes."""
     painted = shares.any(axis=1)
     given = shares[painted] / shares[painted].sum(axis=1, keepdims=True)
     scores = scores.copy()
     scores[painted] = given
-    labels = _clustered(table @ (scores + table @ scores) / 2)
+    beliefs = table @ (scores + table @ scores) / 2
+    labels = _clustered(beliefs)
     for _ in range(_ROUNDS):
         votes = np.eye(shares.shape[1], dtype=np.float32)[labels]
         votes[painted] = given
         _hand_over_strays(votes, scores, shares, grid)
         beliefs = table @ votes
         labels = beliefs.argmax(axis=1)
-    beliefs = beliefs**3
-    targets = _trimmed(beliefs / beliefs.sum(axis=1, keepdims=True), grid)
+    targets = beliefs**3 / (beliefs**3).sum(axis=1, keepdims=True)
     targets[painted] = given
-    return targets
-
-
-def _surrounding(labels: np.ndarray) -> tuple[int, float]:
-    """The class that has most of the grid's rim, and its share of it."""
-    counts = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]))
-    return int(counts.argmax()), counts.max() / counts.sum()
-
-
-def _trimmed(targets: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """A token that an object only grazes looks like the object, so give part of its rim back."""
-    labels = targets.argmax(axis=1).reshape(grid)
-    background, share = _surrounding(labels)
-    if share > 0.5:
-        objects = (labels != background).astype(np.uint8)
-        thick = cv2.morphologyEx(objects, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-        given_back = (_TRIM * thick * cv2.blur(1 - objects.astype(np.float32), (3, 3))).ravel()
-        targets = targets * (1 - given_back[:, None])
-        targets[:, background] += given_back
     return targets
 
 
@@ -86,15 +133,16 @@ def _clustered(scores: np.ndarray) -> np.ndarray:
 
 
 def _hand_over_strays(
-    votes: np.ndarray, scores: np.ndarray, shares: np.ndarray, grid: tuple[int, int]
+    votes: np.ndarray, scores: np.ndarray, shares: np.ndarray, grid: tuple[int, ...]
 ) -> None:
-    """Doubtful patches that no stroke touches go to the class that surrounds the image."""
-    labels = votes.argmax(axis=1)
-    laid = labels.reshape(grid)
-    surrounding, _ = _surrounding(laid)
-    for each in np.setdiff1d(labels, surrounding):
-        patches = cv2.connectedComponents((laid == each).astype(np.uint8))[1].ravel()
+    """Doubtful patches that no stroke touches go to their tokens' next likeliest class."""
+    labels, unpainted = votes.argmax(axis=1), ~shares.any(axis=1)
+    for each in np.unique(labels):
+        patches = cv2.connectedComponents((labels == each).reshape(grid).astype(np.uint8))[
+            1
+        ].ravel()
         means = np.bincount(patches, scores[:, each]) / np.maximum(np.bincount(patches), 1)
         vouched = patches[(shares[:, each] > 0) | (means[patches] > _CONVINCING)]
-        stray = (patches > 0) & ~np.isin(patches, vouched) & ~shares.any(axis=1)
-        votes[stray, each], votes[stray, surrounding] = 0.2, 0.8
+        stray = np.flatnonzero((patches > 0) & ~np.isin(patches, vouched) & unpainted)
+        others = np.where(np.arange(scores.shape[1]) == each, -np.inf, scores[stray])
+        votes[stray, each], votes[stray, others.argmax(axis=1)] = 0.2, 0.8

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.embedding import sample_of
+from tmseg.supervised.objects import typical_size
 from tmseg.supervised.readout import to_depth
 from tmseg.supervised.scale import resized
 
@@ -24,19 +26,29 @@ _OUTLINE_BLOCK, _LEAST_MEETING = 8, 0.15
 class Survey:
     """Sums over any number of images or windows."""
 
-    pixels: dict[int, int] = field(default_factory=dict)  # By class id.
+    sample: np.ndarray  # (1, n, bands): some pixels of the first.
+    pixels: dict[int, int]  # By class id.
     # By class id, (sides, 2): the pixels swapped, and how far they stand out in total.
     losses: dict[int, np.ndarray] = field(default_factory=dict)
     # Blocks in which two classes meet, and blocks in which one meets only unlabelled pixels.
     meeting: int = 0
     ending: int = 0
+    # Where objects are learnt: each image's typical size of one, and the classes between them.
+    object_sizes: tuple[float, ...] = ()
+    outside: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, image: np.ndarray, mask: np.ndarray, most_classes: int) -> "Survey":
+    def of(
+        cls, image: np.ndarray, mask: np.ndarray, objects: np.ndarray | None, most_classes: int
+    ) -> "Survey":
         ids, counts = np.unique(mask[mask != VOID], return_counts=True)
-        pixels = dict(zip(ids.tolist(), counts.tolist()))
+        sample, pixels = sample_of(image, 64)[None].copy(), dict(zip(ids.tolist(), counts.tolist()))
+        if objects is not None:
+            sizes = tuple(filter(None, [typical_size(objects)]))
+            outside = frozenset(np.unique(mask[objects == 0]).tolist()) - {VOID}
+            return cls(sample, pixels, {}, 0, int((mask == VOID).any()), sizes, outside)
         if not 0 < len(pixels) <= most_classes:
-            return cls(pixels)
+            return cls(sample, pixels)
         places = [np.flatnonzero(mask == id_) for id_ in ids]
         places = [each[:: len(each) // _SAMPLED + 1] for each in places]
         losses = np.stack([_losses(image, mask, places, side) for side in _SIDES], axis=1)
@@ -45,14 +57,17 @@ class Survey:
         highest = blocks.max(axis=2, keepdims=True)
         meeting = ((blocks != highest) & (blocks != VOID)).any(axis=2).sum()
         ending = (blocks != highest).any(axis=2).sum() - meeting
-        return cls(pixels, dict(zip(pixels, losses * counts[:, None, None])), meeting, ending)
+        totals = dict(zip(pixels, losses * counts[:, None, None]))
+        return cls(sample, pixels, totals, meeting, ending)
 
     def __add__(self, other: "Survey") -> "Survey":
         pixels, losses = (
             {id_: one.get(id_, 0) + two.get(id_, 0) for id_ in one | two}
             for one, two in ((self.pixels, other.pixels), (self.losses, other.losses))
         )
-        return Survey(pixels, losses, self.meeting + other.meeting, self.ending + other.ending)
+        blocks = self.meeting + other.meeting, self.ending + other.ending
+        objects = self.object_sizes + other.object_sizes, self.outside | other.outside
+        return Survey(self.sample, pixels, losses, *blocks, *objects)
 
     @property
     def shows_borders(self) -> bool:
@@ -93,8 +108,10 @@ def _losses(image: np.ndarray, mask: np.ndarray, places: list[np.ndarray], side:
     return np.array([(a.mean(), np.abs(b.mean(axis=0) / spread).max()) for a, b in pairs])
 
 
-def varied_first(present: np.ndarray, first: int = 64) -> list[int]:
-    """An order for the rows of an (images, classes) table: those with seldom seen classes first."""
+def varied_first(classes: list[list[int]], first: int = 64) -> list[int]:
+    """An order for images that show these classes: those with seldom seen ones first."""
+    ids = sorted(set().union(*classes))
+    present = np.array([np.isin(ids, each) for each in classes])
     seen, order = np.zeros(present.shape[1]), list[int]()
     for _ in range(min(first, len(present))):
         worth = present @ 0.25**seen

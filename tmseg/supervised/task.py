@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.maps.upsampling import label_pixels
 from tmseg.supervised.embedding import Embedded
+from tmseg.supervised.scale import resized
 
 # Turns the read-out's class shares into log-odds.
 CLASS_GAIN = 6.0
+# Against the colours at a border, the log-odds of the coarse tokens count this much.
+_TRUST = 0.5
 
 
 class Targets(NamedTuple):
@@ -44,6 +49,8 @@ class Task(Protocol):
 @dataclass(frozen=True)
 class ClassTask:
     classes: int
+    # Whether the truth never showed a border, so that the image's colours must place them.
+    by_colour: bool = False
 
     @property
     def gains(self) -> np.ndarray:
@@ -55,7 +62,21 @@ class ClassTask:
         return class_gradient(outputs, labels)
 
     def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
-        return {"labels": embedded.scale.restored(maps, embedded.size).argmax(axis=2)}
+        scale, (height, width) = embedded.scale, embedded.size
+        if self.by_colour:
+            cells = softmax(_TRUST * resized(maps, scale.grid(embedded.size)))
+            assert embedded.image is not None
+            full = cv2.convertScaleAbs(scale.padded(embedded.image), alpha=255)
+            return {
+                "labels": label_pixels(cells, scale.patch, embedded.bands, full)[:height, :width]
+            }
+        # Class by class, since a large image has no room for all the maps at once.
+        labels, best = np.zeros((height, width), np.int32), np.full((height, width), -np.inf, "f4")
+        for each in range(self.classes):
+            log_odds = scale.restored(maps[..., each, None], embedded.size)[..., 0]
+            labels[log_odds > best] = each
+            np.maximum(best, log_odds, out=best)
+        return {"labels": labels}
 
 
 def softmax(log_odds: np.ndarray, axis: int = -1) -> np.ndarray:

@@ -1,38 +1,68 @@
 """Training the head. Each crop is one task, so the cores' number does not change the result."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
 from tmseg.core.random_streams import generator
+from tmseg.core.records import VOID
 from tmseg.parallel import Workers
 from tmseg.supervised import unet
-from tmseg.supervised.crops import Crop, Crops
+from tmseg.supervised.crops import Crop, Crops, Sheet
 from tmseg.supervised.head import Head
 from tmseg.supervised.task import Task
 
-STEPS = 300
-_BATCH = 8
+_STEPS, _BATCH = 300, 8
+# When no class has a larger share of errors, as many steps again will do.
+_SETTLED, _FEWEST_STEPS = 0.04, 12
 _RATE, _PLAIN_RATE, _MOMENTUM, _DECAY = 0.02, 0.005, 0.9, 0.02
 _WARM_STEPS = 10
 
 
-@dataclass
 class Trainer:
-    """Changes the head's weights in place, by Muon (Jordan et al., 2024), and biases by Adam."""
+    """Changes the head's weights in place, by Muon (Jordan et al., 2024), and biases by Adam.
 
-    head: Head
-    task: Task
-    steps: int
-    seed: int
-    workers: Workers
-    speeds: unet.Weights = field(init=False)
-    powers: unet.Weights = field(init=False)
+    With no number of `steps`, it ends early if the head has nothing left to learn.
+    """
 
-    def __post_init__(self) -> None:
-        self.speeds, self.powers = ([np.zeros_like(w) for w in self.head.weights] for _ in range(2))
+    def __init__(
+        self,
+        head: Head,
+        task: Task,
+        steps: int | None,
+        seed: int,
+        workers: Workers,
+        progress: Callable[[float], object] | None,
+    ) -> None:
+        self.head, self.task, self.seed, self.workers = head, task, seed, workers
+        self.steps, self.may_end = (_STEPS, True) if steps is None else (steps, False)
+        self.done, self.progress = 0, progress
+        self.speeds, self.powers = ([np.zeros_like(w) for w in head.weights] for _ in range(2))
+        # For each class in the last few steps, its wrong pixels and its true ones.
+        self.recent = np.zeros((2, task.classes))
 
-    def step(self, number: int, crops: Crops) -> None:
+    def train(self, sheets: list[Sheet], until: float) -> None:
+        """Up to this share of the steps."""
+        crops = Crops.of(sheets, self.head.levels[1])
+        planned = range(self.done, round(until * self.steps))
+        for number in self.workers.track(planned, len(planned), "train"):
+            self._step(number, crops)
+            self.done += 1
+            wrong, true = self.recent
+            if self.may_end and self.done >= _FEWEST_STEPS and (wrong <= _SETTLED * true).all():
+                self.steps = min(self.steps, 2 * self.done)
+            if self.progress:
+                self.progress(self.done / self.steps)
+            if self.done >= round(until * self.steps):
+                break
+
+    def _note_errors(self, outputs: np.ndarray, labels: np.ndarray) -> None:
+        true, given = labels[labels != VOID], outputs[labels != VOID].argmax(axis=1)
+        counted = np.concatenate([true[true != given], given[true != given]]), true
+        self.recent *= 0.8
+        self.recent += [np.bincount(each, minlength=self.task.classes) for each in counted]
+
+    def _step(self, number: int, crops: Crops) -> None:
         weights, batch = self.head.weights, list(range(_BATCH))
 
         def forward(place: int) -> tuple[Crop, list[np.ndarray]]:
@@ -45,6 +75,10 @@ class Trainer:
         by_output = self.task.gradient(
             outputs, np.stack(labels), None if extra[0] is None else np.stack(extra)
         ).astype(np.float32, order="C")
+        if extra[0] is not None:  # The classes may be right long before the rest is.
+            self.may_end = False
+        if self.may_end:
+            self._note_errors(outputs[:, ::2, ::2], np.stack(labels)[:, ::2, ::2])
         parts = self.workers.gather(
             lambda n: unet.backward(weights, values[n], by_output[n]), batch
         )

@@ -1,114 +1,109 @@
-"""A learnt model of classes, and labelling one image with it."""
+"""Applying a model of classes that was stored in format version 2. Nothing makes these any more.
+
+Such a model scores each token, mixes the scores to the pixels by colour, corrects them by a small
+network on filter responses, and settles the borders.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import cv2
 import numpy as np
 
-from tmseg.core.compiler import vector_kernel
-from tmseg.features.backbones.dinov2 import Network
+from tmseg.features.backbones.protocol import LAYERS, Backbone
+from tmseg.features.handcrafted.pixel_features import COUNT, PixelFeatures
+from tmseg.features.tiling import blocks
 from tmseg.maps.border_colours import settle_borders
+from tmseg.maps.mixing import Mixing
 from tmseg.maps.pairs import Pairs
-from tmseg.supervised.mixing import Mixing
-from tmseg.supervised.pixel_features import PixelFeatures, blocks
-from tmseg.supervised.pixel_model import GAIN, PixelModel
-from tmseg.supervised.ridge import scores_of
-from tmseg.supervised.tokens import Scale, describe
+from tmseg.supervised.readout import read_out
+from tmseg.supervised.task import softmax
 
-# Pixels are scored this many at a time, so that their features stay in the processor's cache.
-_CHUNK = 8192
-# The scores' log-odds count this much against the colours at a border, since tokens are coarse.
-_BORDER_TRUST = 0.375
+# The arrays whose digest names a model.
+IDENTIFYING = "ids", "scale", "token_weights", "detailed", "pixel_ramps", "pixel_weights"
+_GAIN, _BORDER_TRUST, _CHUNK = np.float32(8), np.float32(0.375), 8192
 
 
 @dataclass(frozen=True)
-class ClassModel:
-    ids: np.ndarray  # (classes,) int32: the label of each column of the weights
-    scale: Scale
-    weights: np.ndarray  # (width + 1, classes) float32
-    pixels: PixelModel | None = None
-    # Whether the classes hang on detail finer than a token. The pixel model then places borders.
-    detailed: bool = False
+class Version2Model:
+    arrays: Mapping[str, np.ndarray]
+    backbone: Backbone
+    # Whether a token covers as many pixels in an image of any size.
+    absolute: bool
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        scale = np.array([self.scale.tokens, self.scale.area], np.float64)
-        pixels = self.pixels._asdict() if self.pixels else {}
-        arrays = {"ids": self.ids, "scale": scale, "token_weights": self.weights}
-        arrays["detailed"] = np.array(self.detailed)
-        return arrays | {f"pixel_{name}": array for name, array in pixels.items()}
+    @property
+    def is_whole(self) -> bool:
+        ramps, inputs = self.arrays.get("pixel_ramps"), COUNT + len(self.arrays["ids"]) + 1
+        fits = len(self.arrays["token_weights"]) == LAYERS * self.backbone.width() + 1
+        return fits and (ramps is None or len(ramps) == inputs)
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], absolute: bool) -> "ClassModel":
-        tokens, area = arrays["scale"].tolist()
-        pixels = None
-        if "pixel_weights" in arrays:
-            pixels = PixelModel(arrays["pixel_ramps"], arrays["pixel_weights"])
-        scale, detailed = Scale(tokens, area, absolute), bool(arrays["detailed"])
-        return cls(arrays["ids"], scale, arrays["token_weights"], pixels, detailed)
+    def working_copy(
+        self, image: np.ndarray, full: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """An image that was read at full size is shrunk as much as the teaching images were."""
+        if not self.absolute or (zoom := self.arrays["zoom"].item()) == 1:
+            return image, full
+        size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)
+        shrunk = cv2.resize(image, size, interpolation=cv2.INTER_AREA).clip(0, 1)
+        return shrunk, np.rint(image * 255).astype(np.uint8)
 
-    def label(
-        self, network: Network | None, image: np.ndarray, size: tuple[int, int]
-    ) -> tuple[np.ndarray, float]:
-        """The int32 labels of the working copy of an image of `size`, and how sure they are.
-
-        That is the mean probability of each pixel's likeliest class.
-        """
-        grid = self.scale.grid(size)
-        scores = describe(network, image, grid, partial(scores_of, self.weights))
-        pairs, confidence, lab = self._pairs(scores, image)
-        if self.detailed:
-            return self.ids[pairs.first], confidence
-        return self.ids[settle_borders(pairs, lab, image.shape[1] / grid[1])], confidence
-
-    def _pairs(self, scores: np.ndarray, image: np.ndarray) -> tuple[Pairs, float, np.ndarray]:
-        shape, mixing, features = image.shape[:2], Mixing(image, scores.shape), PixelFeatures(image)
+    def label(self, image: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, float]:
+        """The labels of the working copy of an image of `size`, and how sure they are."""
+        grid, shape = self._grid(size), image.shape[:2]
+        seen = _evenly_exposed(image) if self.backbone.facts().weights else image
+        scores = self.backbone.grid_tokens(seen, *grid, self._scores).reshape(grid[0] * grid[1], -1)
+        mixing, features = Mixing(image, grid), PixelFeatures(image, own_exposure=True)
         pairs = Pairs(*(np.empty(shape, dtype) for dtype in (np.int32, np.int32, np.float32)))
-        scores, sureness = scores.reshape(-1, len(self.ids)), 0.0
+        corrected, sureness = "pixel_weights" in self.arrays, 0.0
         for block in blocks(shape):
             rows, columns = (places.ravel() for places in np.mgrid[block])
-            planes = features.of(block).reshape(-1, len(rows)) if self.pixels else np.empty(0)
+            planes = features.of(block).reshape(-1, len(rows)) if corrected else np.empty(0)
             for start in range(0, len(rows), _CHUNK):
                 chunk = slice(start, start + _CHUNK)
                 mixed = mixing.at(rows[chunk], columns[chunk]) @ scores
-                log_odds = GAIN * mixed
-                if self.pixels:
-                    log_odds += self.pixels.correction(planes[:, chunk].T, mixed)
-                sureness += _rank(log_odds, rows[chunk], columns[chunk], *pairs)
-        return pairs, sureness / pairs.first.size, mixing.lab
+                log_odds = _GAIN * mixed
+                if corrected:
+                    log_odds += self._correction(planes[:, chunk].T, mixed)
+                sureness += softmax(log_odds).max(axis=1).sum(dtype=float)
+                for whole, part in zip(pairs, _two_best(log_odds)):
+                    whole[rows[chunk], columns[chunk]] = part
+        labels = pairs.first
+        if not self.arrays["detailed"]:
+            labels = settle_borders(pairs, mixing.lab, shape[1] / grid[1])
+        return self.arrays["ids"][labels], sureness / labels.size
+
+    def _grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        tokens, taught_area = self.arrays["scale"].tolist()
+        area = size[0] * size[1]
+        ratio = area / taught_area if self.absolute else min(max(area / taught_area, 1 / 1.6), 1.6)
+        side = max((area / (tokens * ratio)) ** 0.5, 2.5)
+        return max(round(size[0] / side), 1), max(round(size[1] / side), 1)
+
+    def _scores(self, tokens: np.ndarray) -> np.ndarray:
+        layers = tokens.astype(np.float32)
+        layers /= np.sqrt(np.einsum("...i,...i", layers, layers))[..., None] + np.float32(1e-12)
+        return read_out(self.arrays["token_weights"], layers.reshape(*layers.shape[:2], -1))
+
+    def _correction(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        inputs = np.hstack([features, _GAIN / 2 * scores, np.ones((len(scores), 1), np.float32)])
+        hidden = np.maximum(inputs @ self.arrays["pixel_ramps"], 0)
+        weights, count = self.arrays["pixel_weights"], inputs.shape[1]
+        return inputs @ weights[:count] + hidden @ weights[count:]
 
 
-def resized(image: np.ndarray, zoom: float) -> np.ndarray:
-    size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA).clip(0, 1)
+def _two_best(log_odds: np.ndarray) -> Pairs:
+    pixels, first = np.arange(len(log_odds)), log_odds.argmax(axis=1)
+    behind = log_odds - log_odds[pixels, first, None]
+    behind[pixels, first] = -np.inf
+    second = behind.argmax(axis=1)
+    ratio = np.exp(_BORDER_TRUST * behind[pixels, second].astype(float))
+    return Pairs(first, second, (1 - ratio) / (1 + ratio))
 
 
-@vector_kernel
-def _rank(
-    log_odds: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    margin: np.ndarray,
-) -> float:
-    """Note each pixel's two best classes. Returns the sum of the best ones' probabilities."""
-    sureness = 0.0
-    for pixel in range(len(rows)):
-        best, other = (0, 1) if log_odds[pixel, 0] >= log_odds[pixel, 1] else (1, 0)
-        for each in range(2, log_odds.shape[1]):
-            if log_odds[pixel, each] > log_odds[pixel, best]:
-                best, other = each, best
-            elif log_odds[pixel, each] > log_odds[pixel, other]:
-                other = each
-        total = 0.0
-        for each in range(log_odds.shape[1]):
-            behind = log_odds[pixel, each] - log_odds[pixel, best]
-            if behind > -7:  # Less than this adds nothing worth its time.
-                total += np.exp(behind)
-        sureness += 1 / total
-        ratio = np.exp(_BORDER_TRUST * (log_odds[pixel, other] - log_odds[pixel, best]))
-        y, x = rows[pixel], columns[pixel]
-        first[y, x], second[y, x], margin[y, x] = best, other, (1 - ratio) / (1 + ratio)
-    return sureness
+def _evenly_exposed(image: np.ndarray) -> np.ndarray:
+    sample = image[:: -(-image.shape[0] // 256), :: -(-image.shape[1] // 256)].mean(axis=2)
+    dimness = max(sample.mean() / 0.45, np.quantile(sample, 0.98), 1 / 6)
+    stretch = np.clip(0.12 * dimness / (sample.std() + 1e-6), 1, 4)
+    exposed = image * np.float32(stretch / dimness)
+    exposed -= np.float32((stretch - 1) * sample.mean() / dimness)
+    return np.clip(exposed, 0, 1, out=exposed)

@@ -16,7 +16,14 @@ class LearnSettings(Settings):
     )
     tokens: int | None = setting(
         None,
-        "Tokens in an image: more are slower and finer.  [default: cross-validated]",
+        "Tokens in an image: more are slower and finer.  [default: 1200, or more in a large image]",
         16,
         30_000,
     )
+    steps: int | None = setting(
+        None,
+        "Steps of training the head: more are slower and finer.  [default: 300; fewer if easy]",
+        1,
+        100_000,
+    )
+    objects: bool = setting(False, "Learn to tell objects apart, from masks that number them.")

@@ -1,0 +1,64 @@
+"""How good a model is, and how sure it should be, by the pixels that were held out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.core.records import VOID
+from tmseg.supervised.holdout import Fit
+from tmseg.supervised.task import softmax
+
+# With fewer pixels than this, a class's IoU would be mostly chance.
+_ENOUGH_PIXELS = 30
+# With more of a class than this held out, too little was left to teach it.
+_MOST_HELD = 0.92
+_SAMPLED_VALUES, _BINS = 400_000, 15
+# A few images cannot justify a larger change.
+_SHARPNESSES = np.geomspace(1 / 3, 3, 31)
+
+
+class Estimate(NamedTuple):
+    """For each class, NaN where it cannot be told."""
+
+    ious: np.ndarray
+    areas: np.ndarray  # Found over true.
+    sharpness: float = 1.0  # The factor on the log-odds under which the truth is likeliest.
+    # The mean gap between the likeliest class's probability and how often it is right.
+    calibration_error: float = np.nan
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Estimate":
+        count = fit.model.task.classes
+        if not fit.held_out:
+            return cls(np.full(count, np.nan), np.full(count, np.nan))
+        true = np.concatenate([each.labels[each.labels != VOID] for each in fit.held_out])
+        log_odds = np.concatenate([m[labels != VOID][:, :count] for _, m, labels in fit.held_out])
+        given = log_odds.argmax(axis=1)
+        size, found, right = (
+            np.bincount(each, minlength=count) for each in (true, given, true[true == given])
+        )
+        testable = (size >= _ENOUGH_PIXELS) & (fit.held_shares < _MOST_HELD)
+        # One class alone cannot be mistaken for another, which would flatter it.
+        size = np.where(testable & (testable.sum() > 1), size, np.nan)
+        ious, areas = right / (size + found - right), found / size
+        if np.isnan(size).all():
+            return cls(ious, areas)
+        sample = np.flatnonzero(testable[true])[:: len(true) * count // _SAMPLED_VALUES + 1]
+        return cls(ious, areas, *_calibrated(log_odds[sample], true[sample]))
+
+
+def _calibrated(log_odds: np.ndarray, true: np.ndarray) -> tuple[float, float]:
+    def surprise(sharpness: float) -> float:
+        chances = softmax(np.float32(sharpness) * log_odds.T.copy(), axis=0)
+        return -np.log(chances[true, np.arange(len(true))] + 1e-12).mean()
+
+    sharpness = float(min(_SHARPNESSES, key=surprise))
+    return sharpness, calibration_error(softmax(sharpness * log_odds), true)
+
+
+def calibration_error(probabilities: np.ndarray, true: np.ndarray) -> float:
+    """The expected calibration error of (pixels, classes) probabilities, in equal bins."""
+    sureness = probabilities.max(axis=1)
+    gaps = sureness - (probabilities.argmax(axis=1) == true)
+    bins = np.minimum(sureness * _BINS, _BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, gaps)).sum() / len(true))
