@@ -5,7 +5,6 @@ import logging
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
 from tmseg.report.distributions import PERCENTILES, POWERS, Distributions
 from tmseg.report.lettering import symbol
@@ -23,7 +22,8 @@ def size_figure(found: Distributions) -> Figure:
     classes: dict[int, dict[str | None, np.ndarray]] = {}
     for label, group, samples in found.by_class():
         sizes = np.concatenate([each.sizes for each in samples])
-        if np.isfinite(sizes).any():
+        is_background = found.name(label) == "background" and len(found.labels) > 1
+        if np.isfinite(sizes).any() and not is_background:
             classes.setdefault(label, {})[group] = sizes[np.isfinite(sizes)]
     shown = sorted(classes, key=lambda label: -sum(map(len, classes[label].values())))
     if len(shown) > MOST_CLASSES:
@@ -31,14 +31,18 @@ def size_figure(found: Distributions) -> Figure:
             "the plot has the %d most numerous of %d classes; see --keep", MOST_CLASSES, len(shown)
         )
     shown = sorted(shown[:MOST_CLASSES])
-    figure = Figure((9, 3 * max(len(shown), 1)), 120, layout="constrained")
+    figure = Figure((9, 3 * max(len(shown), 1)), 120)
     if not shown:
         figure.text(0.5, 0.5, "no regions", ha="center")
         return figure
     unit = symbol(found.unit) + {2: "\u00b2", 3: "\u00b3"}.get(POWERS.get(found.size, 1), "")
     measure = found.size.replace("_", " ") + (f" ({unit})" if found.unit else "")
     groups = list(dict.fromkeys(each.group for each in found.samples))
-    for label, row in zip(shown, figure.subplots(len(shown), 2, sharex="row", squeeze=False)):
+    # Fixed margins: Matplotlib's own layout takes longer than all the measuring.
+    margins = {"left": 0.08, "right": 0.98, "wspace": 0.2, "hspace": 0.4}
+    margins |= {"top": 1 - 0.11 / len(shown), "bottom": 0.17 / len(shown)}
+    rows = figure.subplots(len(shown), 2, sharex="row", squeeze=False, gridspec_kw=margins)
+    for label, row in zip(shown, rows):
         _draw_class(row[0], row[1], classes[label], groups)
         row[0].set_title(found.name(label), loc="left", parse_math=False)
         for axes in row:
@@ -57,7 +61,7 @@ def _draw_class(
         edges = np.geomspace(pooled.min(), pooled.max(), bins + 1)
         curve.set_xscale("log")
         curve.xaxis.set_major_formatter("{x:g}")
-        curve.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(0, 0)))
+        curve.minorticks_off()
     lines, names = [], []
     for group, own in sizes.items():
         colour, shares = f"C{groups.index(group)}", np.linspace(0, 100, _CURVE_POINTS)

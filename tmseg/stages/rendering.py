@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _HEADLINE_SCORES = "object_f1", "miou", "ari", "covering", "boundary_ods"
 _MOST_SUMMARY_ROWS = 255
+_MOST_ROWS_UNFOLDED = 3  # A longer plot would push the images out of sight.
 _ORDERS = {"name": "by name", "worst": "worst first", "confidence": "least sure first"}
 
 
@@ -202,12 +203,13 @@ class Rendering:
             return sizes_section([], error.message, None, True)
         table = set_table(found)
         rows = [dict(zip(table.heading, row)) for row in table.rows()][:_MOST_SUMMARY_ROWS]
+        is_open = not self.truth and len(rows) <= _MOST_ROWS_UNFOLDED
         note = (
             f"Mean and D10 to D90 are of the {found.size.replace('_', ' ')}. The unit of length is "
             f"{found.unit or 'that of --pixel-size'}. Under each figure is its 95% interval over "
             "the images, if there are several."
         )
-        return sizes_section(rows, note, figure_picture(size_figure(found)), not self.truth)
+        return sizes_section(rows, note, figure_picture(size_figure(found)), is_open)
 
     def _each(
         self, draw: Callable[[Scene], Any], keys: list[str], full: bool = False
