@@ -1,7 +1,10 @@
 """Plots, as the bytes of a file."""
 
 import io
-from collections.abc import Mapping, Sequence
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -12,15 +15,28 @@ from PIL import Image
 
 from tmseg.io.output.png_mark import encode
 
+log = logging.getLogger(__name__)
+
 SWEEP_SCORES = ("pair_f1", "ari", "class_f1")
 # Journals refuse Type 3 fonts. The salt and the missing dates make the bytes repeatable.
 _VECTOR_STYLE: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "tmseg"}
+_VECTOR_STYLE["svg.fonttype"] = "none"  # Text stays text, which a drawing program can edit.
 _NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+@contextmanager
+def _one_warning() -> Iterator[None]:
+    """Matplotlib would print two lines for each letter that its font lacks."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    if caught:
+        log.warning("in the plot: %s", caught[0].message)
 
 
 def figure_picture(figure: Figure) -> Image.Image:
     canvas = FigureCanvasAgg(figure)
-    canvas.draw()
+    with _one_warning():
+        canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
@@ -33,7 +49,7 @@ def figure_bytes(figure: Figure, format: str) -> bytes:
     if format == "png":
         return figure_png(figure)
     buffer = io.BytesIO()
-    with matplotlib.rc_context(_VECTOR_STYLE):
+    with matplotlib.rc_context(_VECTOR_STYLE), _one_warning():
         figure.savefig(buffer, format=format, metadata=_NO_DATE[format])
     return buffer.getvalue()
 

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from tmseg.report.distributions import PERCENTILES, POWERS, Distributions
 from tmseg.report.lettering import symbol
@@ -62,6 +63,8 @@ def _draw_class(
         curve.set_xscale("log")
         curve.xaxis.set_major_formatter("{x:g}")
         curve.minorticks_off()
+        if edges[-1] < 1000 * edges[0]:
+            curve.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     lines, names = [], []
     for group, own in sizes.items():
         colour, shares = f"C{groups.index(group)}", np.linspace(0, 100, _CURVE_POINTS)
@@ -75,5 +78,5 @@ def _draw_class(
     histogram.set_ylabel("regions (%)")
     curve.set(ylabel="regions up to this size (%)", ylim=(0, 101), yticks=[0, *PERCENTILES, 100])
     curve.grid(axis="y", color="0.9")
-    for text in curve.legend(lines, names, loc="lower right", fontsize=8).get_texts():
+    for text in curve.legend(lines, names, loc="best", fontsize=8).get_texts():
         text.set_parse_math(False)
