@@ -44,6 +44,7 @@ def read_json(path: Path) -> Any:
 @contextmanager
 def entry(file: object, what: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Turn whatever a malformed entry raises into an error that names it."""
+    invalid: tuple[type[Exception], ...] = (ValueError, *library_errors)
     try:
         yield
     except TmsegError:
@@ -52,7 +53,7 @@ def entry(file: object, what: str, *library_errors: type[Exception]) -> Iterator
         raise DataError(f"{file}: {what} lacks {error}") from error
     except (TypeError, AttributeError, IndexError, OverflowError) as error:
         raise DataError(f"{file}: {what} is malformed: {error}") from error
-    except (ValueError, *library_errors) as error:
+    except invalid as error:
         raise DataError(f"{file}: {what}: {error}") from error
 
 
