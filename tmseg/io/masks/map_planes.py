@@ -87,16 +87,14 @@ def planes_of(
     axes = (options.axes or (f"{like.axes}YX" if like else "")).upper().replace("C", "")
     if path and suffix in (".tif", ".tiff"):
         content = _open_tiff(path, axes)
-        content = (
-            replace(content, no_data=None) if options.no_void and not content.mark else content
-        )
+        if options.no_void and not content.mark:
+            content = replace(content, no_data=None)
     elif path and suffix == ".npy" and axes:
         content = load_npy(name, path.read_bytes())
     if isinstance(content, np.ndarray) and content.ndim == len(axes) > 2:
         content = open_image(content, name, axes)
-    contents, shape = (
-        (content.planes(), content.stack) if isinstance(content, Image) else ([content], ())
-    )
+    shape = content.stack if isinstance(content, Image) else ()
+    contents: list[Any] = content.planes() if isinstance(content, Image) else [content]
     if like and shape != like.shape and (len(shape) > 1 or len(contents) != np.prod(like.shape)):
         raise DataError(
             f"{name}: it has {len(contents)} plane{'s' * bool(shape)}, but its image has "
