@@ -198,6 +198,12 @@ def test_truth_with_other_planes_is_refused(tmp_path, movie, pixels):
         truth_for(movie, tmp_path / "drawn.tif", TruthOptions(**TEACHING), complete=False)
 
 
+def test_a_blank_stack_teaches_nothing(tmp_path, movie):
+    np.save(tmp_path / "drawn.npy", np.stack([IDS * 0] * 3))
+    with pytest.raises(tmseg.DataError, match="nothing is drawn on any"):
+        truth_for(movie, tmp_path / "drawn.npy", TruthOptions(**TEACHING), complete=False)
+
+
 def test_one_stack_can_be_relabelled(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([IDS] * 5))
     run("relabel", "a.tif", "--map", "2=1", "-o", "b.tif", cwd=tmp_path)

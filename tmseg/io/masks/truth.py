@@ -105,7 +105,9 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
         warnings += (f"{source.name}: nothing is drawn on {counted(len(blank), 'plane')}: {fate}",)
         files = {key: files[key] for key in sorted(files.keys() - set(blank * options.strokes))}
     counts = [len(masks.planes.get(key, [key])) for key in asked if key in files]
-    has_classes = source.header.shared_ids and max(counts, default=1) == 1
+    if not counts:
+        raise DataError(f"{source.name}: nothing is drawn on any of its planes")
+    has_classes = source.header.shared_ids and max(counts) == 1
     return TruthSet(
         files,
         partial(_fetch, masks, has_classes),
