@@ -102,10 +102,11 @@ def otsu(teach: Part, check: Part) -> Result:
 def cellpose(teach: Part, check: Part, seconds: float) -> Result:
     """Trained for about so many CPU seconds, and then told each image's true diameter."""
     import torch
-    from cellpose import models, train
+    from cellpose import dynamics, models, train
 
     torch.set_num_threads(WORKERS.threads)
     channels = [1, 3] if teach.in_colour else [0, 0]  # It reads two: red and blue, or grey.
+    flows = dynamics.labels_to_flows(teach.masks)  # Outside its time.
 
     def trained(epochs: int) -> tuple[Any, float]:
         torch.manual_seed(0)
@@ -113,14 +114,14 @@ def cellpose(teach: Part, check: Part, seconds: float) -> Result:
         model.net.mkldnn = False
         with tempfile.TemporaryDirectory() as folder:
             train.train_seg(
-                model.net, teach.images, teach.masks, channels=channels, n_epochs=epochs,
+                model.net, teach.images, flows, channels=channels, n_epochs=epochs,
                 bsize=CELLPOSE_CROP, save_path=folder,
             )  # fmt: skip
         return model, time.process_time() - start
 
-    # The first run also compiles, so only the other two tell how long an epoch takes.
-    _, short, longer = (trained(epochs)[1] for epochs in (1, 1, 9))
-    model, spent = trained(round(seconds / ((longer - short) / 8)))
+    # The first run also warms up, so only the other two tell how long an epoch takes.
+    _, short, longer = (trained(epochs)[1] for epochs in (1, 1, 6))
+    model, spent = trained(round(seconds / ((longer - short) / 5)))
     sizes = map(diameter, check.masks)
     found = [model.eval(i, channels=channels, diameter=d)[0] for i, d in zip(check.images, sizes)]
     return Result(found, spent)
