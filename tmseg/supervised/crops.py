@@ -14,7 +14,10 @@ from tmseg.supervised.task import Targets
 
 SIDE = 64
 _MOST_CENTRES = 2000
-_GAIN, _GAMMA, _OFFSET = 0.3, 0.2, 0.2
+# The share of crops that are turned by any angle and stretched, which also blurs them.
+_TURNED, _ZOOM = 0.5, 0.3
+_GAIN, _OFFSET = 0.5, 0.2
+_UNSEEN, _EVEN = 0.5, 0.5
 
 
 class Sheet(NamedTuple):
@@ -52,7 +55,7 @@ class Crops:
                 found = np.full(len(chosen), number), *np.divmod(chosen, labels.shape[1])
                 centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
         areas = np.array(list(sizes.values()))
-        shares = (areas / areas.sum() + 1 / len(areas)) / 2
+        shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
         return cls(sheets, spread, [np.concatenate(each) for each in centres.values()], shares)
 
     def draw(self, random: np.random.Generator) -> Crop:
@@ -61,9 +64,12 @@ class Crops:
         bands, (labels, extra), both = self.sheets[number]
         centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
         turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]
+        if random.random() < _TURNED:
+            turned = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 90), 1)[:, :2]
+            turn = turn @ turned * np.exp(random.uniform(-_ZOOM, _ZOOM, 2))
         place = np.column_stack([turn, centre - turn.sum(axis=1) * (SIDE - 1) / 2])
         # The head must see the read-out's mistakes, but on those alone it learns to inflate.
-        maps = both[random.integers(2)]
+        maps = both[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
         on_maps = (place + half) * len(maps) / len(bands) - half
         return Crop(
