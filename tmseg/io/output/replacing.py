@@ -17,6 +17,8 @@ from tmseg.io.output.seals import Origin, sealed_origin
 
 # The kind of a table, page or plot. Labels, boundaries and annotations each have their own.
 REPORT = "report"
+# The kind of a mask that was drawn in `paint`, and the name of the model that its mark gives.
+PAINTED = "painted"
 _ZIP64_VERSION = 45
 
 
@@ -56,6 +58,8 @@ def _png_origin(path: Path) -> Origin | None:
     if not (mark := mark_of_file(path)):
         return None
     held = mark.get("shows", mark.get("kind"))
+    if mark.get("facts", {}).get("model") == PAINTED:
+        held = PAINTED
     if "digest" not in mark and held in (Kind.LABELS, Kind.BOUNDARIES):
         raise DataError(f"{path} is from tmseg 0.1.0 and may have been edited; move it away")
     return Origin(

@@ -30,7 +30,7 @@ function showRows() {
   byId("count").textContent = `${drawn.size} of ${order.length} drawn on`;
 }
 
-function showControls({ key, width, height, planes, bands, shown_bands: shown }, before) {
+function showControls({ key, width, height, planes, bands }, before) {
   byId("where").textContent = `${key}, ${width} × ${height}`;
   byId("stack").hidden = planes.length < 2;
   Object.assign(byId("plane"), { max: planes.length - 1, value: planes.indexOf(key) });
@@ -38,7 +38,7 @@ function showControls({ key, width, height, planes, bands, shown_bands: shown },
   if (String(bands) === String(before?.bands)) return;
   byId("bands").querySelectorAll("select").forEach((select, channel) => {
     select.replaceChildren(...bands.map((name, number) => new Option(name, number)));
-    select.value = shown[channel];
+    select.value = Math.min(channel, bands.length - 1);
   });
 }
 

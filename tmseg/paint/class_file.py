@@ -1,0 +1,55 @@
+"""The class list beside the masks. A class's id is its place in the list."""
+
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tmseg.core.errors import DataError
+from tmseg.core.header import ClassList, LabelClass
+from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
+from tmseg.io.masks.class_lists import canonical, class_list, is_void, read_class_list
+from tmseg.io.output.files import put_in_place
+from tmseg.io.output.png_writer import palette
+
+NAME = "labelmap.txt"
+_HEADING = "# The classes of tmseg paint, from id 0, as name:red,green,blue::\n"
+# What a class list would read as a comment, a number, a table or the end of the name.
+_UNLISTABLE = re.compile(r'^[#\[{]|^\d+[\s=]|[:,;"\x00-\x1f\x7f-\x9f]')
+
+
+def read_classes(folder: Path) -> ClassList:
+    return read_class_list(folder / NAME) if (folder / NAME).is_file() else ()
+
+
+def is_ours(folder: Path) -> bool:
+    return (folder / NAME).is_file() and (folder / NAME).read_bytes().startswith(_HEADING.encode())
+
+
+def completed(classes: Sequence[LabelClass]) -> ClassList:
+    """With a void entry for each id that is passed over, and a colour of its own for each entry."""
+    by_id = {each.id: each for each in classes}
+    if max(by_id) >= MAX_LEARNT_CLASSES:
+        raise DataError(f"class ids must be below {MAX_LEARNT_CLASSES}; tmseg relabel changes them")
+    used = {each.colour for each in classes}
+    unused = (rgb for rgb in map(tuple, palette().tolist()) if rgb not in used)
+    listed = (by_id.get(id_, LabelClass(id_, "void")) for id_ in range(max(by_id) + 1))
+    return tuple(each._replace(colour=each.colour or next(unused)) for each in listed)
+
+
+def listable(name: str) -> str:
+    return _UNLISTABLE.sub("_", name)
+
+
+def write_classes(folder: Path, classes: Sequence[LabelClass]) -> None:
+    if (folder / NAME).exists() and not is_ours(folder):
+        raise DataError(f"tmseg paint did not write {folder / NAME}, and will not replace it.")
+    checked = class_list(completed(classes)) or ()
+    names = [canonical(each.name) for each in checked if not is_void(each.name)]
+    for name in names:
+        if listable(name) != name:
+            raise DataError('A name cannot hold : , ; or ", or start with # [ { or a lone number.')
+        if names.count(name) > 1:
+            raise DataError(f"There is a class called {name} already.")
+    lines = (f"{name}:{','.join(map(str, colour or ()))}::\n" for _, name, colour in checked)
+    put_in_place(io.BytesIO("".join([_HEADING, *lines]).encode()), folder / NAME)

@@ -1,0 +1,90 @@
+"""The images to draw on. Only the names are listed at the start; a file is opened when asked for."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tmseg.core.errors import DataError
+from tmseg.core.settings.images import ImageSettings
+from tmseg.io.images.image import Image
+from tmseg.io.images.sources import Images, given_images
+from tmseg.io.images.view import image_record
+from tmseg.paint.recent import Recent
+from tmseg.paint.region import Region
+from tmseg.stages.reading import with_fitted_view
+from tmseg.stages.run import Run
+from tmseg.supervised.scale import resized
+
+_BLOCK = 512  # Pixels are kept in squares of this side, after they are shrunk.
+_READ_SIDE = 2048
+_SAMPLED_PLANES = 5
+_ALL = slice(None)
+
+
+class UnknownImageError(DataError):
+    """A key that is not among the listed images."""
+
+
+class Library:
+    """A key names a file, or one plane of a stack. A stack's own key stands for its first plane."""
+
+    def __init__(self, find: Callable[[], dict[str, Path]], settings: ImageSettings) -> None:
+        self.files, self._find, self._settings = find(), find, settings
+        self._opened, self._blocks, self._reading = Recent(3), Recent(48), threading.Lock()
+
+    def keys(self) -> list[str]:
+        """A folder that was empty is looked at again."""
+        self.files = self.files or self._find()
+        return list(self.files)
+
+    def file_key(self, key: str) -> str | None:
+        return next((each for each in (key, key.rpartition("@")[0]) if each in self.files), None)
+
+    def source(self, key: str) -> Images:
+        """The planes of the key's file, all with one exposure."""
+        return self._opened.get(self.file_key(key), partial(self._open, key))
+
+    def image(self, key: str) -> Image:
+        source = self.source(key)
+        if key not in source.opened and key not in self.files:
+            raise UnknownImageError("There is no such plane.")
+        return source.image(key if key in source.opened else source.keys[0])
+
+    def bands(self, key: str, region: Region, chosen: list[int] | slice = _ALL) -> np.ndarray:
+        """(h, w, bands) float32, from about 0 to 1. `chosen` counts from 0."""
+        image, settings = self.image(key), self.source(key).settings
+
+        def read(part: Region) -> np.ndarray:
+            with self._reading:
+                crop = image.crop(part.window)
+            arrays = image_record(crop, replace(settings, max_side=max(part.shape))).arrays
+            return resized(arrays.get("bands", arrays["image"]), part.shape).astype(np.float16)
+
+        def block(square: Region) -> np.ndarray:
+            side = min(_READ_SIDE, _BLOCK * square.step)
+            made = partial(square.joined, side, image.size, read)
+            return self._blocks.get((key, square), made)[..., chosen]
+
+        return region.joined(_BLOCK * region.step, image.size, block).astype(np.float32)
+
+    def thumbnail(self, key: str, side: int) -> np.ndarray:
+        """Of the middle of the first plane. It bypasses the caches, which it would only flush."""
+        source = self._headers(key)
+        image = source.image(source.keys[0])
+        rows, columns = (slice(max(0, n // 2 - _READ_SIDE), n // 2 + _READ_SIDE) for n in image.size)
+        crop = replace(image, exposure=None).crop((rows, columns))
+        return image_record(crop, replace(self._settings, max_side=side)).arrays["image"]
+
+    def _headers(self, key: str) -> Images:
+        if (file := self.file_key(key)) is None:
+            raise UnknownImageError("There is no such image.")
+        return given_images({file: self.files[file]}, self._settings)
+
+    def _open(self, key: str) -> Images:
+        source = self._headers(key)
+        sample = replace(source, keys=source.keys[:: -(-len(source.keys) // _SAMPLED_PLANES)])
+        return source.read_with(with_fitted_view(sample, Run()).settings)

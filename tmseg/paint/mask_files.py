@@ -1,0 +1,53 @@
+"""Painted masks as ordinary label files."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.records import Record, Truth
+from tmseg.io.images.image import Image
+from tmseg.io.output.png_writer import encode_record
+from tmseg.io.output.replacing import PAINTED
+from tmseg.io.output.tiff_writer import MapTiff
+from tmseg.paint.mask import TILE, Mask, labels_of, objects_of, packed
+from tmseg.paint.region import Region
+
+# A PNG is encoded whole after each stroke. Of a TIFF, only the painted tiles are.
+_MOST_PNG_PIXELS = 25_000_000
+
+
+def suffix_for(image: Image) -> str:
+    return ".png" if image.size[0] * image.size[1] <= _MOST_PNG_PIXELS else ".tif"
+
+
+def encoded(mask: Mask, image: Image, classes: ClassList, objects: bool) -> io.BytesIO:
+    # The names stay in the class list alone, so that renaming a class rewrites no mask.
+    header = Header(Kind.LABELS, [], True, Facts(model=PAINTED, objects=objects or None))
+    notes = {"calibration": stated} if (stated := image.calibration.to_json()) else {}
+
+    def record(region: Region) -> Record:
+        values = mask.read(region)
+        arrays = {"labels": labels_of(values)} | ({"objects": objects_of(values)} if objects else {})
+        return Record(image.key, Kind.LABELS, Geometry.plain(mask.size), arrays, notes)
+
+    if suffix_for(image) == ".png":
+        return io.BytesIO(encode_record(header, record(mask.whole)))
+    with MapTiff(file := io.BytesIO(), header) as tiff:
+        for top, left in mask.tiles or [(0, 0)]:
+            (tile,) = Region(top, left, top + 1, left + 1).squares(TILE, mask.size)
+            tiff.add(record(tile), tile.window)
+    return file
+
+
+def mask_of(truth: Truth, ids: Any, objects: bool) -> Mask:
+    """`ids[n]` is the painted class for the truth's id n, and its last entry is VOID."""
+
+    def read(tile: Region, _: np.ndarray) -> np.ndarray:
+        numbers = truth.objects[tile.window] if objects and truth.objects is not None else None
+        return packed(ids[truth.segmentations[0][tile.window]], numbers)
+
+    empty = Mask((truth.shape[0], truth.shape[1]))
+    return empty.changed(empty.whole, read)

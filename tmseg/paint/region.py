@@ -1,0 +1,52 @@
+"""A part of an image, at some fraction of its resolution."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.core.raster import Window
+
+
+class Region(NamedTuple):
+    """Every `step` pixels of the image make one. The top and the left are multiples of it."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+    step: int = 1
+
+    @property
+    def window(self) -> Window:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return -((self.top - self.bottom) // self.step), -((self.left - self.right) // self.step)
+
+    def squares(self, side: int, size: tuple[int, ...]) -> Iterator["Region"]:
+        """Those that it touches, of a grid of `side` pixels over an image of `size`."""
+        starts = (range(span.start // side * side, span.stop, side) for span in self.window)
+        for top, left in product(*starts):
+            yield Region(top, left, min(top + side, size[0]), min(left + side, size[1]), self.step)
+
+    def within(self, other: "Region") -> Window:
+        """Where its overlap with the other lies in the other's array."""
+        top, left = max(self.top - other.top, 0), max(self.left - other.left, 0)
+        rows, columns = other._replace(bottom=self.bottom, right=self.right).shape
+        return slice(top // other.step, rows), slice(left // other.step, columns)
+
+    def joined(
+        self, side: int, size: tuple[int, ...], read: Callable[["Region"], np.ndarray]
+    ) -> np.ndarray:
+        """Its array, from those that `read` gives for the squares."""
+        whole = None
+        for square in self.squares(side, size):
+            part = read(square)
+            if whole is None:
+                whole = np.empty((*self.shape, *part.shape[2:]), part.dtype)
+            whole[square.within(self)] = part[self.within(square)]
+        assert whole is not None
+        return whole
