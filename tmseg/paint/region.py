@@ -32,6 +32,9 @@ class Region(NamedTuple):
         for top, left in product(*starts):
             yield Region(top, left, min(top + side, size[0]), min(left + side, size[1]), self.step)
 
+    def overlap(self, other: "Region") -> "Region":
+        return Region(*map(max, self[:2], other[:2]), *map(min, self[2:4], other[2:4]), self.step)
+
     def within(self, other: "Region") -> Window:
         """Where its overlap with the other lies in the other's array."""
         top, left = max(self.top - other.top, 0), max(self.left - other.left, 0)

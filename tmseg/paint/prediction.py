@@ -1,0 +1,82 @@
+"""What the quick model makes of a view, at any resolution."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tmseg.core.records import VOID
+from tmseg.paint.mask import OBJECT, Mask, objects_of, within_limit
+from tmseg.paint.region import Region
+from tmseg.supervised.scale import by_fours
+
+# A predicted object with this share of its area on drawn ones has been drawn already.
+_DRAWN_SHARE = 0.3
+
+
+class Guess(NamedTuple):
+    """For one field, on a grid whose pixels are `spacing` of the image's."""
+
+    field: Region
+    spacing: float
+    shares: np.ndarray  # (h, w, classes) float32
+    values: np.ndarray | None = None  # With objects: as in a mask, numbered from 1.
+
+    def sampled(self, values: np.ndarray, region: Region, method: int) -> np.ndarray:
+        zoom = region.step / self.spacing
+        x, y = np.subtract(region[1::-1], self.field[1::-1]) / self.spacing + zoom / 2 - 0.5
+        matrix, size = np.array([[zoom, 0, x], [0, zoom, y]]), region.shape[::-1]
+        options = {"flags": method | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
+        return by_fours(lambda part: cv2.warpAffine(part, matrix, size, **options), values)
+
+
+def doubt_of(shares: np.ndarray) -> np.ndarray:
+    """0 where one class has all, and 1 where two are level."""
+    second, first = np.moveaxis(np.partition(shares, -2, axis=-1)[..., -2:], -1, 0)
+    return (1 - (first - second)).clip(0, 1)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    key: str
+    region: Region
+    guesses: list[Guess]
+
+    def values(self, region: Region | None = None) -> np.ndarray:
+        """As in a mask, and VOID outside the view."""
+        region, earlier = region or self.region, 0
+        values = np.full(region.shape, VOID, np.int32)
+        for guess in self.guesses:
+            part = region.overlap(guess.field).overlap(self.region)
+            if min(part.shape) > 0 and guess.values is None:
+                shares = guess.sampled(guess.shares, part, cv2.INTER_LINEAR)
+                values[part.within(region)] = shares.argmax(axis=2)
+            elif min(part.shape) > 0 and guess.values is not None:
+                own = guess.sampled(guess.values[..., None], part, cv2.INTER_NEAREST)[..., 0]
+                values[part.within(region)] = _renumbered(own, earlier)
+            earlier += 0 if guess.values is None else int(guess.values.max()) // OBJECT
+        return values
+
+    def doubt(self) -> np.ndarray:
+        doubt = np.zeros(self.region.shape, np.float32)
+        for guess in self.guesses:
+            part, own = self.region.overlap(guess.field), doubt_of(guess.shares)[..., None]
+            doubt[part.within(self.region)] = guess.sampled(own, part, cv2.INTER_LINEAR)[..., 0]
+        return doubt
+
+    def added_to(self, mask: Mask) -> Mask:
+        """The mask with the prediction wherever nothing was drawn."""
+        numbers, drawn = objects_of(self.values()).ravel(), mask.read(self.region).ravel() >= OBJECT
+        repeats = np.bincount(numbers, drawn) > _DRAWN_SHARE * np.bincount(numbers)
+
+        def change(tile: Region, old: np.ndarray) -> np.ndarray:
+            new = self.values(tile)
+            new[np.isin(objects_of(new), np.flatnonzero(repeats)) & (new >= OBJECT)] = 0
+            return np.where(old == VOID, _renumbered(new, mask.last_object), old)
+
+        return mask.changed(within_limit(self.region), change)
+
+
+def _renumbered(values: np.ndarray, earlier: int) -> np.ndarray:
+    return np.where(values >= OBJECT, values + earlier * OBJECT, values)
