@@ -33,7 +33,7 @@ class Library:
     """A key names a file, or one plane of a stack. A stack's own key stands for its first plane."""
 
     def __init__(self, find: Callable[[], dict[str, Path]], settings: ImageSettings) -> None:
-        self.files, self._find, self._settings = find(), find, settings
+        self.files, self._find, self.settings = find(), find, settings
         self._opened, self._blocks, self._reading = Recent(3), Recent(48), threading.Lock()
 
     def keys(self) -> list[str]:
@@ -77,12 +77,12 @@ class Library:
         image = source.image(source.keys[0])
         rows, columns = (slice(max(0, n // 2 - _READ_SIDE), n // 2 + _READ_SIDE) for n in image.size)
         crop = replace(image, exposure=None).crop((rows, columns))
-        return image_record(crop, replace(self._settings, max_side=side)).arrays["image"]
+        return image_record(crop, replace(self.settings, max_side=side)).arrays["image"]
 
     def _headers(self, key: str) -> Images:
         if (file := self.file_key(key)) is None:
             raise UnknownImageError("There is no such image.")
-        return given_images({file: self.files[file]}, self._settings)
+        return given_images({file: self.files[file]}, self.settings)
 
     def _open(self, key: str) -> Images:
         source = self._headers(key)

@@ -1,0 +1,125 @@
+"""From the command's options to a running server."""
+
+import logging
+import os
+import shlex
+import socket
+import sys
+import threading
+import webbrowser
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from werkzeug.serving import make_server
+
+from tmseg.api import inputs
+from tmseg.api.given import Given
+from tmseg.api.learning import learn
+from tmseg.core.commands.paint import DEFAULT_PORT
+from tmseg.core.errors import DataError, SettingError
+from tmseg.core.header import Kind, LabelClass
+from tmseg.core.settings.images import ImageSettings
+from tmseg.features.backbones.filters import Filters
+from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files, walk
+from tmseg.io.keys.splits import select
+from tmseg.io.output.destination import Destination
+from tmseg.io.output.folder_index import ResultFinder
+from tmseg.paint import class_file
+from tmseg.paint.guards import ADDRESS, Guard
+from tmseg.paint.library import Library
+from tmseg.paint.preview import Preview
+from tmseg.paint.server import application
+from tmseg.paint.store import Store
+from tmseg.paint.training import Progress, Training
+
+_OBJECT_CLASSES = LabelClass(0, "background", (67, 99, 216)), LabelClass(1, "object", (230, 25, 75))
+_FOR_SEGMENT = "recursive", "only", "axes", "weights"
+_FOR_LEARN = *_FOR_SEGMENT, "bands", "objects", "features", "device", "seed", "jobs"
+
+
+def run_paint(given: Given) -> None:
+    guard = guarded_application(given)
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would hold the token.
+    with _listening(given["port"]) as listener:
+        port = listener.getsockname()[1]
+        server = make_server(ADDRESS, port, guard, threaded=True, fd=listener.fileno())
+    print(f"http://{ADDRESS}:{port}/{guard.token}/", flush=True)
+    # With no display, Python would start a text browser in this terminal.
+    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {*os.environ}
+    if has_display and not given["no_browser"]:
+        address = f"http://{ADDRESS}:{port}/{guard.ticket}"
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.serve_forever()
+
+
+def guarded_application(given: Given) -> Guard:
+    given.refuse_network(given["features"] == "dinov2")
+    folder = Path(given["masks"])
+    output = given["output"] or str(folder / "model.npz")
+    Destination(output, given.inputs, maps=False).check_for(Kind.CLASSES)
+    settings = ImageSettings(bands=given["bands"], axes=given["axes"])
+    store = Store(folder, Library(partial(_image_files, given), settings), given["objects"])
+    _begin(store, given)
+    backbone = given.run.network(threads=given.run.workers.jobs) if given["features"] == "dinov2" else Filters()
+    training = Training(partial(_train, store, given, output))
+    return Guard(application(store, Preview(store, backbone), training))
+
+
+def _listening(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((ADDRESS, DEFAULT_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listening(0)
+        raise SettingError(f"--port {port}: {os.strerror(error.errno or 0)}") from error
+
+
+def _image_files(given: Given) -> dict[str, Path]:
+    paths, recursive, masks = given["images"], given["recursive"], Path(given["masks"]).resolve()
+    if all(path.is_dir() and not any(walk(path, IMAGE_SUFFIXES, True)) for path in paths):
+        return {}
+    is_result = ResultFinder(paths).is_result
+    files = find_files(paths, IMAGE_SUFFIXES, recursive, is_result)
+    if any(folder.resolve().is_relative_to(masks) for folder in {f.parent for f in files.values()}):
+        raise SettingError(f"--masks {given['masks']} holds the images; choose another folder")
+    return {key: files[key] for key in select(files, given["only"], str(paths[0]))}
+
+
+def _begin(store: Store, given: Given) -> None:
+    """Check the folder, and give it the classes and the masks to start from."""
+    folder, classes = store.folder, given.names
+    if folder.is_dir() and any(walk(folder, IMAGE_SUFFIXES, True)) and not class_file.is_ours(folder):
+        raise DataError(
+            f"{folder} holds files that tmseg paint did not write; to start from such masks, give "
+            "them as --truth, and another folder as --masks"
+        )
+    truth = None
+    if given["truth"]:
+        images = inputs.images_read_with(given, store.library.settings, {n: given[n] for n in ("recursive", "only")})
+        truth = inputs.truth_for(given, images, complete=False, expected=Kind.LABELS, strokes=True)
+        if not truth.classes:
+            raise DataError(f"{given['truth']}: its ids are not classes; give --names or --objects")
+        classes = classes or truth.classes
+    if given["objects"]:
+        classes = classes or _OBJECT_CLASSES
+    if classes and not store.classes():
+        store.set_classes([c._replace(name=class_file.listable(c.name)) for c in classes], ())
+    if truth:
+        store.start_from(truth)
+
+
+def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[str, Any]:
+    store.copy_starting_masks(partial(progress, 0))
+    if not (drawn := store.drawn()):
+        raise DataError("Draw on an image first.")
+    images = {key: store.library.files[key] for key in map(store.library.file_key, drawn) if key}
+    options = {name: given.chosen[name] for name in _FOR_LEARN if name in given.chosen}
+    model = learn(images, store.folder, output=output, progress=progress, **options)
+    flags = [part for name in _FOR_SEGMENT if given[name] for part in (f"--{name}", given[name])]
+    words = ["tmseg", "segment", *given["images"], *flags, "--model", output, "-o", "labels/"]
+    return {
+        "message": f"Saved {output}. This command labels all the images:",
+        "command": shlex.join(str(word) for word in words if word is not True),
+        "scores": [[name, "too little to tell" if iou is None else f"{iou:.3f}"] for name, iou in model.ious.items()],
+    }
