@@ -8,12 +8,13 @@ from pathlib import Path
 from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
+from tmseg.io.keys.listing import read_text
 from tmseg.io.masks.class_lists import canonical, class_list, is_void, read_class_list
 from tmseg.io.output.files import put_in_place
 from tmseg.io.output.png_writer import palette
 
 NAME = "labelmap.txt"
-_HEADING = "# The classes of tmseg paint, from id 0, as name:red,green,blue::\n"
+_HEADING = "# The classes of tmseg paint{}, from id 0, as name:red,green,blue::"
 # What a class list would read as a comment, a number, a table or the end of the name.
 _UNLISTABLE = re.compile(r'^[#\[{]|^\d+[\s=]|[:,;"\x00-\x1f\x7f-\x9f]')
 
@@ -22,8 +23,12 @@ def read_classes(folder: Path) -> ClassList:
     return read_class_list(folder / NAME) if (folder / NAME).is_file() else ()
 
 
-def is_ours(folder: Path) -> bool:
-    return (folder / NAME).is_file() and (folder / NAME).read_bytes().startswith(_HEADING.encode())
+def _heading(objects: bool) -> str:
+    return _HEADING.format(" --objects" * objects)
+
+
+def is_ours(folder: Path, objects: bool) -> bool:
+    return (folder / NAME).is_file() and read_text(folder / NAME).startswith(_heading(objects))
 
 
 def completed(classes: Sequence[LabelClass]) -> ClassList:
@@ -41,8 +46,8 @@ def listable(name: str) -> str:
     return _UNLISTABLE.sub("_", name)
 
 
-def write_classes(folder: Path, classes: Sequence[LabelClass]) -> None:
-    if (folder / NAME).exists() and not is_ours(folder):
+def write_classes(folder: Path, classes: Sequence[LabelClass], objects: bool) -> None:
+    if (folder / NAME).exists() and not is_ours(folder, objects):
         raise DataError(f"tmseg paint did not write {folder / NAME}, and will not replace it.")
     checked = class_list(completed(classes)) or ()
     names = [canonical(each.name) for each in checked if not is_void(each.name)]
@@ -52,4 +57,4 @@ def write_classes(folder: Path, classes: Sequence[LabelClass]) -> None:
         if names.count(name) > 1:
             raise DataError(f"There is a class called {name} already.")
     lines = (f"{name}:{','.join(map(str, colour or ()))}::\n" for _, name, colour in checked)
-    put_in_place(io.BytesIO("".join([_HEADING, *lines]).encode()), folder / NAME)
+    put_in_place(io.BytesIO("".join([_heading(objects), "\n", *lines]).encode()), folder / NAME)

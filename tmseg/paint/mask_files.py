@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import ClassList, Facts, Header, Kind
+from tmseg.core.header import Facts, Header, Kind
 from tmseg.core.records import Record, Truth
 from tmseg.io.images.image import Image
 from tmseg.io.output.png_writer import encode_record
@@ -23,7 +23,7 @@ def suffix_for(image: Image) -> str:
     return ".png" if image.size[0] * image.size[1] <= _MOST_PNG_PIXELS else ".tif"
 
 
-def encoded(mask: Mask, image: Image, classes: ClassList, objects: bool) -> io.BytesIO:
+def encoded(mask: Mask, image: Image, objects: bool) -> io.BytesIO:
     # The names stay in the class list alone, so that renaming a class rewrites no mask.
     header = Header(Kind.LABELS, [], True, Facts(model=PAINTED, objects=objects or None))
     notes = {"calibration": stated} if (stated := image.calibration.to_json()) else {}

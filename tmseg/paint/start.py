@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import webbrowser
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ from tmseg.api.given import Given
 from tmseg.api.learning import learn
 from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
-from tmseg.core.header import Kind, LabelClass
+from tmseg.core.header import Kind
 from tmseg.core.settings.images import ImageSettings
 from tmseg.features.backbones.filters import Filters
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files, walk
 from tmseg.io.keys.splits import select
+from tmseg.io.masks.class_lists import canonical, class_list, real_classes
 from tmseg.io.output.destination import Destination
 from tmseg.io.output.folder_index import ResultFinder
 from tmseg.paint import class_file
@@ -33,7 +35,7 @@ from tmseg.paint.server import application
 from tmseg.paint.store import Store
 from tmseg.paint.training import Progress, Training
 
-_OBJECT_CLASSES = LabelClass(0, "background", (67, 99, 216)), LabelClass(1, "object", (230, 25, 75))
+log = logging.getLogger(__name__)
 _FOR_SEGMENT = "recursive", "only", "axes", "weights"
 _FOR_LEARN = *_FOR_SEGMENT, "bands", "objects", "features", "device", "seed", "jobs"
 
@@ -60,8 +62,10 @@ def guarded_application(given: Given) -> Guard:
     Destination(output, given.inputs, maps=False).check_for(Kind.CLASSES)
     settings = ImageSettings(bands=given["bands"], axes=given["axes"])
     store = Store(folder, Library(partial(_image_files, given), settings), given["objects"])
+    _check_folder(folder, store.objects)
     _begin(store, given)
-    backbone = given.run.network(threads=given.run.workers.jobs) if given["features"] == "dinov2" else Filters()
+    network = replace(given.run.network(), threads=given.run.workers.threads)
+    backbone = network if given["features"] == "dinov2" else Filters()
     training = Training(partial(_train, store, given, output))
     return Guard(application(store, Preview(store, backbone), training))
 
@@ -86,25 +90,35 @@ def _image_files(given: Given) -> dict[str, Path]:
     return {key: files[key] for key in select(files, given["only"], str(paths[0]))}
 
 
-def _begin(store: Store, given: Given) -> None:
-    """Check the folder, and give it the classes and the masks to start from."""
-    folder, classes = store.folder, given.names
-    if folder.is_dir() and any(walk(folder, IMAGE_SUFFIXES, True)) and not class_file.is_ours(folder):
+def _check_folder(folder: Path, objects: bool) -> None:
+    if class_file.is_ours(folder, not objects):
+        raise SettingError(f"{folder} was painted {'without' if objects else 'with'} --objects")
+    has_masks = folder.exists() and any(walk(folder, IMAGE_SUFFIXES, True))
+    if has_masks and not class_file.is_ours(folder, objects):
         raise DataError(
             f"{folder} holds files that tmseg paint did not write; to start from such masks, give "
             "them as --truth, and another folder as --masks"
         )
-    truth = None
+
+
+def _begin(store: Store, given: Given) -> None:
+    """Give the folder the classes and the masks to start from."""
+    classes, truth = given.names or (), None
     if given["truth"]:
-        images = inputs.images_read_with(given, store.library.settings, {n: given[n] for n in ("recursive", "only")})
+        listing = {name: given[name] for name in ("recursive", "only")}
+        images = inputs.images_read_with(given, store.library.settings, listing)
         truth = inputs.truth_for(given, images, complete=False, expected=Kind.LABELS, strokes=True)
         if not truth.classes:
             raise DataError(f"{given['truth']}: its ids are not classes; give --names or --objects")
-        classes = classes or truth.classes
-    if given["objects"]:
-        classes = classes or _OBJECT_CLASSES
-    if classes and not store.classes():
-        store.set_classes([c._replace(name=class_file.listable(c.name)) for c in classes], ())
+        classes = truth.classes
+    listed = [each._replace(name=class_file.listable(each.name)) for each in real_classes(classes)]
+    if store.objects:  # The background comes first.
+        names = [each.name for each in listed if canonical(each.name) != "background"]
+        listed = list(class_list(["background", *(names or ["object"])]) or ())
+    if listed and not store.classes():
+        store.set_classes(listed, ())
+    elif given.names and {each.name for each in listed} - {each.name for each in store.classes()}:
+        log.warning("%s has its own classes by now, which stand in for --names", store.folder)
     if truth:
         store.start_from(truth)
 

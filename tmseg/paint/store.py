@@ -43,11 +43,14 @@ class Sheet:
     redo: list[Mask] = field(default_factory=list)
 
 
-class Store:
-    """`start` holds the masks to begin from, under the ids that `start_ids` turns into ours."""
+def _listed(name: str) -> str:
+    return canonical(class_file.listable(name))
 
+
+class Store:
     def __init__(self, folder: Path, library: Library, objects: bool) -> None:
         self.folder, self.library, self.objects = folder, library, objects
+        # The masks to start from, and our id for each of theirs.
         self._start: tuple[TruthSet, np.ndarray] | None = None
         self._sheets, self._lock = Recent(64), threading.RLock()
 
@@ -58,15 +61,15 @@ class Store:
         with self._writing():
             if self.classes() != before:
                 raise ConflictError("The classes were changed elsewhere, and are now shown so.")
-            class_file.write_classes(self.folder, classes)
+            class_file.write_classes(self.folder, classes, self.objects)
 
     def start_from(self, truth: TruthSet) -> None:
         """Its classes meet ours by name, or by id where one has been renamed since."""
         ours, theirs = ids_by_name(self.classes()), truth.classes or ()
         ids = np.full(max(each.id for each in theirs) + 2, VOID, np.int32)
-        renamed = set(ours.values()) - {ours.get(canonical(each.name)) for each in theirs}
+        renamed = set(ours.values()) - {ours.get(_listed(each.name)) for each in theirs}
         for id_, name, _ in theirs:
-            ids[id_] = ours.get(canonical(name), id_ if id_ in renamed else VOID)
+            ids[id_] = ours.get(_listed(name), id_ if id_ in renamed else VOID)
             if ids[id_] == VOID:
                 raise DataError(f"--truth has a class '{name}' that {class_file.NAME} lacks")
         self._start = truth, ids
@@ -154,7 +157,7 @@ class Store:
 
     def _save(self, key: str, sheet: Sheet, mask: Mask) -> None:
         if mask.tiles or (self._start and key in self._start[0].files):
-            content = encoded(mask, self.library.image(key), self.classes(), self.objects)
+            content = encoded(mask, self.library.image(key), self.objects)
             seals.seal(content, sheet.path, PAINTED)
             with blaming(sheet.path):
                 put_in_place(content, sheet.path)

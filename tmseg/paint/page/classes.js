@@ -15,7 +15,7 @@ async function save(classes) {
 }
 
 export function choose(label) {
-  if (label >= state.session.classes.length) return;
+  if ((state.session.classes[label]?.name ?? "void") === "void") return;
   state.label = label;
   // Among objects, the brush is the background's tool and the polygon every other class's.
   if (state.session.objects) emit("tool", label ? "polygon" : "brush");
@@ -31,7 +31,8 @@ function row({ name, colour }, label) {
   const button = element("button", { ariaPressed: label === state.label, title: name }, name);
   button.onclick = () => choose(label);
   if (label < 9) button.dataset.key = label + 1;
-  return element("div", {}, swatch, button, element("button", { onclick: rename }, "Rename"));
+  // A void entry only holds the place of an id that the masks to start from pass over.
+  return element("div", { hidden: name === "void" }, swatch, button, element("button", { onclick: rename }, "Rename"));
 }
 
 export function showClasses() {
