@@ -21,7 +21,7 @@ def require(condition: object) -> None:
 def region_of(given: Mapping[str, Any], size: tuple[int, int]) -> Region:
     top, left, bottom, right, step = region = Region(*(int(given[n]) for n in Region._fields))
     require(0 <= top < bottom <= size[0] and 0 <= left < right <= size[1])
-    require(0 < step and TILE % step == top % step == left % step == 0)
+    require(step > 0 and TILE % step == top % step == left % step == 0)
     require(region.shape[0] * region.shape[1] <= _MOST_SHOWN_PIXELS)
     return region
 
@@ -39,4 +39,6 @@ def drawing(edit: Mapping[str, Any], classes: int, objects: bool) -> Callable[[M
         require(not objects or label <= 0)
         return lambda mask: mask.with_stroke(points, width, label)
     is_object = objects and label > 0
-    return lambda mask: mask.with_polygon(points, label + is_object * OBJECT * (mask.last_object + 1))
+    return lambda mask: mask.with_polygon(
+        points, label + is_object * OBJECT * (mask.last_object + 1)
+    )

@@ -1,4 +1,4 @@
-"""The images to draw on. Only the names are listed at the start; a file is opened when asked for."""
+"""The images to draw on. Only their names are listed at the start; files are opened on demand."""
 
 import threading
 from collections.abc import Callable
@@ -75,7 +75,9 @@ class Library:
         """Of the middle of the first plane. It bypasses the caches, which it would only flush."""
         source = self._headers(key)
         image = source.image(source.keys[0])
-        rows, columns = (slice(max(0, n // 2 - _READ_SIDE), n // 2 + _READ_SIDE) for n in image.size)
+        rows, columns = (
+            slice(max(0, n // 2 - _READ_SIDE), n // 2 + _READ_SIDE) for n in image.size
+        )
         crop = replace(image, exposure=None).crop((rows, columns))
         return image_record(crop, replace(self.settings, max_side=side)).arrays["image"]
 

@@ -30,7 +30,9 @@ def encoded(mask: Mask, image: Image, objects: bool) -> io.BytesIO:
 
     def record(region: Region) -> Record:
         values = mask.read(region)
-        arrays = {"labels": labels_of(values)} | ({"objects": objects_of(values)} if objects else {})
+        arrays = {"labels": labels_of(values)} | (
+            {"objects": objects_of(values)} if objects else {}
+        )
         return Record(image.key, Kind.LABELS, Geometry.plain(mask.size), arrays, notes)
 
     if suffix_for(image) == ".png":

@@ -24,7 +24,7 @@ def picture_png(rgb: np.ndarray, black: float = 0, white: float = 1) -> bytes:
 
 
 def labels_png(values: np.ndarray, classes: ClassList, style: str = "solid") -> bytes:
-    """`style` is solid, fill or outline. Objects get a white edge, so that two that touch show."""
+    """`style` is solid, fill or outline. White edges show where two objects or fills touch."""
     indices = labels_of(values).astype(np.uint8)  # VOID wraps to 255.
     edges = np.zeros(values.shape, bool)
     for along, marked in ((values, edges), (values.T, edges.T)):
@@ -34,14 +34,14 @@ def labels_png(values: np.ndarray, classes: ClassList, style: str = "solid") -> 
     if style == "outline":
         indices[~edges] = VOID % 256
     else:
-        indices[edges & (values >= OBJECT)] = _WHITE
+        indices[edges & ((values >= OBJECT) | (style == "fill"))] = _WHITE
     colours = np.full((256, 3), 255, np.uint8)
     for id_, _, colour in classes:
         colours[id_] = colour or 255
     picture = Image.fromarray(indices)
     picture.putpalette(colours.tobytes())
     opacity = _FILL_OPACITY if style == "fill" else 255
-    return _png(picture, transparency=bytes([opacity] * _WHITE + [255, 0]))
+    return _png(picture, transparency=bytes([opacity] * _WHITE + [200, 0]))
 
 
 def doubt_png(doubt: np.ndarray) -> bytes:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial, reduce
 from itertools import islice
 from operator import add
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.readout import Moments, read_out, token_targets
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.task import Example, Targets
+from tmseg.supervised.tokens import place_covariance
 
 WHOLE_SIDE = 2048
 _FIELD_SIDE, _MOST_FIELDS, _WIDEST_PATCH = 1024, 12, 14
@@ -72,7 +74,9 @@ class Preview:
     def shown(self, key: str, region: Region) -> Prediction:
         """The prediction that the user is looking at."""
         last = self._last
-        return last if last and (last.key, last.region) == (key, region) else self.predict(key, region)
+        return (
+            last if last and (last.key, last.region) == (key, region) else self.predict(key, region)
+        )
 
     def confidence(self, key: str) -> float:
         """Of a stack, that of its middle plane."""
@@ -83,7 +87,9 @@ class Preview:
         tokens = _every_second_layer(self._embedded(key, field).tokens)
         return 1 - float(doubt_of(read_out(weights, tokens)).mean())
 
-    def _fit(self, key: str | None, view: Region, step: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def _fit(
+        self, key: str | None, view: Region, step: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The read-out, and which classes no stroke shows."""
         classes = self._store.classes()
         if len(real_classes(classes)) < 2:
@@ -130,7 +136,9 @@ class Preview:
         embedded, (likeness, mixing) = self._embedded(key, field), self._aids_of(key, field)
         grid, classes = embedded.tokens.shape[:2], len(untaught)
         scores = read_out(weights, _every_second_layer(embedded.tokens)).reshape(-1, classes)
-        shares = self._lesson(key, field, self._store.sheet(key).mask, classes)[0].reshape(-1, classes)
+        shares = self._lesson(key, field, self._store.sheet(key).mask, classes)[0].reshape(
+            -1, classes
+        )
         if shares.any(axis=0).sum() > 1 and shares.sum(axis=1).mean() < _STROKES_SHARE:
             scores = strokes.complete(scores, shares, likeness, grid).astype(np.float32)
         scores[:, untaught] = -1
@@ -157,17 +165,23 @@ class Preview:
         return embedder
 
     def _aids_of(self, key: str, field: Region) -> tuple[np.ndarray, np.ndarray]:
-        """How alike the tokens are, and the matrix that takes their scores along edges to pixels."""
+        """How alike the tokens are, and the matrix that spreads their scores over the pixels."""
 
         def make() -> tuple[np.ndarray, np.ndarray]:
             embedded = self._embedded(key, field)
             picture = self._embedder(key, embedded.bands).picture(embedded.bands)
             places = np.indices(picture.shape[:2]).reshape(2, -1)
             tokens = embedded.tokens.reshape(-1, embedded.tokens.shape[2])
-            return strokes.likeness(tokens), Mixing(picture, embedded.tokens.shape).at(*places)
+            return strokes.likeness(SimpleNamespace(tokens=tokens)), Mixing(
+                picture, embedded.tokens.shape
+            ).at(*places)
 
         return self._aids.get((key, field), make)
 
     @cached_property
     def _places(self) -> np.ndarray:
-        return _every_second_layer(_every_second_layer(place_covariance(self._backbone)).T)
+        return _every_second_layer(
+            _every_second_layer(
+                place_covariance(self._backbone if hasattr(self._backbone, "device") else None)
+            ).T
+        )

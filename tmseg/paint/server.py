@@ -35,7 +35,9 @@ def _classes(listed: list[dict[str, str]]) -> ClassList:
 
 
 def application(store: Store, preview: Preview, training: Training) -> Flask:
-    mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and modules then fail.
+    mimetypes.add_type(
+        "text/javascript", ".js"
+    )  # Windows may say otherwise, and modules then fail.
     app, library = Flask(__name__, static_url_path="", static_folder="page"), store.library
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
     png, text = partial(Response, mimetype="image/png"), partial(Response, mimetype="text/plain")

@@ -46,9 +46,12 @@ def run_paint(given: Given) -> None:
     with _listening(given["port"]) as listener:
         port = listener.getsockname()[1]
         server = make_server(ADDRESS, port, guard, threaded=True, fd=listener.fileno())
-    print(f"http://{ADDRESS}:{port}/{guard.token}/", flush=True)
+    assert given.shell
+    given.shell.show(f"http://{ADDRESS}:{port}/{guard.token}/\n")
     # With no display, Python would start a text browser in this terminal.
-    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {*os.environ}
+    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
+        *os.environ
+    }
     if has_display and not given["no_browser"]:
         address = f"http://{ADDRESS}:{port}/{guard.ticket}"
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
@@ -135,5 +138,8 @@ def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[
     return {
         "message": f"Saved {output}. This command labels all the images:",
         "command": shlex.join(str(word) for word in words if word is not True),
-        "scores": [[name, "too little to tell" if iou is None else f"{iou:.3f}"] for name, iou in model.ious.items()],
+        "scores": [
+            [name, "too little to tell" if iou is None else f"{iou:.3f}"]
+            for name, iou in model.ious.items()
+        ],
     }

@@ -99,7 +99,9 @@ class Store:
             if sheet.locked:
                 raise DataError(sheet.locked)
             if sheet.revision != revision:
-                raise ConflictError(f"The mask of {key} was changed elsewhere, and is now shown so.")
+                raise ConflictError(
+                    f"The mask of {key} was changed elsewhere, and is now shown so."
+                )
             before = sheet.mask
             if not isinstance(change, str):
                 if (mask := change(before)) != before:

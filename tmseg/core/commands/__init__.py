@@ -13,6 +13,7 @@ from tmseg.core.settings.option import Option
 GROUPS = {
     "Everyday jobs": {
         "segment": ("segment", "Segment images, without labels or by a saved model."),
+        "paint": ("paint", "Draw masks in a browser, see the prediction follow, and train."),
         "learn": ("learn", "Learn your own classes or objects from a few masks or strokes."),
         "relabel": ("relabel", "Name, merge and drop labels, in label maps or a model."),
         "objects": ("objects", "Turn class labels into numbered objects, split where they touch."),

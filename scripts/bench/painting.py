@@ -1,0 +1,113 @@
+"""`paint` as its page meets it: the wait after a stroke, the first image, and the preview's IoU.
+
+Usage: python -m bench.painting OWN [latency] [folder] [strokes]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean, median
+
+from studies import WORKERS
+
+# isort: split
+import numpy as np
+from paint_screenshot import drag
+from PIL import Image
+from playwright.sync_api import Page, sync_playwright
+from werkzeug.test import Client
+
+import tmseg
+from bench.measure import TMSEG, header, row, seconds
+from tmseg.api.given import Given, request_of
+from tmseg.paint.start import guarded_application
+from tmseg.supervised.scale import Scale
+
+TIMER = """async () => {
+  const { on } = await import("./common.js");
+  addEventListener("pointerup", () => (window.ended = performance.now()), true);
+  on("predicted", () => (window.waited = performance.now() - window.ended));
+}"""
+
+
+@contextmanager
+def painting(images: Path, *options: object) -> Iterator[tuple[Page, int]]:
+    """The page, and the server's process id."""
+    with tempfile.TemporaryDirectory() as masks, sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        command = TMSEG, "paint", images, "--masks", masks, "--no-browser", *options
+        start = time.perf_counter()
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as server:
+            try:
+                page.goto(server.stdout.readline().strip() if server.stdout else "")
+                page.wait_for_selector("#canvas[data-image]")
+                row(f"command to first image, {images.name}", f"{time.perf_counter() - start:.2f} s")
+                yield page, server.pid
+            finally:
+                server.terminate()
+
+
+def latency(own: Path) -> None:
+    """Five images have masks. A stroke's end to its prediction, beside one pass over that image."""
+    strokes, street = own / "strokes", own / "street"
+    for images, masks, names in (
+        (strokes / "images", strokes / "few", strokes / "classes.txt"),
+        (street / "teach/images", street / "teach/masks", street / "classes.txt"),
+    ):
+        five = sorted(images.iterdir())[:5]
+        image, network = tmseg.read_image(five[0], 0), tmseg.Network(threads=WORKERS.threads)
+        one = seconds(network.grid_tokens, image, *Scale.for_size(image.shape).grid(image.shape), repeats=4)
+        with painting(five[0], *five[1:], "--truth", masks, "--names", names) as (page, _):
+            page.evaluate(TIMER)
+            page.wait_for_selector("#accept:enabled", timeout=120_000)
+            waits = []
+            for x in range(20, 240, 20):
+                page.evaluate("delete window.waited")
+                drag(page, [(x, 20), (x + 5, 60)])
+                waits.append(page.wait_for_function("window.waited").json_value() / 1000)
+        wait = median(waits)
+        row(f"stroke to prediction, {masks.name}", f"{wait:.3f} s: {wait / one:.2f} of {one:.2f} s")
+
+
+def folder(own: Path) -> None:
+    """Memory is read from Linux's /proc."""
+    with tempfile.TemporaryDirectory() as parent:
+        (many := Path(parent, "10000")).mkdir()
+        for number in range(10_000):
+            (many / f"{number:05}.jpg").symlink_to(min((own / "strokes/images").iterdir()).resolve())
+        with painting(many) as (page, server):
+            for number in range(1, 61):
+                with page.expect_response("**/prepare", timeout=120_000):
+                    page.keyboard.press("ArrowDown")
+                if not number % 30:
+                    peak = Path(f"/proc/{server}/status").read_text().split("VmHWM:")[1].split()[0]
+                    row(f"peak memory after {number} images", f"{int(peak) >> 10} MB")
+
+
+def strokes(own: Path) -> None:
+    """Each photograph starts from its own few strokes, and its prediction is accepted."""
+    ious = []
+    for path in sorted((own / "strokes/images").iterdir()):
+        true = np.asarray(Image.open(own / f"strokes/masks/{path.stem}.png"))
+        with tempfile.TemporaryDirectory() as masks:
+            options = {"masks": masks, "truth": own / f"strokes/few/{path.stem}.png"}
+            guard = guarded_application(Given(request_of("paint", options, images=path)))
+            edit = {"tool": "accept", "key": path.stem, "revision": "", "top": 0, "left": 0}
+            edit |= dict(zip(("bottom", "right", "step"), (*true.shape, 1)))
+            Client(guard).post(f"/{guard.token}/edit", json=edit)
+            found = np.asarray(Image.open(f"{masks}/{path.stem}.png")) == 1
+        ious.append((found & (true == 1)).sum() / (found & (true == 0) | (true == 1)).sum())
+    row("object IoU from few strokes", f"{fmean(ious):.3f}; every second: {fmean(ious[1::2]):.3f}")
+
+
+if __name__ == "__main__":
+    os.environ["TMSEG_CACHE"] = "off"
+    header("paint", "measured")
+    for part in sys.argv[2:] or ("latency", "folder", "strokes"):
+        globals()[part](Path(sys.argv[1]))
