@@ -47,7 +47,9 @@ def painting(images: Path, *options: object) -> Iterator[tuple[Page, int]]:
             try:
                 page.goto(server.stdout.readline().strip() if server.stdout else "")
                 page.wait_for_selector("#canvas[data-image]")
-                row(f"command to first image, {images.name}", f"{time.perf_counter() - start:.2f} s")
+                row(
+                    f"command to first image, {images.name}", f"{time.perf_counter() - start:.2f} s"
+                )
                 yield page, server.pid
             finally:
                 server.terminate()
@@ -62,7 +64,9 @@ def latency(own: Path) -> None:
     ):
         five = sorted(images.iterdir())[:5]
         image, network = tmseg.read_image(five[0], 0), tmseg.Network(threads=WORKERS.threads)
-        one = seconds(network.grid_tokens, image, *Scale.for_size(image.shape).grid(image.shape), repeats=4)
+        one = seconds(
+            network.grid_tokens, image, *Scale.for_size(image.shape).grid(image.shape), repeats=4
+        )
         with painting(five[0], *five[1:], "--truth", masks, "--names", names) as (page, _):
             page.evaluate(TIMER)
             page.wait_for_selector("#accept:enabled", timeout=120_000)
@@ -80,7 +84,9 @@ def folder(own: Path) -> None:
     with tempfile.TemporaryDirectory() as parent:
         (many := Path(parent, "10000")).mkdir()
         for number in range(10_000):
-            (many / f"{number:05}.jpg").symlink_to(min((own / "strokes/images").iterdir()).resolve())
+            (many / f"{number:05}.jpg").symlink_to(
+                min((own / "strokes/images").iterdir()).resolve()
+            )
         with painting(many) as (page, server):
             for number in range(1, 61):
                 with page.expect_response("**/prepare", timeout=120_000):

@@ -22,7 +22,9 @@ class Page:
     def __init__(self, folder, **options):
         self.masks = folder / "masks"
         options = {"masks": self.masks, "features": "texture"} | options
-        self.guard = guarded_application(Given(request_of("paint", options, images=folder / "photos")))
+        self.guard = guarded_application(
+            Given(request_of("paint", options, images=folder / "photos"))
+        )
         self.client = Client(self.guard)
 
     def get(self, route, **query):
@@ -33,7 +35,8 @@ class Page:
 
     def name(self, *names):
         before = self.get("session").json["classes"]
-        return self.post("classes", before=before, classes=[{"name": name} for name in names])
+        listed = [old | {"name": name} for old, name in zip([*before, *[{}] * 9], names)]
+        return self.post("classes", before=before, classes=listed)
 
     def edit(self, key="a", tool="brush", **more):
         revision = self.get("image", key=key).json["revision"]
@@ -73,10 +76,16 @@ def page(folder):
 
 def test_only_the_page_gets_in(page, folder):
     own, ask = f"/{page.guard.token}/session", page.client.get
-    assert ask(own, headers={"Host": "localhost:9", "Origin": "http://localhost:9"}).status_code == 200
+    assert (
+        ask(own, headers={"Host": "localhost:9", "Origin": "http://localhost:9"}).status_code == 200
+    )
     for path in ("/", "/session", "/main.js", "/wrong/session", "/é/session"):
         assert ask(path).status_code == 403
-    for headers in ({"Host": "localhost.invalid"}, {"Origin": "http://localhost:9"}, {"Origin": "null"}):
+    for headers in (
+        {"Host": "localhost.invalid"},
+        {"Origin": "http://localhost:9"},
+        {"Origin": "null"},
+    ):
         assert ask(own, headers=headers).status_code == 403
     assert [ask(f"/{page.guard.ticket}").status_code for _ in range(2)] == [303, 403]
     for key in ("../truth/a", str(folder / "truth/a"), "a.png", "a@z1"):

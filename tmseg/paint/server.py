@@ -12,9 +12,10 @@ from tmseg.core.header import ClassList, LabelClass
 from tmseg.io.masks.class_lists import colour_of, is_void
 from tmseg.paint import pictures
 from tmseg.paint.edits import drawing, region_of, require
+from tmseg.paint.fields import WHOLE_SIDE
 from tmseg.paint.guards import HEADERS, MOST_REQUEST_BYTES
 from tmseg.paint.library import UnknownImageError
-from tmseg.paint.preview import WHOLE_SIDE, NothingToLearnError, Preview
+from tmseg.paint.preview import NothingToLearnError, Preview
 from tmseg.paint.region import Region
 from tmseg.paint.store import ConflictError, Store
 from tmseg.paint.training import Training

@@ -30,7 +30,9 @@ from tmseg.io.output.folder_index import ResultFinder
 from tmseg.paint import class_file
 from tmseg.paint.guards import ADDRESS, Guard
 from tmseg.paint.library import Library
-from tmseg.paint.preview import Preview
+from tmseg.paint.class_preview import ClassPreview
+from tmseg.paint.fields import Fields
+from tmseg.paint.object_preview import ObjectPreview
 from tmseg.paint.server import application
 from tmseg.paint.store import Store
 from tmseg.paint.training import Progress, Training
@@ -70,7 +72,8 @@ def guarded_application(given: Given) -> Guard:
     network = replace(given.run.network(), threads=given.run.workers.threads)
     backbone = network if given["features"] == "dinov2" else Filters()
     training = Training(partial(_train, store, given, output))
-    return Guard(application(store, Preview(store, backbone), training))
+    preview = (ObjectPreview if store.objects else ClassPreview)(Fields(store, backbone))
+    return Guard(application(store, preview, training))
 
 
 def _listening(port: int | None) -> socket.socket:

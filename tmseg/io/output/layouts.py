@@ -23,7 +23,7 @@ _SCORE = (
 _MEASURE = (
     r"(area|centroid_[xyz]|box_[a-z]+|perimeter|equivalent_diameter|touches_edge"
     r"|mean_intensity|mean_band_\d+|unit|feret_m(ax|in)|length|width"
-    r"|orientation|solidity|plane|volume)"
+    r"|orientation|solidity|plane|volume|(major|minor)_axis|outline_length|circularity)"
 )
 _CSV_HEADING = re.compile(
     rf"image,label,name,(pixels,fraction,regions|region,pixels)(,{_MEASURE})*"
@@ -51,6 +51,7 @@ _COMPARISON = re.compile(
 _SCORE_FILE_PARTS = {
     *("scores", "images", "settings", "truth", "coverage", "one_region", "classes", "stages"),
     *("best_thresholds", "truth_as_stored", "confusion", "curve", "counts"),
+    *("objects", "true_objects"),
 }
 _COMPARISON_PARTS = {"runs", "published", "images", "differences", "changes"}
 # The green of a precision-recall plot's lines of equal F, as each format spells it.

@@ -1,0 +1,83 @@
+"""The parts in which images are embedded, and their kept embeddings.
+
+An image of an ordinary size is a single field. A larger one is seen at the resolution of the view,
+so zooming in gives a finer prediction, and costs no more.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.core.errors import DataError
+from tmseg.features.backbones.protocol import Backbone
+from tmseg.paint.mask import Mask
+from tmseg.paint.recent import Recent
+from tmseg.paint.region import Region
+from tmseg.paint.store import Store
+from tmseg.supervised.embedding import Embedded, Embedder
+from tmseg.supervised.scale import Scale
+
+WHOLE_SIDE, MOST_TAUGHT = 2048, 12
+_FIELD_SIDE, _WIDEST_PATCH = 1024, 14
+
+
+class Field(NamedTuple):
+    key: str
+    region: Region
+
+
+def _step_for(size: tuple[int, ...]) -> int:
+    """The least power of two that shrinks it to a field."""
+    return 1 << (-(-max(size) // _FIELD_SIDE) - 1).bit_length()
+
+
+class Fields:
+    def __init__(self, store: Store, backbone: Backbone) -> None:
+        self.store, self.library, self.backbone = store, store.library, backbone
+        self._embedders, self._embeddings = Recent(1), Recent(MOST_TAUGHT + 8)
+
+    def whole(self, key: str) -> Field:
+        size = self.library.image(key).size
+        return Field(key, Region(0, 0, *size, _step_for(size)))
+
+    def under(self, key: str, view: Region) -> list[Field]:
+        size, step = self.library.image(key).size, _step_for(view._replace(step=1).shape)
+        if max(size) <= WHOLE_SIDE:
+            return [self.whole(key)]
+        squares = view._replace(step=step).squares(_FIELD_SIDE * step, size)
+        return [Field(key, square) for square in squares]
+
+    def painted(self, like: Field) -> Iterator[tuple[Field, Mask]]:
+        """At that field's resolution: those nearest to it first, and then the last drawn on."""
+        is_whole = like == self.whole(like.key)
+        for key in sorted(self.store.drawn(), key=lambda key: key != like.key):
+            mask = self.store.sheet(key).mask
+            step = _step_for(mask.size) if is_whole else min(like.region.step, _step_for(mask.size))
+            corners = (Region(top, left, top + 1, left + 1, step) for top, left in mask.tiles)
+            found = {next(corner.squares(_FIELD_SIDE * step, mask.size)) for corner in corners}
+            for region in sorted(found, key=lambda r: np.abs(np.subtract(r, like.region)).sum()):
+                yield Field(key, region), mask
+
+    def scale(self, field: Field, finer: float = 1) -> Scale:
+        """Fields at an image's edge are smaller, but must be seen as the others are."""
+        whole = self.whole(field.key).region._replace(step=field.region.step)
+        cell = round(Scale.for_size(tuple(np.minimum(whole.shape, _FIELD_SIDE))).cell / finer)
+        return Scale(cell, min(cell, _WIDEST_PATCH))
+
+    def embedded(self, field: Field, scale: Scale) -> Embedded:
+        def make() -> Embedded:
+            bands = self.library.bands(*field)
+            return self.embedder(field.key, bands).embed(bands, scale)
+
+        return self._embeddings.get((field, scale), make)
+
+    def embedder(self, key: str, bands: np.ndarray) -> Embedder:
+        """The first field that is embedded sets the exposure for all."""
+        view = self.library.source(key).settings.view
+        mix = np.array(view.mix, np.float32).T if view and view.mix else None
+        embedder = self._embedders.get(None, partial(Embedder.fitted, self.backbone, [bands], mix))
+        if (count := len(embedder.colours) - 1) != bands.shape[2]:
+            raise DataError(f"{key} has {bands.shape[2]} bands and others {count}; give --bands.")
+        return embedder
