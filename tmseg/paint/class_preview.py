@@ -47,7 +47,9 @@ class ClassPreview(Preview):
         labels = labels_of(mask.read(field.region)).astype(np.int16)
         if embedded.scale.cell > embedded.scale.patch:  # Shrinking could pass over a thin stroke.
             labels = np.where(labels == VOID, cv2.dilate(labels, np.ones((2, 2))), labels)
-        _, shares = token_targets(Example(embedded, Targets(embedded.scale.nearest(labels))), classes)
+        _, shares = token_targets(
+            Example(embedded, Targets(embedded.scale.nearest(labels))), classes
+        )
         targets = shares / np.maximum(shares.sum(axis=2, keepdims=True), 1e-6)
         return lesson_of(embedded.tokens, targets, shares)
 

@@ -28,10 +28,10 @@ from tmseg.io.masks.class_lists import canonical, class_list, real_classes
 from tmseg.io.output.destination import Destination
 from tmseg.io.output.folder_index import ResultFinder
 from tmseg.paint import class_file
-from tmseg.paint.guards import ADDRESS, Guard
-from tmseg.paint.library import Library
 from tmseg.paint.class_preview import ClassPreview
 from tmseg.paint.fields import Fields
+from tmseg.paint.guards import ADDRESS, Guard
+from tmseg.paint.library import Library
 from tmseg.paint.object_preview import ObjectPreview
 from tmseg.paint.server import application
 from tmseg.paint.store import Store
