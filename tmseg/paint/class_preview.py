@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,7 +18,6 @@ from tmseg.supervised import strokes
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.readout import read_out, token_targets
 from tmseg.supervised.task import Example, Targets
-from tmseg.supervised.tokens import place_covariance
 
 _PENALTY = 5e-3
 _STROKES_SHARE = 0.25  # A mask that covers less is strokes, which are completed.
@@ -72,15 +70,13 @@ class ClassPreview(Preview):
             picture = self.fields.embedder(field.key, embedded.bands).picture(embedded.bands)
             places = np.indices(picture.shape[:2]).reshape(2, -1)
             tokens = embedded.tokens.reshape(-1, embedded.tokens.shape[2])
-            likeness = strokes.likeness(SimpleNamespace(tokens=tokens))
-            return likeness, Mixing(picture, embedded.tokens.shape).at(*places)
+            return strokes.likeness(tokens), Mixing(picture, embedded.tokens.shape).at(*places)
 
         return self._aids.get(field, make)
 
     def _place_covariance(self) -> np.ndarray:
         def make() -> np.ndarray:
-            backbone = self.fields.backbone
-            covariance = place_covariance(backbone if hasattr(backbone, "device") else None)
+            covariance = strokes.place_covariance(self.fields.backbone)
             return every_second_layer(every_second_layer(covariance).T)
 
         return self._places.get(None, make)
