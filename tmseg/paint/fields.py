@@ -39,11 +39,11 @@ class Fields:
         self._embedders, self._embeddings = Recent(1), Recent(MOST_TAUGHT + 8)
 
     def whole(self, key: str) -> Field:
-        size = self.library.image(key).size
+        size = self.library.size(key)
         return Field(key, Region(0, 0, *size, _step_for(size)))
 
     def under(self, key: str, view: Region) -> list[Field]:
-        size, step = self.library.image(key).size, _step_for(view._replace(step=1).shape)
+        size, step = self.library.size(key), _step_for(view._replace(step=1).shape)
         if max(size) <= WHOLE_SIDE:
             return [self.whole(key)]
         squares = view._replace(step=step).squares(_FIELD_SIDE * step, size)

@@ -34,7 +34,8 @@ class Library:
 
     def __init__(self, find: Callable[[], dict[str, Path]], settings: ImageSettings) -> None:
         self.files, self._find, self.settings = find(), find, settings
-        self._opened, self._blocks, self._reading = Recent(3), Recent(48), threading.Lock()
+        self._opened, self._sizes, self._blocks = Recent(3), Recent(1000), Recent(48)
+        self._reading = threading.Lock()
 
     def keys(self) -> list[str]:
         """A folder that was empty is looked at again."""
@@ -53,6 +54,9 @@ class Library:
         if key not in source.opened and key not in self.files:
             raise UnknownImageError("There is no such plane.")
         return source.image(key if key in source.opened else source.keys[0])
+
+    def size(self, key: str) -> tuple[int, int]:
+        return self._sizes.get(key, lambda: self.image(key).size)
 
     def bands(self, key: str, region: Region, chosen: list[int] | slice = _ALL) -> np.ndarray:
         """(h, w, bands) float32, from about 0 to 1. `chosen` counts from 0."""

@@ -67,7 +67,7 @@ class Preview(ABC):
 
     def prepare(self, key: str) -> None:
         """Reading all of a huge image can wait until its prediction is asked for."""
-        if max(self.fields.library.image(key).size) <= 4 * WHOLE_SIDE:
+        if max(self.fields.library.size(key)) <= 4 * WHOLE_SIDE:
             self.embed(self.fields.whole(key))
 
     def predict(self, key: str, view: Region) -> Prediction:

@@ -39,7 +39,7 @@ from tmseg.paint.training import Progress, Training
 
 log = logging.getLogger(__name__)
 _FOR_SEGMENT = "recursive", "only", "axes", "weights"
-_FOR_LEARN = *_FOR_SEGMENT, "bands", "objects", "features", "device", "seed", "jobs"
+_FOR_LEARN = "axes", "weights", "bands", "objects", "features", "device", "seed", "jobs"
 
 
 def run_paint(given: Given) -> None:

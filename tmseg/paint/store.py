@@ -17,7 +17,7 @@ from tmseg.io.masks.class_lists import canonical, ids_by_name
 from tmseg.io.masks.truth import TruthOptions, TruthSet, check_size, find_truth
 from tmseg.io.output import seals
 from tmseg.io.output.files import blaming, put_in_place
-from tmseg.io.output.replacing import PAINTED, check_ours
+from tmseg.io.output.replacing import PAINTED, check_ours, is_read_only
 from tmseg.paint import class_file
 from tmseg.paint.library import Library
 from tmseg.paint.mask import OBJECT, Mask
@@ -137,7 +137,7 @@ class Store:
 
     def _read(self, key: str, path: Path) -> tuple[Mask, str | None]:
         """The mask, and why it may not be saved."""
-        size, locked = self.library.image(key).size, None
+        size, locked = self.library.size(key), None
         files = [file for end in IMAGE_SUFFIXES if (file := self.folder / (key + end)).exists()]
         try:
             for file in files:
@@ -158,6 +158,8 @@ class Store:
             return Mask(size), locked or error.message
 
     def _save(self, key: str, sheet: Sheet, mask: Mask) -> None:
+        if sheet.revision and is_read_only(sheet.path):
+            raise DataError(f"{sheet.path} is read-only.")
         if mask.tiles or (self._start and key in self._start[0].files):
             content = encoded(mask, self.library.image(key), self.objects)
             seals.seal(content, sheet.path, PAINTED)

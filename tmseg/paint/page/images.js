@@ -11,6 +11,15 @@ let wanted = null;
 let ranking = null;
 let prepared = null;
 
+// One at a time: a browser opens few connections, and saving must always find one free.
+const loadThumbnails = coalesced(async () => {
+  const image = byId("rows").querySelector("img:not([src])");
+  if (!image) return;
+  image.src = address("thumbnail", { key: image.parentNode.title });
+  loadThumbnails();
+  await image.decode().catch(() => (image.alt = "?"));
+});
+
 // Only the rows in sight exist, so a folder of any size lists at once.
 function showRows() {
   const first = Math.floor(list.scrollTop / ROW_HEIGHT);
@@ -19,7 +28,7 @@ function showRows() {
     const row = held.get(key) ?? element(
       "button",
       { title: key, onclick: () => open(key) },
-      element("img", { src: address("thumbnail", { key }), alt: "", fetchPriority: "low" }),
+      element("img", { alt: "" }),
       element("span", {}, key),
     );
     const className = drawn.has(key) ? "drawn" : "";
@@ -28,6 +37,7 @@ function showRows() {
   Object.assign(byId("rows").style, { height: `${order.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` });
   byId("rows").replaceChildren(...rows);
   byId("count").textContent = `${drawn.size} of ${order.length} drawn on`;
+  loadThumbnails();
 }
 
 function showControls({ key, width, height, planes, bands }, before) {
@@ -61,7 +71,7 @@ function open(key) {
 }
 
 const neighbour = (by) => order[order.indexOf(state.image?.file) + by];
-export const stepImage = (by) => open(order[order.indexOf(wanted) + by] ?? neighbour(by));
+export const stepImage = (by) => open(order.includes(wanted) ? order[order.indexOf(wanted) + by] : neighbour(by));
 export const stepPlane = (by) => open(state.image?.planes[Number(byId("plane").value) + by]);
 
 export async function showImages() {
@@ -98,9 +108,9 @@ on("changed", (edit) => {
   showRows();
 });
 // The next plane or image is embedded while this one is drawn on.
-on("shown", () => {
+on("shown", coalesced(async () => {
   const { key, planes } = state.image;
-  const keys = [key, planes[planes.indexOf(key) + 1] ?? neighbour(1)].filter(Boolean);
-  if (prepared !== key) post("prepare", { keys }).catch((error) => emit("hint", error.message));
+  if (prepared === key) return;
   prepared = key;
-});
+  await post("prepare", { keys: [key, planes[planes.indexOf(key) + 1] ?? neighbour(1) ?? key] });
+}));
