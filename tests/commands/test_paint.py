@@ -148,12 +148,30 @@ def test_starting_masks_are_only_read_and_reach_the_model(folder):
     page.edit(label=3)
     assert page.name("void", "sky", "sea", "sand").status_code == 200
     state = page.train()
-    assert {"sky", "sea", "sand"} <= {row[0] for row in state["scores"]}, state
+    assert {"sky IoU", "sea IoU", "sand IoU"} <= {row[0] for row in state["scores"]}, state
     assert state["command"].startswith("tmseg segment")
     labels = tmseg.load(page.masks / "model.npz").predict(folder / "photos/b.png")
     assert (labels == painted(1)[1] + 1).mean() > 0.9
     assert np.array_equal(Image.open(page.masks / "b.png"), painted(1)[1] + 1)
     assert before == [path.read_bytes() for path in sorted(folder.glob("truth/*"))]
+
+
+def test_objects_in_a_stack_are_predicted_accepted_and_learnt(tmp_path):
+    y, x = np.indices(WHOLE.shape)
+    discs = np.hypot(y % 24 - 12, x % 24 - 12) < 8
+    (tmp_path / "photos/day").mkdir(parents=True)
+    stack = np.stack([discs * np.uint16(900)] * 2) + 100
+    tifffile.imwrite(tmp_path / "photos/day/a.tif", stack, metadata=None)
+    page, key = Page(tmp_path, objects=True, recursive=True, axes="ZYX"), "day/a@z2"
+    turn = np.linspace(0, 6.28, 20)
+    for left in (12, 36, 60):
+        circle = np.c_[left + 0.5 + 8 * np.cos(turn), 12.5 + 8 * np.sin(turn)]
+        page.edit(key, "polygon", label=1, points=circle.tolist())
+    page.edit(key, width=7, points=[[0, 24], [72, 24], [72, 0]])
+    assert page.edit(key, "accept", **WHOLE._asdict()).status_code == 200
+    numbers = np.asarray(Image.open(page.masks / f"{key}.png"))
+    assert len(set(numbers[12::24, 12::24].ravel()) - {0}) == 12 == len(np.unique(numbers)) - 1
+    assert "--recursive --axes ZYX" in page.train()["command"]
 
 
 def test_an_image_unlike_the_taught_one_is_less_sure(folder):

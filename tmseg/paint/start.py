@@ -138,11 +138,9 @@ def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[
     model = learn(images, store.folder, output=output, progress=progress, **options)
     flags = [part for name in _FOR_SEGMENT if given[name] for part in (f"--{name}", given[name])]
     words = ["tmseg", "segment", *given["images"], *flags, "--model", output, "-o", "labels/"]
+    scores = {f"{name} IoU": iou for name, iou in model.ious.items()} | model.scores
     return {
-        "message": f"Saved {output}. This command labels all the images:",
+        "message": f"Saved {output}. Its held-out scores, and the command that applies it:",
         "command": shlex.join(str(word) for word in words if word is not True),
-        "scores": [
-            [name, "too little to tell" if iou is None else f"{iou:.3f}"]
-            for name, iou in model.ious.items()
-        ],
+        "scores": [[name, "too little" if x is None else f"{x:.3f}"] for name, x in scores.items()],
     }

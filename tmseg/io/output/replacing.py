@@ -12,7 +12,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.header import Kind
 from tmseg.io.artifacts.schema import TAUGHT_KINDS
 from tmseg.io.output.layouts import origin_by_layout
-from tmseg.io.output.png_mark import is_untouched, mark_of_file
+from tmseg.io.output.marks import is_untouched, mark_in
 from tmseg.io.output.seals import Origin, sealed_origin
 
 # The kind of a table, page or plot. Labels, boundaries and annotations each have their own.
@@ -55,7 +55,7 @@ def _origin(path: Path) -> Origin | None:
 
 
 def _png_origin(path: Path) -> Origin | None:
-    if not (mark := mark_of_file(path)):
+    if not (mark := mark_in(path)):
         return None
     held = mark.get("shows", mark.get("kind"))
     if mark.get("facts", {}).get("model") == PAINTED:
