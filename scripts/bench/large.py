@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -35,7 +36,7 @@ def write_scene(path: Path, image: np.ndarray, side: int) -> None:
             for left in range(0, side, TILE):
                 yield image[top % PERIOD :, left % PERIOD :][:TILE, :TILE]
 
-    layout = {"tile": (TILE, TILE), "photometric": "rgb", "bigtiff": True}
+    layout: dict[str, Any] = {"tile": (TILE, TILE), "photometric": "rgb", "bigtiff": True}
     tifffile.imwrite(path, tiles(), shape=(side, side, 3), dtype=np.uint8, **layout)
 
 
@@ -54,7 +55,7 @@ def main(work: Path, sizes: list[int]) -> None:
             agreed = [
                 np.mean(tile[0, ..., 0] == labels[top % PERIOD :, left % PERIOD :][:256, :256])
                 for tile, (_, _, top, left, _), _ in file.pages.first.segments()
-                if max(top, left) + 256 <= side
+                if tile is not None and max(top, left) + 256 <= side
             ]
         times = f"{cost.seconds:.0f} s", f"{cost.seconds / megapixels:.2f} s"
         measured = f"{measuring.seconds:.1f} s", f"{measuring.megabytes:.0f} MB"

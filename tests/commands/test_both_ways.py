@@ -21,7 +21,7 @@ JOBS = {
     "learn": ("photos", {"truth": "truth", "features": "texture", "output": "out/model.npz"}),
     "relabel": (
         "truth",
-        {"names": "names.txt", "map": "0=sky,1=sky,2=sea", "output": "out/named/"},
+        {"names": "names.txt", "map": "0=blue,1=blue,2=red", "output": "out/named/"},
     ),
     "objects": ("truth", {"min_area": 5, "output": "out/objects.npz"}),
     "render": ("truth", {"images": "photos", "output": "out/sheet.png"}),

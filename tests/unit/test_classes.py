@@ -16,9 +16,9 @@ from tmseg.supervised.holdout import Fit, HeldOut, fold_to_test, folds_of
 from tmseg.supervised.model import Model
 from tmseg.supervised.readout import Moments, read_out, to_depth, to_space, token_targets
 from tmseg.supervised.scale import Scale, resized
-from tmseg.supervised.survey import Survey, varied_first
 from tmseg.supervised.task import ClassTask, Example, Targets, class_gradient, softmax
 from tmseg.supervised.training import _orthogonal
+from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 EMBEDDER = Embedder(Filters(), np.eye(4, 3, dtype=np.float32))
 
@@ -179,13 +179,13 @@ def test_the_survey_tells_masks_from_strokes_and_thin_things_from_thin_strokes()
     image = 0.5 * np.float32(mask)[..., None] + 0.02 * floats(200, 200, 3)
     drawn = np.full_like(mask, -1)
     drawn[:, 41:43], drawn[:, 150:152] = 0, 1
-    whole, stroked = (Survey.of(image, each, None, 9) for each in (mask, drawn))
+    whole, stroked = (TruthSummary.of(image, each, None, 9) for each in (mask, drawn))
     assert whole.shows_borders
     assert not stroked.shows_borders
     assert not stroked.has_fine_detail
     assert [stroked.shrink(side) for side in (1000, 2000, 9000)] == [1, 2, 4]
     image[:, 150:152] = 1
-    lines = Survey.of(image, drawn, None, 9)
+    lines = TruthSummary.of(image, drawn, None, 9)
     assert lines.has_fine_detail
     assert lines.shrink(9000) == 2
     assert (whole + lines).pixels == {0: 20400, 1: 20400}

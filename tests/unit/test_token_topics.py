@@ -155,7 +155,7 @@ def test_transparent_pixels_take_no_topic(needs_network, tmp_path):
     save(tmp_path / "in/clear.png", clear)
     labels = tmseg.segment(tmp_path / "in", topics=3, patch=6, mask=False)
     assert (labels["cut"][:, 96:] == tmseg.VOID).all() and (labels["clear"] == tmseg.VOID).all()
-    assert (tmseg.segment(clear, patch=12) == tmseg.VOID).all()
+    assert (tmseg.segment(tmp_path / "in/clear.png", patch=12) == tmseg.VOID).all()
     assert tmseg.match_classes([labels["cut"][:, :96]], [truth]).miou > 0.9
 
 

@@ -27,9 +27,8 @@ def learn(
 
     Each side is an array, a file, a folder, or a list or mapping of arrays or files. In a mask,
     -1 means not labelled, as does 255 among small ids. The model has `predict`, `predict_proba`,
-    `save`, and each
-    class's held-out IoU in `ious`. `progress` is told the share of the
-    training that is done, and may raise to cancel.
+    `save`, and each class's held-out IoU in `ious`. `progress` is told the share of the training
+    that is done, and may raise to cancel.
     """
     if listed(images, options.get("axes")) is not images and isinstance(truth, np.ndarray):
         truth = list(truth)

@@ -37,12 +37,13 @@ def faded_tiles(
     `most` steps, each fading into the next over `overlap` steps."""
     if shape[0] * shape[1] <= whole:
         return [(_whole(shape[0]), _whole(shape[1]))]
-    return list(product(*(_faded(length, most, overlap, step) for length in shape)))
+    down, across = (_faded(length, most, overlap, step) for length in shape)
+    return list(product(down, across))
 
 
 def cut_tiles(shape: tuple[int, int], side: int, overlap: int) -> list[Tile]:
     """Overlapping tiles of which one gives each place. Models of format 1 depend on these."""
-    return list(product(*(_cut(length, side, overlap) for length in shape)))
+    return list(product(_cut(shape[0], side, overlap), _cut(shape[1], side, overlap)))
 
 
 def _whole(length: int) -> Span:

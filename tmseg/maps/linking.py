@@ -56,8 +56,8 @@ class _Volume:
                 classes = dict(largest(np.concatenate(pieces.tables[-2:]))[:, :2].tolist())
                 pieces.links.append(_pairs(overlaps(before, numbers), classes, classes, branching))
             before = numbers
-        self.numbers, classes = pieces.join(min_area)
-        self.classes = dict(enumerate(classes.tolist()))
+        self.numbers, of_bodies = pieces.join(min_area)
+        self.classes = dict(enumerate(of_bodies.tolist()))
 
     def follow(self, earlier: "_Volume", used: int) -> int:
         """Take the numbers of the earlier bodies, or else those after `used`. Gives the last."""

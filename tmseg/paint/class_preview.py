@@ -12,7 +12,7 @@ from tmseg.maps.mixing import Mixing
 from tmseg.paint.fields import Field, Fields
 from tmseg.paint.mask import Mask, labels_of
 from tmseg.paint.prediction import Guess
-from tmseg.paint.preview import Lesson, Preview, every_second_layer, lesson_of, summed
+from tmseg.paint.preview import MaskedImage, Preview, every_second_layer, lesson_of, summed
 from tmseg.paint.recent import Recent
 from tmseg.supervised import strokes
 from tmseg.supervised.embedding import Embedded
@@ -40,7 +40,7 @@ class ClassPreview(Preview):
     def _embedded(self, field: Field) -> Embedded:
         return self.fields.embedded(field, self.fields.scale(field))
 
-    def _lesson(self, field: Field, mask: Mask, classes: int) -> Lesson:
+    def _lesson(self, field: Field, mask: Mask, classes: int) -> MaskedImage:
         embedded = self._embedded(field)
         labels = labels_of(mask.read(field.region)).astype(np.int16)
         if embedded.scale.cell > embedded.scale.patch:  # Shrinking could pass over a thin stroke.

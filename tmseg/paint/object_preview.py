@@ -9,7 +9,7 @@ import numpy as np
 from tmseg.paint.fields import Field
 from tmseg.paint.mask import Mask, labels_of, objects_of, packed
 from tmseg.paint.prediction import Guess
-from tmseg.paint.preview import Lesson, Preview, every_second_layer, lesson_of, summed
+from tmseg.paint.preview import MaskedImage, Preview, every_second_layer, lesson_of, summed
 from tmseg.supervised.model import Model
 from tmseg.supervised.objects import ObjectTask, typical_size
 from tmseg.supervised.readout import read_out, token_targets
@@ -49,7 +49,7 @@ class ObjectPreview(Preview):
     def _task(self, field: Field, classes: int) -> ObjectTask:
         return ObjectTask(classes, 0, self._typical, self._scale(field))
 
-    def _lesson(self, field: Field, mask: Mask, task: ObjectTask) -> Lesson:
+    def _lesson(self, field: Field, mask: Mask, task: ObjectTask) -> MaskedImage:
         embedded, values = self.fields.embedded(field, task.scale), mask.read(field.region)
         targets = task.targets(labels_of(values), objects_of(values), task.scale)
         return lesson_of(embedded.tokens, *token_targets(Example(embedded, targets), task.classes))

@@ -20,7 +20,7 @@ from tmseg.paint.region import Region
 from tmseg.supervised.readout import Moments
 
 # Each class's share of each token of a field, and the sums that the read-out is solved from.
-Lesson = tuple[np.ndarray, Moments]
+MaskedImage = tuple[np.ndarray, Moments]
 _BALANCE = 0.3
 
 
@@ -34,13 +34,13 @@ def every_second_layer(tokens: np.ndarray) -> np.ndarray:
     return layers[..., 1::2, :].reshape(*tokens.shape[:-1], -1)
 
 
-def lesson_of(tokens: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Lesson:
+def lesson_of(tokens: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> MaskedImage:
     """A small class weighs more than its size alone would have it."""
     weights = shares @ (shares.sum(axis=(0, 1)) + 1e-3) ** -_BALANCE
     return shares, Moments.of(every_second_layer(tokens), targets, weights)
 
 
-def summed(lessons: list[Lesson], advice: str) -> tuple[Moments, np.ndarray]:
+def summed(lessons: list[MaskedImage], advice: str) -> tuple[Moments, np.ndarray]:
     """The sums, and which classes they show."""
     taught = np.any([shares.any(axis=(0, 1)) for shares, _ in lessons], axis=0)
     if np.sum(taught) < 2:

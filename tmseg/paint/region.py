@@ -33,7 +33,9 @@ class Region(NamedTuple):
             yield Region(top, left, min(top + side, size[0]), min(left + side, size[1]), self.step)
 
     def overlap(self, other: "Region") -> "Region":
-        return Region(*map(max, self[:2], other[:2]), *map(min, self[2:4], other[2:4]), self.step)
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Region(top, left, bottom, right, self.step)
 
     def within(self, other: "Region") -> Window:
         """Where its overlap with the other lies in the other's array."""

@@ -20,7 +20,7 @@ from tmseg.paint.region import Region
 from tmseg.paint.store import ConflictError, Store
 from tmseg.paint.training import Training
 
-_STATUSES = {ConflictError: 409, UnknownImageError: 404}
+_STATUSES: dict[type, int] = {ConflictError: 409, UnknownImageError: 404}
 _THUMBNAIL_SIDE = 112
 _NO_IMAGES = "There are no images yet. Put some in the folder, and reload this page."
 

@@ -20,7 +20,7 @@ from tmseg.io.masks.class_lists import counted
 from tmseg.io.masks.truth import TruthSet
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.segmenters.classes import ClassSegmenter
-from tmseg.segmenters.teaching_set import Lesson, TeachingSet
+from tmseg.segmenters.teaching_set import MaskedImage, TeachingSet
 from tmseg.stages.reading import with_fitted_view
 from tmseg.stages.run import Run
 from tmseg.supervised import strokes
@@ -32,8 +32,8 @@ from tmseg.supervised.magnification import CROPS, Gauge
 from tmseg.supervised.objects import ObjectTask
 from tmseg.supervised.predictor import Predictor
 from tmseg.supervised.scale import TOKENS, Scale
-from tmseg.supervised.survey import Survey, varied_first
 from tmseg.supervised.task import ClassTask, Example, Targets, Task
+from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 log = logging.getLogger(__name__)
 Progress = Callable[[float], object]
@@ -55,13 +55,13 @@ def learn(
             "all; for boundaries, use maxent-train"
         )
     taught = TeachingSet.of(_with_truth(images, truth, run), truth, run)
-    surveys = _surveys(taught, settings.objects)
-    ids = np.array(sorted({id_ for each in surveys.values() for id_ in each.pixels}), np.int32)
+    summaries = _summaries(taught, settings.objects)
+    ids = np.array(sorted({id_ for each in summaries.values() for id_ in each.pixels}), np.int32)
     backbone = run.network() if settings.features == "dinov2" else Filters()
     view = taught.images.settings.view
     mix = np.array(view.mix).T if view and view.mix else None
-    embedder = Embedder.fitted(backbone, [each.sample for each in surveys.values()], mix)
-    teacher = _Teacher(taught, surveys, ids, embedder, settings, max_side, progress)
+    embedder = Embedder.fitted(backbone, [each.sample for each in summaries.values()], mix)
+    teacher = _Teacher(taught, summaries, ids, embedder, settings, max_side, progress)
     scale, gauge, fitted, scores = teacher.objects() if settings.objects else teacher.classes()
     estimate = Estimate.of(fitted)
     model = replace(fitted.model, sharpness=estimate.sharpness)
@@ -71,7 +71,7 @@ def learn(
     chosen: dict[str, Any] = {
         "features": settings.features,
         "seed": run.seed,
-        "images": len(surveys),
+        "images": len(summaries),
     }
     chosen |= {"token_side": scale.cell, "head": bool(model.head), "steps": settings.steps}
     scores |= {"calibration_error": estimate.calibration_error}
@@ -81,9 +81,12 @@ def learn(
     classes = _classes(truth, ids)
     how = "a head" if model.head else "borders by colour, since the truth shows none"
     log.info(
-        "learnt from %s: tokens of %d pixels, and %s", counted(len(surveys), unit), scale.cell, how
+        "learnt from %s: tokens of %d pixels, and %s",
+        counted(len(summaries), unit),
+        scale.cell,
+        how,
     )
-    held = f"{unit}s" if len(surveys) >= FEWEST_IMAGES else f"parts of the {unit}"
+    held = f"{unit}s" if len(summaries) >= FEWEST_IMAGES else f"parts of the {unit}"
     _report(held, [each for each in classes if each.id in ids], estimate, scores)
     arrays = {"ids": ids, "iou": np.nan_to_num(estimate.ious, nan=-1)} | predictor.arrays()
     return ClassSegmenter(taught.images.settings, replace(made, classes=classes), arrays, predictor)
@@ -92,7 +95,7 @@ def learn(
 @dataclass(frozen=True)
 class _Teacher:
     taught: TeachingSet
-    surveys: dict[str, Survey]  # In the order of teaching.
+    summaries: dict[str, TruthSummary]  # In the order of teaching.
     ids: np.ndarray
     embedder: Embedder
     settings: LearnSettings
@@ -100,14 +103,18 @@ class _Teacher:
     progress: Progress | None
 
     def classes(self) -> tuple[Scale, Gauge, Fit, Scores]:
-        taught, names, survey = self.taught, list(self.surveys), reduce(add, self.surveys.values())
+        taught, names, summary = (
+            self.taught,
+            list(self.summaries),
+            reduce(add, self.summaries.values()),
+        )
         size = np.median([taught.size(name) for name in names], axis=0)
-        shrink = 1 if taught.by_window else survey.shrink(size.max())
+        shrink = 1 if taught.by_window else summary.shrink(size.max())
         if self.max_side is not None:
             shrink = max(size.max() / self.max_side, 1) if self.max_side else 1
         # With no border in the truth, a head can learn only what the tokens cannot see.
         view = taught.images.settings.view
-        has_head = survey.shows_borders or survey.has_fine_detail or bool(view and view.ranges)
+        has_head = summary.shows_borders or summary.has_fine_detail or bool(view and view.ranges)
         few_strokes = not has_head and len(names) <= strokes.MOST_IMAGES
         usual = strokes.TOKENS if few_strokes else TOKENS
         scale = Scale.for_size(size, self.settings.tokens, shrink, usual)
@@ -130,16 +137,18 @@ class _Teacher:
         return scale, gauge, self._fit(examples, task, self.settings.steps if has_head else 0), {}
 
     def objects(self) -> tuple[Scale, Gauge, Fit, Scores]:
-        survey = reduce(add, self.surveys.values())
-        if not survey.object_sizes:
+        summary = reduce(add, self.summaries.values())
+        if not summary.object_sizes:
             raise DataError("--objects: the truth has no object; draw each, or number them")
-        if not survey.outside and survey.ending:
+        if not summary.outside and summary.ending:
             raise DataError("--objects: the truth marks only objects; mark some background too")
-        size = np.median([self.taught.size(name) for name in self.surveys], axis=0)
-        background = int(np.searchsorted(self.ids, min(survey.outside))) if survey.outside else VOID
+        size = np.median([self.taught.size(name) for name in self.summaries], axis=0)
+        background = (
+            int(np.searchsorted(self.ids, min(summary.outside))) if summary.outside else VOID
+        )
         usual = Scale.for_size(size, self.settings.tokens)
-        task = ObjectTask.of(len(self.ids), background, survey.object_sizes, usual)
-        sizes = {name: next(iter(each.object_sizes), None) for name, each in self.surveys.items()}
+        task = ObjectTask.of(len(self.ids), background, summary.object_sizes, usual)
+        sizes = {name: next(iter(each.object_sizes), None) for name, each in self.summaries.items()}
         scales, true = {name: task.scale_for(size) for name, size in sizes.items()}, {}
 
         def examples() -> Iterator[Example]:
@@ -154,8 +163,8 @@ class _Teacher:
 
     def _typical(self) -> tuple[Gauge, list[str]]:
         """The size of a typical teaching image, and the parts of those that are much like it."""
-        metres = {name: self.taught.metres(name) for name in self.surveys}
-        areas = {name: math.prod(self.taught.header(name).size) for name in self.surveys}
+        metres = {name: self.taught.metres(name) for name in self.summaries}
+        areas = {name: math.prod(self.taught.header(name).size) for name in self.summaries}
         stated = {name: side for name, side in metres.items() if side}
         sides = stated if len(stated) == len(areas) else {n: a**0.5 for n, a in areas.items()}
         typical = sorted(sides, key=sides.__getitem__)[(len(sides) - 1) // 2]
@@ -164,7 +173,7 @@ class _Teacher:
 
     def _examples(self, task: Task, scales: dict[str, Scale]) -> Iterator[tuple[Example, Any]]:
         embed = partial(_example, self.embedder, task, scales, self.ids)
-        for each in self.taught.each(embed, list(self.surveys), "embed"):
+        for each in self.taught.each(embed, list(self.summaries), "embed"):
             if self.progress:
                 self.progress(0)
             yield each
@@ -184,19 +193,19 @@ def _with_truth(images: Images, truth: TruthSet, run: Run) -> Images:
     return with_fitted_view(images, run, fixed=True)
 
 
-def _survey(objects: bool, lesson: Lesson) -> tuple[str, Survey]:
-    numbered = lesson.objects if objects else None
-    return lesson.name, Survey.of(lesson.image, lesson.mask, numbered, MAX_LEARNT_CLASSES)
+def _summary(objects: bool, masked: MaskedImage) -> tuple[str, TruthSummary]:
+    numbered = masked.objects if objects else None
+    return masked.name, TruthSummary.of(masked.image, masked.mask, numbered, MAX_LEARNT_CLASSES)
 
 
-def _surveys(taught: TeachingSet, objects: bool) -> dict[str, Survey]:
+def _summaries(taught: TeachingSet, objects: bool) -> dict[str, TruthSummary]:
     """Of each part in which something is labelled. The first few show every class."""
-    found = dict(taught.each(partial(_survey, objects), list(taught.parts), "masks"))
+    found = dict(taught.each(partial(_summary, objects), list(taught.parts), "masks"))
     for key, reason in taught.images.header.skipped.items():
         log.warning("skipped %s: %s", taught.images.files.get(key, key), reason)
-    if empty := [name for name, survey in found.items() if not survey.pixels]:
+    if empty := [name for name, summary in found.items() if not summary.pixels]:
         log.warning("nothing is labelled in %s", some(empty))
-    ids = sorted({id_ for survey in found.values() for id_ in survey.pixels})
+    ids = sorted({id_ for summary in found.values() for id_ in summary.pixels})
     if len(ids) < (1 if objects else 2):
         names = {each.id: each.name for each in taught.truth.classes or ()}
         seen = f"only one class, '{names.get(ids[0], ids[0])}'" if ids else "no labelled pixel"
@@ -209,20 +218,20 @@ def _surveys(taught: TeachingSet, objects: bool) -> dict[str, Survey]:
             f"the truth has {len(ids):,} different ids, and learn takes {MAX_LEARNT_CLASSES} "
             "classes at most; masks must hold classes, or with --objects, numbered objects"
         )
-    names = [name for name in found if name not in empty]
-    order = varied_first([list(found[name].pixels) for name in names])
-    return {names[n]: found[names[n]] for n in order}
+    used = [name for name in found if name not in empty]
+    order = varied_first([list(found[name].pixels) for name in used])
+    return {used[n]: found[used[n]] for n in order}
 
 
 def _example(
-    embedder: Embedder, task: Task, scales: dict[str, Scale], ids: np.ndarray, lesson: Lesson
+    embedder: Embedder, task: Task, scales: dict[str, Scale], ids: np.ndarray, masked: MaskedImage
 ) -> tuple[Example, np.ndarray | None]:
     """Also its numbered objects, if those are what is learnt."""
-    scale = scales[lesson.name]
-    labels = np.where(lesson.mask == VOID, VOID, np.searchsorted(ids, lesson.mask)).astype(np.int16)
-    embedded = replace(embedder.embed(lesson.image, scale), image=None)
-    if isinstance(task, ObjectTask) and lesson.objects is not None:
-        return Example(embedded, task.targets(labels, lesson.objects, scale)), lesson.objects
+    scale = scales[masked.name]
+    labels = np.where(masked.mask == VOID, VOID, np.searchsorted(ids, masked.mask)).astype(np.int16)
+    embedded = replace(embedder.embed(masked.image, scale), image=None)
+    if isinstance(task, ObjectTask) and masked.objects is not None:
+        return Example(embedded, task.targets(labels, masked.objects, scale)), masked.objects
     return Example(embedded, Targets(scale.nearest(labels))), None
 
 

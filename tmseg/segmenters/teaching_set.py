@@ -27,7 +27,7 @@ class Part(NamedTuple):
     window: Window | None = None
 
 
-class Lesson(NamedTuple):
+class MaskedImage(NamedTuple):
     """A part's (h, w, bands) floats, its class ids, and perhaps its numbered objects."""
 
     name: str
@@ -45,7 +45,7 @@ class TeachingSet:
 
     @classmethod
     def of(cls, images: Images, truth: TruthSet, run: Run) -> "TeachingSet":
-        parts = {}
+        parts = dict[str, Part]()
         for key in images.keys:
             image = images.opened[key][0]
             if image.is_large or image.size[0] * image.size[1] > _MOST_WHOLE_PIXELS:
@@ -57,7 +57,7 @@ class TeachingSet:
         return cls(images, truth, parts, run)
 
     def each(
-        self, function: Callable[[Lesson], Result], names: list[str], label: str
+        self, function: Callable[[MaskedImage], Result], names: list[str], label: str
     ) -> Iterator[Result]:
         whole_truth = lru_cache(1)(lambda key: self.truth.fetch(key)())
 
@@ -75,7 +75,7 @@ class TeachingSet:
         # A window that cannot be read is not skipped, since the rest of its image has been used.
         skip_bad = self.images.skip_bad and not self.by_window
         source = replace(self.images, keys=names, read=read, skip_bad=skip_bad)
-        return self.run.each(partial(_on_lesson, function), source, label, fetch)
+        return self.run.each(partial(_on_masked, function), source, label, fetch)
 
     @property
     def by_window(self) -> bool:
@@ -131,8 +131,8 @@ def _cropped(truth: Truth, window: Window) -> Truth:
     return Truth(truth.source, mask.shape, [mask], objects=objects)
 
 
-def _on_lesson(function: Callable[[Lesson], Any], image: Record, truth: Truth) -> Any:
+def _on_masked(function: Callable[[MaskedImage], Any], image: Record, truth: Truth) -> Any:
     check_size(truth, image.geometry.size, image.key)
     mask, transparent = truth.segmentations[0], image.arrays.get("transparent")
     mask = mask if transparent is None else np.where(transparent, np.int32(VOID), mask)
-    return function(Lesson(image.key, bands_of(image), mask, truth.objects))
+    return function(MaskedImage(image.key, bands_of(image), mask, truth.objects))

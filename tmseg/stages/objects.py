@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,8 @@ class Finding:
         least, shape = self.settings.min_area, record.geometry.size
         if isinstance(maps[0], Raster):
             tiles = (self._tile(maps, window) for window in windows(shape, _WINDOW))
-            return replace(record, arrays=stitched(record.key, shape, tiles, least))
+            rasters: dict[str, Any] = stitched(record.key, shape, tiles, least)
+            return replace(record, arrays=rasters)
         maps = list(map(record.geometry.expand, maps))
         objects = self._objects(*maps)
         if not record.plane:  # In a stack, it is the whole body that must be large enough.

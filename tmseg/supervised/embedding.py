@@ -69,7 +69,7 @@ class Embedder:
 
         def tokens(tile: Tile) -> np.ndarray:
             pixels = bands[tuple(slice(s.start * scale.patch, s.stop * scale.patch) for s in tile)]
-            grid = (len(span.share) for span in tile)
+            grid = len(tile[0].share), len(tile[1].share)
             layers = unit_layers(self.backbone.grid_tokens(self.picture(pixels), *grid))
             return reduce(layers) if reduce else layers.astype(np.float16)
 

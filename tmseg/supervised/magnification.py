@@ -67,7 +67,7 @@ class Gauge:
         counts = np.array([len(tokens) for tokens in crops.values()])
         if not counts.all():
             return self
-        targets = np.repeat(np.float32(_OCTAVES), counts)[:, None]
+        targets = np.repeat(np.array(_OCTAVES, np.float32), counts)[:, None]
         sums = Moments.of(np.vstack([*crops.values()]), targets, np.repeat(1 / counts, counts))
         weights = sums.solve(_PENALTY)
         weights[-1] -= read_out(weights, crops[0]).mean()
@@ -115,13 +115,12 @@ def _crop_tokens(
 ) -> np.ndarray:
     """(tokens, width) of a square around `place`, if the image is `factor` times as magnified."""
     cell = scale.cell * factor
-    grid = [min(max(int(length / cell), 1), _TOKENS) for length in field.size]
-    crop = field.around(place, [tokens * cell for tokens in grid])
+    rows, columns = (min(max(int(length / cell), 1), _TOKENS) for length in field.size)
+    crop = field.around(place, [rows * cell, columns * cell])
     if (crop == crop[0, 0]).all():  # A blank, such as the fill around a map, has no grain.
         return np.empty((0, 2 * embedder.backbone.width()), np.float32)
-    crop = resized(crop, (grid[0] * scale.patch, grid[1] * scale.patch))
+    crop = resized(crop, (rows * scale.patch, columns * scale.patch))
     # The early layers tell the size of the grain, and the late ones what the picture shows.
-    layers = unit_layers(
-        embedder.backbone.grid_tokens(embedder.picture(gain * crop), *grid)[:, :, :2]
-    )
+    tokens = embedder.backbone.grid_tokens(embedder.picture(gain * crop), rows, columns)
+    layers = unit_layers(tokens[:, :, :2])
     return layers.reshape(-1, layers.shape[2])

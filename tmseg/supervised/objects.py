@@ -100,7 +100,8 @@ class ObjectTask:
         """Of the classes' loss, the depth's squared error, and the contacts' cross-entropy."""
         assert extra is not None
         depth, contact = np.moveaxis(extra, -1, 0)
-        known = np.float32(labels != VOID) / max(np.count_nonzero(labels != VOID), 1)
+        known = (labels != VOID).astype(np.float32)
+        known /= max(known.sum(), 1)
         gradient = np.empty_like(outputs)
         gradient[..., :-2] = class_gradient(outputs[..., :-2], labels)
         gradient[..., -2] = _DEPTH_WEIGHT * known * (outputs[..., -2] - depth)
@@ -156,7 +157,8 @@ class ObjectTask:
         """Of each example and its true objects, the maps to score, with VOID where it taught."""
         for (example, maps, labels), true in held_out:
             embedded = example.embedded
-            tested = embedded.scale.restored(np.float32(labels != VOID)[..., None], embedded.size)
+            known = (labels != VOID).astype(np.float32)[..., None]
+            tested = embedded.scale.restored(known, embedded.size)
             yield self.decode(maps, embedded)["objects"], np.where(tested[..., 0] > 0.5, true, VOID)
 
     def _size_at(self, scale: Scale) -> float:

@@ -64,7 +64,7 @@ def token_targets(example: Example, classes: int) -> tuple[np.ndarray, np.ndarra
     size, known = (FINER * rows, FINER * columns), labels != VOID
     sums = np.zeros((*size, classes), np.float32)
     for each in np.flatnonzero(np.bincount(labels[known])):
-        sums[..., [each]] = resized(np.float32(labels == each)[..., None], size)
+        sums[..., [each]] = resized((labels == each).astype(np.float32)[..., None], size)
     if extra is not None:
         sums = np.dstack([sums, resized(extra * known[..., None], size)])
     parts = to_depth(sums, FINER).reshape(rows, columns, FINER**2, -1)

@@ -1,6 +1,8 @@
 """Training the head. Each crop is one task, so the cores' number does not change the result."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -83,7 +85,7 @@ class Trainer:
             lambda n: unet.backward(weights, values[n], by_output[n]), batch
         )
         self.workers.gather(
-            lambda layer: self._update(number, layer, sum(part[layer] for part in parts)),
+            lambda layer: self._update(number, layer, reduce(add, (part[layer] for part in parts))),
             list(range(len(weights))),
         )
 

@@ -49,7 +49,7 @@ def read(request: Request) -> AnnotationSet | None:
     if (layout := find_layout(request.path, request.recursive)) is None:
         return None
     own = layout.classes(request.names)
-    used, with_extras, predicted = _survey(layout, own, request)
+    used, with_extras, predicted = _summary(layout, own, request)
     found = [FoundClass(c.name, c.id) for c in own] if own else map(FoundClass.called, used)
     exported = exported_classes(layout.class_list.parent) if layout.class_list else None
     numbering = Numbering(found := list(found), request.names or exported)
@@ -82,7 +82,7 @@ def read(request: Request) -> AnnotationSet | None:
     return AnnotationSet(numbering, dict(sorted(entries.items())), images=images)
 
 
-def _survey(
+def _summary(
     layout: Layout, classes: ClassList | None, request: Request
 ) -> tuple[list[str], bool, bool]:
     """The class numbers in use, whether lines end with extras, and whether a model wrote them."""

@@ -96,7 +96,7 @@ class Image:
         missing = [self._is_no_data(data).all(axis=2)] if self.no_data is not None else []
         missing += [~np.isfinite(data).all(axis=2)] if data.dtype.kind == "f" else []
         for each in missing:
-            opacity = _hidden(opacity, each)
+            opacity = _hidden(opacity, np.asarray(each))
         return Pixels(samples, self.scale, opacity)
 
     def values(self, window: Window | None = None, bands: Bands = None) -> np.ma.MaskedArray:

@@ -22,7 +22,7 @@ _SCORE = (
 )
 _MEASURE = (
     r"(area|centroid_[xyz]|box_[a-z]+|perimeter|equivalent_diameter|touches_edge"
-    r"|mean_intensity|mean_band_\d+|unit|feret_m(ax|in)|length|width"
+    r"|(mean|sum|std|min|max)_(band_\d+|intensity)|unit|feret_m(ax|in)|length|width"
     r"|orientation|solidity|plane|volume|(major|minor)_axis|outline_length|circularity)"
 )
 _CSV_HEADING = re.compile(

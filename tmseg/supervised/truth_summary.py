@@ -1,6 +1,7 @@
 """What the truth holds, measured before any image is embedded."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _OUTLINE_BLOCK, _LEAST_MEETING = 8, 0.15
 
 
 @dataclass(frozen=True)
-class Survey:
+class TruthSummary:
     """Sums over any number of images or windows."""
 
     sample: np.ndarray  # (1, n, bands): some pixels of the first.
@@ -40,7 +41,7 @@ class Survey:
     @classmethod
     def of(
         cls, image: np.ndarray, mask: np.ndarray, objects: np.ndarray | None, most_classes: int
-    ) -> "Survey":
+    ) -> "TruthSummary":
         ids, counts = np.unique(mask[mask != VOID], return_counts=True)
         sample, pixels = sample_of(image, 64)[None].copy(), dict(zip(ids.tolist(), counts.tolist()))
         if objects is not None:
@@ -60,14 +61,14 @@ class Survey:
         totals = dict(zip(pixels, losses * counts[:, None, None]))
         return cls(sample, pixels, totals, meeting, ending)
 
-    def __add__(self, other: "Survey") -> "Survey":
-        pixels, losses = (
-            {id_: one.get(id_, 0) + two.get(id_, 0) for id_ in one | two}
-            for one, two in ((self.pixels, other.pixels), (self.losses, other.losses))
-        )
+    def __add__(self, other: "TruthSummary") -> "TruthSummary":
+        def added(one: dict[int, Any], two: dict[int, Any]) -> dict[int, Any]:
+            return {id_: one.get(id_, 0) + two.get(id_, 0) for id_ in one | two}
+
+        pixels, losses = added(self.pixels, other.pixels), added(self.losses, other.losses)
         blocks = self.meeting + other.meeting, self.ending + other.ending
         objects = self.object_sizes + other.object_sizes, self.outside | other.outside
-        return Survey(self.sample, pixels, losses, *blocks, *objects)
+        return TruthSummary(self.sample, pixels, losses, *blocks, *objects)
 
     @property
     def shows_borders(self) -> bool:
