@@ -1,5 +1,6 @@
 """The commands on each job page, run in order as a reader would run them."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,9 @@ import sys
 
 import numpy as np
 import pytest
+import rasterio
+import tifffile
+from rasterio.features import shapes
 from scipy import ndimage
 
 import tmseg
@@ -32,7 +36,35 @@ def desk(tmp_path):
             save(tmp_path / f"{folder}/{key}.png", soft.astype(np.uint8))
     (tmp_path / "classes.txt").write_text("sky\ngrass\nroad\n")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    write_stack(tmp_path)
+    write_scenes(tmp_path)
     return tmp_path
+
+
+def write_stack(folder):
+    images, labels = map(np.stack, zip(*map(painted, range(3))))
+    labels[1] = 0
+    stated = {"axes": "ZCYX", "spacing": 2, "unit": "um"}
+    stack = images.transpose(0, 3, 1, 2)
+    tifffile.imwrite(folder / "stack.tif", stack, imagej=True, resolution=(2, 2), metadata=stated)
+    tifffile.imwrite(folder / "drawn.tif", labels, imagej=True, metadata={"axes": "ZYX"})
+
+
+def write_scenes(folder):
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 5e6)}
+    for seed, name in enumerate(["next-year", "scene"]):
+        image, labels = painted(seed)
+        bands = np.dstack([image, 255 - image]).transpose(2, 0, 1).astype(np.uint16) * 20
+        size = {"count": 6, "height": len(image), "width": image.shape[1], "dtype": "uint16"}
+        with rasterio.open(folder / f"{name}.tif", "w", **size, **grid) as file:
+            file.write(bands)
+    features = [
+        {"type": "Feature", "geometry": shape, "properties": {"crop": f"crop {label:.0f}"}}
+        for shape, label in shapes(labels, transform=grid["transform"])
+    ]
+    crs = {"type": "name", "properties": {"name": grid["crs"]}}
+    fields = {"type": "FeatureCollection", "crs": crs, "features": features}
+    (folder / "fields.geojson").write_text(json.dumps(fields))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
