@@ -95,3 +95,12 @@ def test_masks_score_one_against_their_rgb_and_id_copies(data, name):
             ids[key] = np.select(is_class, [each.id for each in names], 255)
     for copies in (rgb, ids):
         assert tmseg.evaluate(copies, paths, names=names).scores["miou"] == 1
+
+
+def test_learning_cracks_passes_its_gate(data, needs_network):
+    teach, check = data / "own/cracks/teach", data / "own/cracks/check"
+    if not teach.exists():
+        pytest.skip("TMSEG_DATA has no own/cracks")
+    model = tmseg.learn(teach / "images", teach / "masks", steps=150)
+    labels = tmseg.segment(sorted((check / "images").iterdir())[:8], model=model)
+    tmseg.evaluate(labels, check / "masks", require="miou>=0.71")

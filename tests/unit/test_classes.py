@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from sklearn.linear_model import Ridge
 
 from tmseg.features.backbones.filters import Filters
@@ -14,8 +15,10 @@ from tmseg.supervised.fitting import fit
 from tmseg.supervised.head import Head
 from tmseg.supervised.holdout import Fit, HeldOut, fold_to_test, folds_of
 from tmseg.supervised.model import Model
+from tmseg.supervised.proportions import with_true_proportions
 from tmseg.supervised.readout import Moments, read_out, to_depth, to_space, token_targets
 from tmseg.supervised.scale import Scale, resized
+from tmseg.supervised.specks import speck_sizes
 from tmseg.supervised.task import ClassTask, Example, Targets, class_gradient, softmax
 from tmseg.supervised.training import _orthogonal
 from tmseg.supervised.truth_summary import TruthSummary, varied_first
@@ -62,9 +65,10 @@ def test_the_heads_gradients_are_torchs():
 
 def test_onnx_runtime_in_blocks_gives_what_was_trained(monkeypatch):
     monkeypatch.setattr("tmseg.supervised.head._BLOCK", 64)
-    head = Head(np.float32([[0] * 5, [1] * 5]), random_weights(4 * 5 + 2, 2))
+    head = Head(np.float32([[0] * 5, [1] * 5, [1] * 5]), random_weights(8 * 5 + 2, 2))
     bands, maps = floats(136, 160, 5), floats(136, 160, 2, seed=1)
-    trained = unet.forward(head.weights, head.inputs(bands, maps))[-1]
+    mirrored = (np.pad(each, [(16, 16), (16, 16), (0, 0)], "symmetric") for each in (bands, maps))
+    trained = unet.forward(head.weights, head.inputs(*mirrored))[-1][16:-16, 16:-16]
     assert np.allclose(head.correction(bands, maps), trained, atol=1e-3)
 
 
@@ -104,7 +108,7 @@ def test_a_crops_bands_maps_and_labels_stay_together():
         crop = crops.draw(np.random.default_rng(seed))
         assert crop.bands.shape == (SIDE, SIDE, 6)
         for n, values in enumerate((crop.bands[..., 5], crop.maps[..., 0])):
-            given = values > values.max() / 2
+            given = values > (values.max() + values.min()) / 2
             wrong[n] += crop.labels.max() * (given != crop.labels)[crop.labels >= 0].mean() / 20
     assert (wrong < 0.01).all()
 
@@ -125,6 +129,32 @@ def examples(count):
         labels = np.int16(floats(4, 4, seed=seed) > 0).repeat(8, 0).repeat(8, 1)
         image = 0.3 + 0.4 * np.float32(labels)[..., None] + 0.02 * floats(32, 32, 3)
         yield Example(EMBEDDER.embed(image, Scale(4, 4)), Targets(labels))
+
+
+def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
+    labels = np.zeros((96, 96), np.int16)
+    labels[40:46] = 1
+    share = ndimage.gaussian_filter(np.float32(labels), 3) * 0.6 + 0.35
+    share[5:30:8, ::8] = 1
+    maps = np.dstack([1 - share, share])
+    sheet, model = Sheet(maps, Targets(labels), (maps, maps)), Model(ClassTask(2), None)
+    embedded = Embedded((96, 96), Scale(4, 4), maps, to_depth(maps, 4))
+    before, after = (
+        each.predict_maps(embedded, reduced=True).argmax(axis=2)
+        for each in (model, with_true_proportions(model, [sheet], 16, Workers(1)))
+    )
+    assert ndimage.label(before)[1] == 49 and ndimage.label(after)[1] == 1
+    assert before[35:].sum() > 1.3 * labels.sum() and np.array_equal(after, labels)
+
+
+def test_small_pieces_stay_where_the_truth_has_them_too():
+    true = np.zeros((20, 20), int)
+    true[:3, :3] = 1
+    found = true.copy()
+    found[10, ::4], found[15:17, :2] = 1, 1
+    assert speck_sizes([found], [true], 2, 100).tolist() == [0, 4]
+    assert speck_sizes([found], [found], 2, 100).tolist() == [0, 0]
+    assert speck_sizes([found], [np.where(true, 1, -1)], 2, 100).tolist() == [0, 0]
 
 
 def test_the_cores_do_not_change_the_model():

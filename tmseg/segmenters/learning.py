@@ -38,6 +38,8 @@ from tmseg.supervised.truth_summary import TruthSummary, varied_first
 log = logging.getLogger(__name__)
 Progress = Callable[[float], object]
 Scores = dict[str, float]
+# Up to this many images also teach the read-out as their mirror images.
+_MOST_MIRRORED = 12
 
 
 def learn(
@@ -130,7 +132,7 @@ class _Teacher:
                 if scales[name] != scale:
                     log.info("%s: %.3g times the others' magnification (%s)", name, factor, how)
         task = ClassTask(len(self.ids), by_colour=not has_head)
-        examples = (example for example, _ in self._examples(task, scales))
+        examples = (example for example, _ in self._examples(task, scales, not few_strokes))
         most = max(np.prod(scales[name].grid(taught.size(name))) for name in names)
         if few_strokes and most <= strokes.MOST_TOKENS:
             return scale, gauge, strokes.fit_strokes([*examples], task, self.embedder.backbone), {}
@@ -152,7 +154,7 @@ class _Teacher:
         scales, true = {name: task.scale_for(size) for name, size in sizes.items()}, {}
 
         def examples() -> Iterator[Example]:
-            for example, objects in self._examples(task, scales):
+            for example, objects in self._examples(task, scales, mirrored=True):
                 true[id(example)] = objects
                 yield example
 
@@ -171,8 +173,11 @@ class _Teacher:
         alike = [name for name in sides if abs(math.log2(sides[name] / sides[typical])) < 0.5]
         return Gauge(areas[typical], metres[typical]), alike
 
-    def _examples(self, task: Task, scales: dict[str, Scale]) -> Iterator[tuple[Example, Any]]:
-        embed = partial(_example, self.embedder, task, scales, self.ids)
+    def _examples(
+        self, task: Task, scales: dict[str, Scale], mirrored: bool
+    ) -> Iterator[tuple[Example, Any]]:
+        few = len(self.summaries) <= _MOST_MIRRORED and self.settings.features == "dinov2"
+        embed = partial(_example, self.embedder, task, scales, self.ids, mirrored and few)
         for each in self.taught.each(embed, list(self.summaries), "embed"):
             if self.progress:
                 self.progress(0)
@@ -224,15 +229,26 @@ def _summaries(taught: TeachingSet, objects: bool) -> dict[str, TruthSummary]:
 
 
 def _example(
-    embedder: Embedder, task: Task, scales: dict[str, Scale], ids: np.ndarray, masked: MaskedImage
+    embedder: Embedder,
+    task: Task,
+    scales: dict[str, Scale],
+    ids: np.ndarray,
+    mirrored: bool,
+    masked: MaskedImage,
 ) -> tuple[Example, np.ndarray | None]:
     """Also its numbered objects, if those are what is learnt."""
     scale = scales[masked.name]
     labels = np.where(masked.mask == VOID, VOID, np.searchsorted(ids, masked.mask)).astype(np.int16)
     embedded = replace(embedder.embed(masked.image, scale), image=None)
-    if isinstance(task, ObjectTask) and masked.objects is not None:
-        return Example(embedded, task.targets(labels, masked.objects, scale)), masked.objects
-    return Example(embedded, Targets(scale.nearest(labels))), None
+    targets, objects = Targets(scale.nearest(labels)), None
+    if isinstance(task, ObjectTask) and (objects := masked.objects) is not None:
+        targets = task.targets(labels, objects, scale)
+    if not mirrored:
+        return Example(embedded, targets), objects
+    flipped = embedder.embed(embedded.bands[:, ::-1], Scale(scale.patch, scale.patch))
+    extra = None if targets.extra is None else targets.extra[:, ::-1]
+    mirror = Example(replace(flipped, image=None), Targets(targets.labels[:, ::-1], extra))
+    return Example(embedded, targets, mirror), objects
 
 
 def _classes(truth: TruthSet, ids: np.ndarray) -> ClassList:

@@ -16,8 +16,10 @@ SIDE = 64
 _MOST_CENTRES = 2000
 # The share of crops that are turned by any angle and stretched, which also blurs them.
 _TURNED, _ZOOM = 0.5, 0.3
-_GAIN, _OFFSET = 0.5, 0.2
-_UNSEEN, _EVEN = 0.5, 0.5
+# How far the exposure varies: in all bands, in each band alone, and about the crop's mean.
+_GAIN, _TINT, _CONTRAST, _OFFSET = 0.5, 0.15, 0.4, 0.2
+# The shares of crops that get held-out maps, and that treat all classes as equally common.
+_UNSEEN, _EVEN = 0.25, 0.5
 
 
 class Sheet(NamedTuple):
@@ -80,8 +82,11 @@ class Crops:
         )
 
     def _exposed(self, bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        gain, offset = random.uniform(-1, 1, 2).tolist()
-        return bands * np.float32(np.exp(_GAIN * gain)) + _OFFSET * offset * self.spread
+        gain, offset, contrast = random.uniform(-1, 1, 3).tolist()
+        gains = np.exp(_GAIN * gain + _TINT * random.uniform(-1, 1, len(self.spread)), dtype="f4")
+        mean = bands[::4, ::4].mean(axis=(0, 1))
+        bands = (bands - mean) * np.float32(np.exp(_CONTRAST * contrast)) + mean
+        return bands * gains + _OFFSET * offset * self.spread
 
 
 def _cut(

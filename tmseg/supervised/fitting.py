@@ -22,13 +22,14 @@ from tmseg.supervised.holdout import (
     labels_within,
 )
 from tmseg.supervised.model import Model
+from tmseg.supervised.proportions import with_true_proportions
 from tmseg.supervised.readout import FINER, Moments, read_out, to_space, token_targets
-from tmseg.supervised.task import Example, Task
+from tmseg.supervised.task import ClassTask, Example, Task
 from tmseg.supervised.training import Trainer
 
 _PENALTY = 5e-4
 # In the read-out, a class weighs its size to the power of minus this.
-_BALANCE = 0.3
+_BALANCE = 0.5
 # Examples past this much memory only add to the read-out's sums.
 _KEPT_BYTES = 500 << 20
 # The share of the steps that one fold is held out for.
@@ -54,13 +55,21 @@ def fit(
     head = Head.untrained([sheet.bands for sheet in sheets], len(task.gains), seed)
     trainer = Trainer(head, task, steps, seed, workers, progress)
     held_out, held_shares = [], np.zeros(task.classes)
+
+    def finished(fold: int, taught: list[Sheet]) -> Model:
+        if steps == 0:
+            return Model(task, readouts[fold])
+        token_area = kept[0].embedded.scale.patch ** 2 if isinstance(task, ClassTask) else None
+        model = Model(task, readouts[fold], replace(head))
+        return with_true_proportions(model, taught, token_area, workers)
+
     if (tested := fold_to_test(sizes)) is not None:
         others = [
             sheet._replace(targets=each.targets._replace(labels=labels_within(each, own != tested)))
             for sheet, each, own in zip(sheets, kept, folds)
         ]
         trainer.train(others, until=_HELD_STEPS)
-        early = Model(task, readouts[tested], replace(head) if steps != 0 else None)
+        early = finished(tested, [each for each in others if (each.targets.labels != VOID).any()])
         held_out = [
             HeldOut(each, early.predict_maps(each.embedded), labels_within(each, own == tested))
             for each, own in zip(kept, folds)
@@ -68,7 +77,7 @@ def fit(
         ]
         held_shares = sizes[tested] / (sizes.sum(axis=0) + 1e-9)
     trainer.train(sheets, until=1)
-    return Fit(Model(task, readouts[VOID], head if steps != 0 else None), held_out, held_shares)
+    return Fit(finished(VOID, sheets), held_out, held_shares)
 
 
 def _readouts(
@@ -87,6 +96,11 @@ def _readouts(
             part = Moments.of(example.embedded.tokens, targets, (shares @ balance) * (own == fold))
             sums[fold] = sums[fold] + part if fold in sums else part
             sizes[fold] += shares[own == fold].sum(axis=0) * (number < len(kept))
+        if example.mirror:
+            targets, shares = token_targets(example.mirror, task.classes)
+            for fold in np.unique(own[own != VOID]).tolist():
+                weights = (shares @ balance) * (own[:, ::-1] == fold)
+                sums[fold] += Moments.of(example.mirror.embedded.tokens, targets, weights)
     total = reduce(add, sums.values())
 
     def without(fold: int) -> np.ndarray:

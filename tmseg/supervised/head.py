@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from tmseg.core.random_streams import generator
@@ -13,21 +14,29 @@ from tmseg.parallel.cores import side_by_side
 from tmseg.supervised import unet
 from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.readout import to_depth
-from tmseg.supervised.scale import resized
+from tmseg.supervised.scale import by_fours, resized
 
 _BLOCK = 768
+# The side of the square that a pixel is compared with.
+_SURROUND = 15
+# An image is mirrored out this far, as the crops that cross its edge are in training.
+_RIM = 16
+_REACH = unet.REACH + unet.MULTIPLE  # The surround adds to the network's own.
 
 
 @dataclass(frozen=True)
 class Head:
-    levels: np.ndarray  # (2, bands) float32: each band's mean and spread in the teaching images
+    # (3, bands) float32: in the teaching images, each band's mean, its spread, and its detail's.
+    levels: np.ndarray
     weights: unet.Weights
 
     @classmethod
     def untrained(cls, images: list[np.ndarray], channels: int, seed: int) -> "Head":
         pixels = np.concatenate([sample_of(image) for image in images])
-        levels = np.stack([pixels.mean(axis=0), pixels.std(axis=0) + np.float32(1e-3)])
-        inputs = 4 * levels.shape[1] + channels
+        details = np.concatenate([sample_of(_detail(image)) for image in images])
+        spreads = np.stack([pixels.std(axis=0), 1.5 * np.abs(details).mean(axis=0)])
+        levels = np.vstack([pixels.mean(axis=0), spreads + np.float32(1e-3)])
+        inputs = 8 * levels.shape[1] + channels
         return cls(levels, unet.initial(inputs, channels, generator(seed, "head")))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -35,17 +44,17 @@ class Head:
 
     def inputs(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
         """What the U-Net reads, of bands and maps of one even size."""
-        mean, spread = np.tile(self.levels, 4)
-        pixels = (to_depth(bands, 2) - mean) / spread
-        return np.dstack([pixels, 2 * resized(maps, pixels.shape)])
+        mean, spread, fine = np.tile(self.levels, 4)
+        pixels, details = (to_depth(bands, 2) - mean) / spread, to_depth(_detail(bands), 2) / fine
+        return np.dstack([pixels, details, 2 * resized(maps, pixels.shape)])
 
     def correction(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
         def of_block(block: Window) -> np.ndarray:
-            wider = tuple(slice(max(s.start - unet.REACH, 0), s.stop + unet.REACH) for s in block)
-            padding = [(0, -length % unet.MULTIPLE) for length in bands[wider].shape[:2]]
+            wider = tuple(slice(max(s.start - _REACH, 0), s.stop + _REACH) for s in block)
+            padding = [(_RIM, _RIM + -side % unet.MULTIPLE) for side in bands[wider].shape[:2]]
             parts = (np.pad(each[wider], [*padding, (0, 0)], "symmetric") for each in (bands, maps))
             output = self._session.run(None, {"inputs": self.inputs(*parts)[None]})[0][0]
-            return output[
+            return output[_RIM:, _RIM:][
                 tuple(slice(s.start - w.start, s.stop - w.start) for s, w in zip(block, wider))
             ]
 
@@ -57,3 +66,8 @@ class Head:
     @cached_property
     def _session(self) -> Any:
         return open_session(unet.graph(self.weights))
+
+
+def _detail(bands: np.ndarray) -> np.ndarray:
+    """How each pixel differs from its surround. Faint lines are learnt far sooner from this."""
+    return bands - by_fours(lambda part: cv2.blur(part, (_SURROUND, _SURROUND)), bands)

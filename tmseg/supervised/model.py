@@ -9,6 +9,7 @@ from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.head import Head
 from tmseg.supervised.readout import FINER, read_out, to_space
 from tmseg.supervised.scale import resized
+from tmseg.supervised.specks import drop_specks
 from tmseg.supervised.task import Task, softmax
 
 _SAMPLE_SIDE = 200
@@ -21,6 +22,9 @@ class Model:
     head: Head | None = None
     # Multiplies the log-odds, so that the probabilities hold on pixels that were held out.
     sharpness: float = 1.0
+    # For each class: what is added to its log-odds, and the area of its largest speck.
+    shifts: np.ndarray | None = None
+    specks: np.ndarray | None = None
 
     def reduce(self, tokens: np.ndarray) -> np.ndarray:
         """All that the model needs of the tokens."""
@@ -29,11 +33,19 @@ class Model:
     def predict_maps(self, embedded: Embedded, reduced: bool = False) -> np.ndarray:
         """(h, w, channels) on the working copy: each class's log-odds, then the task's extras."""
         parts = embedded.tokens if reduced else self.reduce(embedded.tokens)
-        maps = resized(to_space(parts, FINER), embedded.bands.shape)
-        correction = self.head.correction(embedded.bands, maps) if self.head else 0
-        maps *= self.task.gains
-        maps += correction
+        maps = self.corrected(embedded.bands, to_space(parts, FINER))
+        if self.shifts is not None:
+            maps[..., : self.task.classes] += self.shifts
+        if self.specks is not None and self.specks.any():
+            drop_specks(maps, self.specks)
         return maps
+
+    def corrected(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
+        """The read-out's maps at the size of the working copy, after the head."""
+        maps = resized(maps, bands.shape)
+        result = self.head.correction(bands, maps) if self.head else np.zeros_like(maps)
+        result += maps * self.task.gains
+        return result
 
     def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
         return self.task.decode(maps, embedded)

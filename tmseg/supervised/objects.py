@@ -26,15 +26,15 @@ _NETWORK_PATCH, _SMALLEST_CELL = 14, 2
 # a range of sizes, and so that most new images need only one pass.
 _KEPT_SHARE, _KEPT_OCTAVES = 0.4, 0.5
 _SAME_OCTAVES, _MOST_PASSES = 0.2, 3
-_DEPTH_WEIGHT, _CONTACT_WEIGHT = 16, 2
+_DEPTH_WEIGHT, _CONTACT_WEIGHT = 8, 2
 # Contacts are rare, so their log-odds start this low, and each counts this many times more.
 _CONTACT_ODDS, _CONTACT_EXTRA = -4, 2
 # As shares of a typical object's size: a contact's reach, the smoothing, and the smallest object.
 _REACH, _SMOOTHING, _SMALLEST = 1 / 12, 0.05, 0.18
 # The Dice loss widens outlines, so the inside of an object needs log-odds above even.
-_INSIDE = 0.7
+_INSIDE = 0.9
 # In depths, from 0 to 1: how low a contact lies, a valley between two objects, and the lowest peak.
-_CONTACT_DEPTH, _VALLEY, _LOWEST_PEAK = 0.5, 0.2, 0.5
+_CONTACT_DEPTH, _VALLEY, _LOWEST_PEAK = 0.5, 0.2, 0.4
 
 
 def typical_size(objects: np.ndarray) -> float | None:
@@ -116,14 +116,17 @@ class ObjectTask:
         def restored(values: np.ndarray) -> np.ndarray:
             return scale.restored(np.atleast_3d(values), embedded.size)
 
+        def smoothed(values: np.ndarray) -> np.ndarray:
+            sigma = _SMOOTHING * size * scale.patch / scale.cell
+            return restored(cv2.GaussianBlur(values, (0, 0), sigma))[..., 0]
+
         height = maps[..., -2] - _CONTACT_DEPTH * expit(maps[..., -1] + _CONTACT_ODDS)
-        height = cv2.GaussianBlur(height, (0, 0), _SMOOTHING * size * scale.patch / scale.cell)
-        height = restored(height)[..., 0]
+        height = smoothed(height)
         kinds = np.setdiff1d(np.arange(self.classes, dtype=np.int32), self.background)
         inside = np.ones(embedded.size, bool)
         if self.background != VOID:
             log_odds = logsumexp(maps[..., kinds], axis=2) - maps[..., self.background]
-            inside = restored(log_odds)[..., 0] > _INSIDE
+            inside = smoothed(log_odds) > _INSIDE
         objects = peaks(height, inside, 1, _VALLEY)
         is_large = np.bincount(objects.ravel()) >= np.pi / 4 * (_SMALLEST * size) ** 2
         objects = only(objects, is_large & (highest(height, objects) > _LOWEST_PEAK))

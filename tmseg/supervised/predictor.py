@@ -59,6 +59,8 @@ class Predictor:
         }
         if gauge.weights is not None:
             arrays["gauge"] = gauge.weights
+        own = {"class_shifts": model.shifts, "speck_sizes": model.specks}
+        arrays |= {name: array for name, array in own.items() if array is not None}
         if model.head:
             arrays["head_levels"] = model.head.levels
             arrays |= {f"head_{n}": matrix for n, matrix in enumerate(model.head.weights)}
@@ -88,15 +90,18 @@ class Predictor:
             task = ObjectTask(classes, background, size, scale)
         channels, width, head = len(task.gains), backbone.width(), None
         if "head_levels" in arrays:
-            shapes = enumerate(unet.shapes(4 * bands + channels, channels))
+            shapes = enumerate(unet.shapes(8 * bands + channels, channels))
             weights = [checked(f"head_{number}", *shape) for number, shape in shapes]
-            head = Head(checked("head_levels", 2, bands), weights)
+            head = Head(checked("head_levels", 3, bands), weights)
         readout = checked("readout", LAYERS * width + 1, FINER**2 * channels)
         area, metres = checked("taught_size", 2, low=0, kind="f8").tolist()
         measuring = checked("gauge", 2 * width + 1, 1) if "gauge" in arrays else None
+        sharpness = checked("sharpness", low=0, kind="f8").item()
+        shifts = checked("class_shifts", classes) if "class_shifts" in arrays else None
+        specks = checked("speck_sizes", channels, kind="i8") if "speck_sizes" in arrays else None
         return cls(
             Embedder(backbone, checked("colours", bands + 1, 3)),
             scale,
             Gauge(max(area, 1), metres or None, measuring),
-            Model(task, readout, head, checked("sharpness", low=0, kind="f8").item()),
+            Model(task, readout, head, sharpness, shifts, specks),
         )

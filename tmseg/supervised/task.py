@@ -27,6 +27,7 @@ class Targets(NamedTuple):
 class Example(NamedTuple):
     embedded: Embedded
     targets: Targets
+    mirror: "Example | None" = None  # The same, flipped from left to right before it was embedded.
 
 
 class Task(Protocol):

@@ -1,0 +1,44 @@
+"""Specks: small pieces of a class, of sizes at which the model is mostly wrong."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from tmseg.core.records import VOID
+
+# A piece is real if this share of it is right. Losing one is as bad as keeping so many false ones.
+_RIGHT_SHARE, _REAL_WORTH = 0.25, 3
+
+
+def speck_sizes(
+    found: Sequence[np.ndarray], truths: Sequence[np.ndarray], classes: int, most: int
+) -> np.ndarray:
+    """For each class, the area up to which dropping its pieces does the most good, or 0."""
+    gains = np.zeros((classes, most + 1))
+    for labels, true in zip(found, truths):
+        for kind in np.flatnonzero(np.bincount(labels.ravel())):
+            numbers, areas = _pieces(labels == kind)
+            known, right = (
+                np.bincount(numbers[where], minlength=len(areas))
+                for where in (true != VOID, true == kind)
+            )
+            judged = (areas <= most) & (2 * known > areas) & (np.arange(len(areas)) > 0)
+            worth = np.where(right >= _RIGHT_SHARE * known, -_REAL_WORTH, 1)
+            np.add.at(gains[kind], areas[judged], worth[judged])
+    return gains.cumsum(axis=1).argmax(axis=1)
+
+
+def drop_specks(log_odds: np.ndarray, sizes: np.ndarray) -> None:
+    """Give each speck of the (h, w, classes) maps to the next likeliest class, in place."""
+    labels = log_odds.argmax(axis=2)
+    for kind in np.flatnonzero(sizes):
+        numbers, areas = _pieces(labels == kind)
+        rows, columns = np.nonzero((areas <= sizes[kind])[numbers] & (numbers > 0))
+        log_odds[rows, columns, kind] = np.sort(log_odds[rows, columns])[:, -2] - 1
+
+
+def _pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's piece, with 0 outside them, and the pieces' areas."""
+    _, numbers, facts, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return numbers, facts[:, cv2.CC_STAT_AREA]
