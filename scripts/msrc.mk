@@ -60,11 +60,11 @@ $M/segment.txt: $(IMAGES_STAMP) $(TRUTH_STAMP) $(SEEDS_STAMP) | $(INSTALLED)
 	$(PY) scripts/msrc_segment.py '$(MSRC)' $(LIST) $(SEEDS) >$@
 
 $M/deep.txt: $(IMAGES_STAMP) $(TRUTH_STAMP) $(SEEDS_STAMP) | $(INSTALLED)
-	$(PY) scripts/topic_study.py msrc '$(MSRC)' $(SEEDS) >$@
+	$(PY) scripts/topic_study.py '$(OWN)' '$(MSRC)' --sets msrc --seeds $(SEEDS) >$@
 endif
 
 # The same table for each set in a folder: NAME/{teach,check}/{images,masks} and a class list.
 OWN ?= $(DATA)/own
 .PHONY: own-topics
 own-topics: | $(INSTALLED)
-	$(PY) scripts/topic_study.py own '$(OWN)' $(SEEDS)
+	$(PY) scripts/topic_study.py '$(OWN)' '$(MSRC)' --seeds $(SEEDS)

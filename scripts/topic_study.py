@@ -1,155 +1,145 @@
-"""Default `segment` beside k-means, which gets the same features, read-out and ending.
+"""Default `segment` beside k-means, which gets the same space, read-out and ending.
 
-Usage: topic_study.py msrc MSRC SEED...    fit on the training list, and score on it
-       topic_study.py own FOLDER SEED...   each set in the folder: fit on teach/ and check/, and
-                                           score on check/
+Usage: topic_study.py OWN MSRC [--seeds 0 1 2] [--sets msrc cells ...] [--copies]
 
-Settings were chosen by the scores on teach/ and on every other image of a set, from the first on.
-The rest are "held out".
+A fit sees all of a set's images, and is scored on check/. MSRC is its training list.
 """
 
-import sys
+import argparse
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
-from studies import WORKERS, markdown, seeded, stored
+from studies import WORKERS, seeded
 
 # isort: split
+import cv2
 import numpy as np
 from sklearn.cluster import KMeans
 
 import tmseg
 from tmseg.core.commands.request import Request
-from tmseg.core.settings.boundaries import CutSettings, PredictSettings
 from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE
-from tmseg.io.images.sources import Images, open_images
-from tmseg.io.masks.class_lists import read_class_list, real_classes
-from tmseg.io.masks.truth import TruthOptions, find_truth
+from tmseg.io.images.sources import open_images
+from tmseg.io.masks.class_lists import class_list, real_classes
+from tmseg.io.masks.options import TruthOptions
+from tmseg.io.masks.truth import find_truth
 from tmseg.segmenters.topics_content import sample_content
 from tmseg.segmenters.topics_tokens import TokenTopicSegmenter, describe_for_fit
-from tmseg.stages import cleaning, contours
 from tmseg.stages.writing import label_arrays
 from tmseg.topics.tokens.model import read_out
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+DESIGN = "msrc", "street", "objects", "aerial", "cells", "micrographs"
+OF_OBJECTS = "nuclei", "particles", "phase", "tissue"
+HELD_OUT = *OF_OBJECTS, "vessels", "stack", "landsat"
+COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "40% darker": lambda image: image * np.float32(0.6),
+    "red and blue swapped": lambda image: image[..., ::-1],
+    "two thirds the size": lambda image: cv2.resize(image, None, None, 2 / 3, 2 / 3),
+}
 Maps = dict[str, np.ndarray]
 
 
-@dataclass
-class Corpus:
-    name: str
-    images: Images
+class Corpus(NamedTuple):
+    paths: list[Path]
     classes: int
     truth: Maps  # Of the images that are scored.
-    held_out: list[str]
-    validation: "Corpus | None" = None  # Images that the fit does not see either.
 
 
-def read_truth(folder: Path, keys: list[str], options: TruthOptions) -> Maps:
+def read_truth(folder: Path, paths: list[Path], options: TruthOptions) -> Maps:
+    keys = open_images(paths).keys
     files = find_truth(folder, keys, options)
     return {key: files.fetch(key)().segmentations[0] for key in keys}
 
 
-def msrc(folder: Path, split: str = "train") -> Corpus:
-    listing = CONFIGS / f"msrc-{split}.txt"
-    images = open_images([folder / "Images"], only=listing)
-    truth = read_truth(folder / "GroundTruth", images.keys, TruthOptions())
-    held_out = [Path(name).stem for name in listing.read_text().split()[1::2]]
-    unseen = msrc(folder, "validation") if split == "train" else None
-    return Corpus("MSRC", images, 21, truth, held_out, unseen)
+def corpus(name: str, own: Path, msrc: Path) -> Corpus:
+    if name == "msrc":
+        listed = (Path(__file__).parents[1] / "configs/msrc-train.txt").read_text().split()
+        paths = [msrc / "Images" / f"{Path(each).stem}.bmp" for each in listed]
+        return Corpus(paths, 21, read_truth(msrc / "GroundTruth", paths, TruthOptions()))
+    if name == "stack":
+        paths = [own / "files/stack/volume.tif"]
+        return Corpus(paths, 2, read_truth(own / "files/stack/labels.tif", paths, TruthOptions()))
+    if name == "landsat":
+        labels = cv2.imread(str(own / "files/geo/landsat-labels.tif"), cv2.IMREAD_UNCHANGED)
+        scene = own / "files/geo/landsat-8-bands.tif"
+        return Corpus([scene], 5, {scene.stem: labels.astype(np.int32) - 1})
+    teach, check = (sorted((own / name / part / "images").iterdir()) for part in ("teach", "check"))
+    masks = own / name / "check/masks"
+    if name in OF_OBJECTS:
+        numbered = {
+            path.stem: cv2.imread(str(path), cv2.IMREAD_UNCHANGED) for path in masks.iterdir()
+        }
+        return Corpus(teach + check, 2, {key: each.clip(0, 1) for key, each in numbered.items()})
+    names = class_list(next((own / name).glob("*.txt")))
+    truth = read_truth(masks, check, TruthOptions(names=names))
+    return Corpus(teach + check, len(real_classes(names)), truth)
 
 
-def own(folder: Path) -> Corpus:
-    teach, check = (sorted((folder / part / "images").iterdir()) for part in ("teach", "check"))
-    names = read_class_list(next(folder.glob("*.txt")))
-    keys = [path.stem for path in check]
-    truth = read_truth(folder / "check/masks", keys, TruthOptions(names=names))
-    held_out = [path.stem for path in (teach + check)[1::2] if path in check]
-    return Corpus(
-        folder.name, open_images(teach + check), len(real_classes(names)), truth, held_out
-    )
-
-
-def miou(labels: Maps, truth: Maps, keys: list[str] | None = None) -> float:
-    keys = keys or list(truth)
-    return tmseg.match_classes([labels[k] for k in keys], [truth[k] for k in keys]).miou
-
-
-def agreement(first: Maps, second: Maps) -> tuple[float, float]:
-    """The share of pixels with the same topic after matching the ids, and with the same id."""
-    a, b = (np.concatenate([m[key][::4, ::4].ravel() for key in first]) for m in (first, second))
-    return tmseg.match_classes([a[None]], [b[None]]).accuracy, float((a == b).mean())
+def miou(labels: Maps, truth: Maps) -> float:
+    found = [
+        cv2.resize(np.asarray(labels[key]), true.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        for key, true in truth.items()
+    ]
+    return tmseg.match_classes(found, truth.values()).miou
 
 
 def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
     """The network sees each image once, whatever the number of seeds."""
     setup = TokenTopicSegmenter.setup(Request.of("segment", {}), WORKERS)
-    images, described, step = describe_for_fit(corpus.images, setup)
+    images, described, step = describe_for_fit(open_images(corpus.paths), setup)
     scored, rows = replace(images, keys=list(corpus.truth)), defaultdict(list)
 
-    def fit(seed: int, topics: int | str, keys: list[str] = described.keys) -> TokenTopicSegmenter:
-        setup = TokenTopicSegmenter.setup(
-            Request.of("segment", {"topics": topics, "seed": seed}), WORKERS
-        )
-        return TokenTopicSegmenter.fit_described(replace(described, keys=keys), step, setup)
+    def fit(seed: int, topics: int | str) -> TokenTopicSegmenter:
+        request = Request.of("segment", {"topics": topics, "seed": seed})
+        own = TokenTopicSegmenter.setup(request, WORKERS)
+        return TokenTopicSegmenter.fit_described(described, step, own)
 
-    def maps(labels: tmseg.Source) -> Maps:
-        return dict(label_arrays(labels, seeded(0)))
-
-    def add(row: str, model: TokenTopicSegmenter) -> Maps:
-        labels = maps(model.apply_reusing(scored, described))
+    def add(row: str, model: TokenTopicSegmenter) -> np.ndarray:
+        labels = dict(label_arrays(model.apply_reusing(scored, described), seeded(0)))
         rows[row].append(miou(labels, corpus.truth))
-        if row in ("segment", "k-means"):
-            rows[f"{row}, held out"].append(miou(labels, corpus.truth, corpus.held_out))
-        return labels
+        return np.concatenate([each[::4, ::4] for each in labels.values()], axis=None)[None]
 
-    if unseen := corpus.validation:
-        new = stored(unseen.images.derive(step.header(unseen.images.header), step))
-        tagger = contours.open_tagger("dinov2-linear")
-        boundaries = contours.maxent_predict(images, tagger, PredictSettings(), seeded(0))
-        regions = stored(contours.regions(boundaries, CutSettings(0.06)))
     runs = []
     for seed in seeds:
-        model = fit(seed, corpus.classes)
+        runs.append(add("segment", model := fit(seed, corpus.classes)))
         points = model.topics.space(sample_content(described, TOKEN_SAMPLE_SIZE, seed)[0].patches)
         found = KMeans(corpus.classes, n_init=5, random_state=seed).fit_predict(points)
-        weights = read_out(points, np.eye(corpus.classes, dtype=np.float32)[found])
-        peer = replace(model, topics=replace(model.topics, weights=weights))
-        runs.append(add("segment", model))
-        add("k-means", peer)
-        add("--iterations 5", replace(model, sampler=replace(model.sampler, iterations=5)))
-        bare = replace(model, ending=replace(model.ending, snapping=None))
-        add("--refine none", bare)
-        add("--topics auto", auto := fit(seed, "auto"))
-        rows["topics that auto chose"].append(int(auto.sampler.topics))
-        fewer = fit(seed, corpus.classes, [k for i, k in enumerate(described.keys) if i % 10])
-        labels = maps(fewer.apply_reusing(scored, described))
-        rows["agreement with a tenth fewer images"].append(agreement(runs[-1], labels)[0])
-        if unseen:
-            voted = cleaning.refine_by_regions(bare.apply_reusing(scored, described), regions)
-            rows["vote in regions"].append(miou(maps(voted), corpus.truth))
-            for name, each in ("segment", model), ("k-means", peer):
-                labels = maps(each.apply_reusing(unseen.images, new))
-                rows[f"{name}, new images"].append(miou(labels, unseen.truth))
+        weights = read_out(points) @ np.eye(corpus.classes, dtype=np.float32)[found]
+        add("k-means", replace(model, topics=replace(model.topics, weights=weights)))
+    add("auto", auto := fit(seeds[0], "auto"))
+    rows["topics that auto chose"].append(int(auto.sampler.topics))
     for first, second in combinations(runs, 2):
-        matched, same = agreement(first, second)
-        rows["agreement between seeds"].append(matched)
-        rows["the same id between seeds"].append(same)
-    rows["segment, lowest seed"] = [min(rows["segment"])]
+        rows["agreement of seeds"].append(tmseg.match_classes([first], [second]).accuracy)
     return rows
 
 
-def main(kind: str, folder: Path, seeds: list[int]) -> None:
-    sets = sorted(path.parent for path in folder.glob("*/check")) or [folder]
-    corpora = [msrc(folder)] if kind == "msrc" else map(own, sets)
-    columns = {corpus.name: study(corpus, seeds) for corpus in corpora}
-    names = next(iter(columns.values()))
-    rows = [[name, *(fmean(column[name]) for column in columns.values())] for name in names]
-    print(markdown(["", *columns], rows))
+def on_copies(corpus: Corpus) -> dict[str, list[float]]:
+    images, rows = {path.stem: tmseg.read_image(path, 0) for path in corpus.paths}, {}
+    for name, change in COPIES.items():
+        copies = {key: cv2.convertScaleAbs(change(each), alpha=255) for key, each in images.items()}
+        rows[name] = [miou(tmseg.segment(copies, topics=corpus.classes), corpus.truth)]
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("own", type=Path)
+    parser.add_argument("msrc", type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--sets", nargs="+", default=[*DESIGN, *HELD_OUT])
+    parser.add_argument("--copies", action="store_true", help="Score changed copies instead.")
+    given = parser.parse_args()
+    for name in given.sets:
+        each = corpus(name, given.own, given.msrc)
+        rows = on_copies(each) if given.copies else study(each, given.seeds)
+        means = (f"{row} {fmean(figures):.3f}" for row, figures in rows.items())
+        print(f"{name}: {'; '.join(means)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), [int(seed) for seed in sys.argv[3:]])
+    main()

@@ -264,8 +264,7 @@ def test_no_pass_is_made_twice_and_the_cache_changes_no_token(folder, tmp_path, 
     image, other = CAT[:90, :120], CAT[:90, :120].copy()
     other[0, 0, 0] /= 2
     networks = [
-        Network(folder, **changed)
-        for changed in ({}, {"precision": "float32"}, {"depth": 2}, {"window": 6})
+        Network(folder, **changed) for changed in ({}, {"precision": "float32"}, {"thinned": True})
     ]
     calls = [partial(network.tokens, image, 10) for network in networks]
     calls += [partial(networks[0].tokens, other, 10), partial(networks[0].tokens, image, 9)]

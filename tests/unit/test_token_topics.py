@@ -1,21 +1,25 @@
 """The default of `segment`: topics of DINOv2's tokens."""
 
 import pickle
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
 
 import tmseg
 from helpers import arrays, call, painted, same, save
-from tmseg.core.settings.topics import CodebookSettings, LdaSettings, SpatialLdaSettings
+from tmseg.core.settings.topics import LdaSettings, SpatialLdaSettings
 from tmseg.features.backbones import content
 from tmseg.features.backbones.dinov2 import Network
 from tmseg.parallel import Workers
 from tmseg.segmenters import topics_tokens
 from tmseg.topics.sampling import sample_patches
-from tmseg.topics.tokens.model import TokenTopics, fit_token_topics
-from tmseg.topics.tokens.space import TokenSpace, emphasis_for, fit_space
+from tmseg.topics.tokens.fitting import fit_token_topics
+from tmseg.topics.tokens.judging import Scenes
+from tmseg.topics.tokens.version2 import swept
 
 # Large patches keep the network quick.
 QUICK = "--topics", 3, "--patch", 6
@@ -23,86 +27,108 @@ WIDTH = 48
 
 
 def described(rng, classes, noise=0.04):
-    """Descriptors whose layers lie around one direction for each class."""
+    """A grid of descriptors whose layers lie around one direction for each class."""
     centres = content.unit(np.random.default_rng(0).normal(size=(20, 2, WIDTH)))
-    layers = content.unit(centres[classes] + noise * rng.normal(size=(len(classes), 2, WIDTH)))
-    colours = np.zeros((len(classes), content.COLOURS))
-    return np.hstack([layers.reshape(len(classes), -1), colours]).astype(np.float16)
+    layers = content.unit(centres[classes] + noise * rng.normal(size=(*classes.shape, 2, WIDTH)))
+    colours = np.zeros((*classes.shape, content.COLOURS + content.CONTRASTS))
+    return np.dstack([layers.reshape(*classes.shape, -1), colours]).astype(np.float16)
 
 
-def fitted(sample, topics, seed=0, jobs=1, words=60):
-    means = sample.astype(np.float32).mean(axis=0, keepdims=True)
-    drawn = sample_patches([("a", sample[::2]), ("b", sample[1::2])], len(sample), seed)
-    return fit_token_topics(drawn, means, topics, CodebookSettings(words), seed, Workers(jobs))
+def fitted(grids, topics, seed=0, jobs=1, words=60):
+    cells = [(str(number), np.concatenate(grid)) for number, grid in enumerate(grids)]
+    scenes = Scenes.of([(grid, np.ones(grid.shape[:2], bool)) for grid in grids])
+    drawn = sample_patches(cells, 10_000, seed)
+    return fit_token_topics(drawn, scenes, topics, words, seed, Workers(jobs))
 
 
 @pytest.mark.parametrize("topics", [5, None], ids=["given", "auto"])
 def test_every_seed_finds_the_classes_and_numbers_them_by_area(topics):
     rng = np.random.default_rng(1)
-    classes = rng.choice(5, 2000, p=[0.4, 0.25, 0.17, 0.11, 0.07])
-    sample = described(rng, classes)
+    classes = np.tile(np.repeat(range(5), [16, 10, 7, 4, 3]), (25, 1))
+    grids = [described(rng, classes) for _ in range(2)]
     for seed in range(3):
-        model = fitted(sample, topics, seed)
-        shares = model.probabilities(sample[None], LdaSettings(iterations=0), 10)[0]
-        assert shares.shape[1] == 5 and np.array_equal(shares.argmax(axis=1), classes)
-    assert np.array_equal(model.weights, fitted(sample, topics, seed, jobs=3).weights)
+        model = fitted(grids, topics, seed)
+        shares = model.probabilities(grids[0])
+        assert shares.shape[2] == 5 and np.array_equal(shares.argmax(axis=2), classes)
+    assert np.array_equal(model.weights, fitted(grids, topics, seed, jobs=3).weights)
+
+
+def test_auto_says_when_no_number_stands_out(caplog):
+    fitted([described(np.random.default_rng(0), np.zeros((40, 40), int))], None)
+    assert "no number of topics stands out" in caplog.text
 
 
 def test_any_small_sample_gives_probabilities():
     rng = np.random.default_rng(0)
-    for size, topics, words in [
-        (1, 1, None),
-        (1, 5, None),
-        (3, None, None),
-        (9, 30, 2),
-        (40, 2, 1),
-    ]:
-        for noise in (0, 0.1):
-            sample = described(rng, rng.integers(1 + 3 * bool(noise), size=size), noise)
-            model = fitted(sample, topics, words=words)
-            shares = model.probabilities(sample[None], SpatialLdaSettings(iterations=2), 10)
-            assert np.allclose(shares.sum(axis=-1), 1) and topics in (None, shares.shape[-1])
+    small = (1, 1, None), (1, 5, None), (3, None, None), (9, 30, 2), (40, 2, 1)
+    for (size, topics, words), noise in product(small, (0, 0.1)):
+        grid = described(rng, rng.integers(1 + 3 * bool(noise), size=(1, size)), noise)
+        shares = fitted([grid], topics, words=words).probabilities(grid)
+        assert np.allclose(shares.sum(axis=-1), 1) and topics in (None, shares.shape[-1])
 
 
 @pytest.mark.parametrize("kind", [LdaSettings, SpatialLdaSettings])
-def test_sweeps_give_a_doubtful_token_its_documents_topic(kind):
-    axes = np.eye(5, 2, dtype=np.float32)
-    model = TokenTopics(TokenSpace(axes, np.zeros(2, np.float32)), 5 * axes[:2])
-    grid = np.tile(axes[:, 0], (7, 7, 1))
-    grid[3, 3, :2] = 0.45, 0.55
-    found = [model.probabilities(grid, kind(iterations=n), 10)[3, 3].argmax() for n in (0, 5)]
-    assert found == [1, 0]
-    grid[3, 3, -1] = 0.5  # With a colour of its own, it is a document of its own.
-    kept = model.probabilities(grid, kind(iterations=5), 10)[3, 3].argmax()
+def test_a_stored_models_sweeps_give_a_doubtful_token_its_documents_topic(kind):
+    shares, colours = np.tile(np.float32([0.99, 0.01]), (7, 7, 1)), np.zeros((7, 7, 3))
+    shares[3, 3] = 0.4, 0.6
+    assert [swept(shares, colours, kind(iterations=n), 10)[3, 3].argmax() for n in (0, 5)] == [1, 0]
+    colours[3, 3, -1] = 0.5  # With a colour of its own, it is a document of its own.
+    kept = swept(shares, colours, kind(iterations=5), 10)[3, 3].argmax()
     assert kept == (kind is SpatialLdaSettings)
 
 
-def test_in_a_narrow_set_exposure_is_not_a_class():
+def test_exposure_is_not_a_class():
+    rng, spot = np.random.default_rng(0), np.tile(np.arange(20) < 8, (20, 1))
+    grids = [described(rng, np.zeros((20, 20), int)) for _ in range(6)]
+    for number, grid in enumerate(grids):
+        grid[..., -4], grid[..., -1] = 2 * (number % 2), 2 * spot - 0.8
+    model = fitted(grids, 2)
+    assert all(np.array_equal(model.probabilities(grid).argmax(axis=2), spot) for grid in grids)
+
+
+def test_a_class_that_fills_whole_images_is_a_class(needs_network):
     rng = np.random.default_rng(0)
-    sample, bright, spot = described(rng, np.zeros(2000, int)), *rng.integers(2, size=(2, 2000))
-    sample[:, -2], sample[:, -1] = bright, spot / 2
-    means = np.array([sample[bright == b].mean(axis=0, dtype=np.float32) for b in (0, 1)])
-    points = fit_space(sample, means)(sample)
+    corners = rng.integers(380, size=(4, 2))
+    textures = data.brick(), data.grass(), data.gravel()
+    tiles = [each[y : y + 128, x : x + 128] for each in textures for y, x in corners]
+    labels = list(tmseg.segment(tiles, topics=3, patch=8).values())
+    truths = [np.full((128, 128), number // 4) for number in range(12)]
+    assert tmseg.match_classes(labels, truths).accuracy > 0.95
 
-    def apart(which):
-        return np.linalg.norm(points[which == 0].mean(axis=0) - points[which == 1].mean(axis=0))
 
-    assert emphasis_for(sample).colour > 1 and apart(spot) > 5 * apart(bright)
-    assert emphasis_for(described(rng, rng.integers(20, size=500))).colour == 0
+def test_unrelated_photographs_are_each_divided(needs_network):
+    photographs = [each[::2, ::2] for each in (data.astronaut(), data.coffee(), data.rocket())]
+    for labels in tmseg.segment(photographs, topics=3).values():
+        assert np.bincount(labels.ravel()).max() < 0.99 * labels.size
 
 
 def test_smoothing_matches_a_plain_bilateral_filter():
-    tokens = content.unit(np.random.default_rng(0).normal(size=(5, 9, 8))).astype(np.float32)
-    flat, places = tokens.reshape(-1, 8), np.indices((5, 9)).reshape(2, -1).T
-    steps = np.abs(places[:, None] - places)
-    weights = np.exp((flat @ flat.T - 1) / 0.5 - (steps**2).sum(axis=-1) / 2) * (steps.max(-1) <= 2)
-    assert np.allclose(content._smooth(tokens, 1.0, 0.5).reshape(-1, 8), weights @ flat, atol=1e-5)
+    rng = np.random.default_rng(0)
+    tokens = content.unit(rng.normal(size=(5, 9, 8))).astype(np.float32)
+    colours = rng.normal(size=(5, 9, 3)).astype(np.float32)
+    places = np.column_stack([*np.indices((5, 9)).reshape(2, -1), colours.reshape(-1, 3)])
+    steps, flat = np.abs(places[:, None] - places), tokens.reshape(-1, 8)
+    distances = (steps**2).sum(axis=-1) / 2
+    near = (steps[..., :2].max(axis=-1) <= 2) & (distances <= 4.5)
+    expected = (np.exp((flat @ flat.T - 1) / 0.5 - distances) * near) @ flat
+    assert np.allclose(
+        content.smooth(tokens, colours, 1.0, 0.5).reshape(-1, 8), expected, atol=1e-5
+    )
+
+
+def test_thinning_leaves_a_small_grid_alone_and_a_large_one_much_the_same(needs_network):
+    photograph = data.coffee() / np.float32(255)
+    for grid, least in ((12, 18), 0.99), ((28, 42), 0.9):
+        networks = needs_network, replace(needs_network, thinned=True)
+        whole, thinned = (each.grid_tokens(photograph, *grid).astype("f4") for each in networks)
+        assert (content.unit(whole) * content.unit(thinned)).sum(-1).mean((0, 1)).min() > least
+    assert np.array_equal(whole[:, :, 0], thinned[:, :, 0]) and not np.allclose(whole, thinned)
 
 
 def test_position_is_taken_out_of_the_tokens(needs_network):
     noise = np.random.default_rng(5).normal(0.5, 0.1, (160, 200)).clip(0, 1)
     tokens = needs_network.tokens(noise, 10)
-    cleaned = content.content(content.position_directions(needs_network), tokens)
+    cleaned = content.placeless_layers(content.position_directions(needs_network), tokens)
 
     def near_over_far(grid):
         grid = content.unit(grid.astype(np.float32))
@@ -110,14 +136,14 @@ def test_position_is_taken_out_of_the_tokens(needs_network):
             -1
         ).mean()
 
-    assert near_over_far(cleaned[..., 384:768]) < near_over_far(tokens[:, :, 1]) / 4
+    assert near_over_far(cleaned[:, :, 1]) < near_over_far(tokens[:, :, 1]) / 4
 
 
 @pytest.mark.parametrize(
     "options",
     [
         [],
-        ["--refine", "none", "--sampler", "lda", "--iterations", 3],
+        ["--refine", "none"],
         ["--count", 9, "--words", 30],
     ],
 )

@@ -75,9 +75,8 @@ class Facts:
     network: str | None = None
     precision: str | None = None
     cut_tiles: bool | None = None
-    # How many of the network's blocks are run, and the most tokens along a side of its tiles.
-    depth: int | None = None
-    window: int | None = None
+    # Whether tokens that are much like another skip the network's later blocks.
+    thinned: bool | None = None
     # Digests.
     weights: str | None = None
     codebook: str | None = None

@@ -68,7 +68,8 @@ class Ending:
         predicting = Predicting.of(tagger, settings.regions.predicting, run)
         threshold = _TOKEN_THRESHOLD if describing.descriptor.network else _THRESHOLD
         cutting = Cutting(settings.regions.cut or CutSettings(threshold), predicting.thin)
-        shares = _shares_tokens(tagger, describing)
+        network = describing.descriptor.network
+        shares = _shares_tokens(tagger, describing) and not (network and network.thinned)
         return replace(ending, predicting=predicting, cutting=cutting, shares_tokens=shares)
 
     def tables(self) -> dict[str, dict[str, Any]]:

@@ -22,7 +22,7 @@ from tmseg.segmenters.topics_ending import EndingSettings
 _SAMPLERS = {"lda": LdaSettings, "slda": SpatialLdaSettings}
 # The keys of a sampler's table that mean something only to a model of words.
 _WORD_KEYS = {each.name for kind in _SAMPLERS.values() for each in fields(kind)}
-_WORD_KEYS -= {"topics", "iterations", "alpha", "sigma"}
+_WORD_KEYS -= {"topics"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,5 @@ class TopicMethod(Segmenter):
         table = f"fit-{request['sampler']}"
         for key in sorted(_WORD_KEYS & request.tables.get(table, {}).keys()):
             raise SettingError(f"[{table}] {key} is for the Gibbs sampler; add --topics-of words")
-        if not request.stage(table, "iterations").chosen.get("iterations"):
-            request.refuse(["sampler"], "does not run on tokens; add --topics-of words")
+        request.refuse(["sampler", "iterations"], "does not run on tokens; add --topics-of words")
         return resolve(MODELS[Kind.TOKEN_TOPICS])

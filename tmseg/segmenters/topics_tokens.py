@@ -14,7 +14,7 @@ from tmseg.core.random_streams import stream_seed
 from tmseg.core.records import Record, Source, digest
 from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE, TOKEN_SAMPLER
 from tmseg.core.settings.topics import TopicSettings
-from tmseg.features.backbones.content import position_directions
+from tmseg.features.backbones.content import COLOURS, position_directions
 from tmseg.features.backbones.token_descriptor import LastLayer
 from tmseg.io.artifacts.schema import topic_settings
 from tmseg.io.images.sources import Images
@@ -23,10 +23,12 @@ from tmseg.segmenters.topics_content import ContentStep, sample_content
 from tmseg.segmenters.topics_ending import Ending
 from tmseg.segmenters.topics_method import TopicMethod, TopicPipeline
 from tmseg.stages.enlarging import at_full_size
-from tmseg.stages.reading import with_common_range
+from tmseg.stages.reading import with_fitted_view
 from tmseg.stages.words import Describing
-from tmseg.topics.tokens.model import TokenTopics, fit_token_topics
+from tmseg.topics.tokens.fitting import fit_token_topics
+from tmseg.topics.tokens.model import TokenTopics
 from tmseg.topics.tokens.space import TokenSpace
+from tmseg.topics.tokens.version2 import swept
 
 # A fit sees this many images at most, which bounds its temporary file. The rest are only labelled.
 FITTED_IMAGES = 300
@@ -59,9 +61,8 @@ class TokenTopicSegmenter(TopicMethod):
     def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
         settings = setup.settings
         describing, ending = _steps(setup)
-        iterations = _iterations(setup.settings, settings.sampler)
         fit = _fit_digest(settings, describing.descriptor.facts().weights)
-        return ending.recipe(fit, images.settings, iterations)
+        return ending.recipe(fit, images.settings, settings.sampler.iterations)
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
@@ -78,15 +79,11 @@ class TokenTopicSegmenter(TopicMethod):
     ) -> "TokenTopicSegmenter":
         """The part of `fit` that follows `describe_for_fit`."""
         settings = setup.settings
-        wanted, clustering, seed = (
-            settings.sampler.topics,
-            settings.clustering,
-            settings.sampler_seed,
-        )
+        clustering, seed = settings.clustering, settings.sampler_seed
         sample = sample_content(described, max(clustering.sample_size, clustering.words or 0), seed)
         try:
-            count = None if wanted == "auto" else int(wanted)
-            topics = fit_token_topics(*sample, count, clustering, seed, setup.run.workers)
+            count = None if settings.sampler.topics == "auto" else int(settings.sampler.topics)
+            topics = fit_token_topics(*sample, count, clustering.words, seed, setup.run.workers)
         except DataError as error:
             raise DataError(f"{described.name}: {error.message}") from error
         made = _fit_header(
@@ -102,13 +99,13 @@ class TokenTopicSegmenter(TopicMethod):
         step = _content_step(describing, facts.patch, ending, arrays["positions"])
         if step.positions.shape[1] != step.network.width():
             raise DataError(f"{saved.name}: damaged artifact: it does not fit its network")
-        sampler = topic_settings(facts.topic_model or {})
+        step = replace(step, version2=facts.dimensions == 2 * step.network.width() + COLOURS)
         return cls(
             setup.reading_of(facts, full=bool(ending.snapping or ending.cutting)),
             saved.header,
             step,
             TokenTopics(TokenSpace(arrays["projection"], arrays["offset"]), arrays["emissions"]),
-            replace(sampler, iterations=_iterations(setup.settings, sampler)),
+            topic_settings(facts.topic_model or {}),
             ending,
         )
 
@@ -140,7 +137,8 @@ class TokenTopicSegmenter(TopicMethod):
 
     def _cell_labels(self, described: Record, kind: Kind = Kind.LABELS) -> Record:
         geometry, patch = described.geometry, self.describing.patch or LastLayer.default_patch
-        shares = self.topics.probabilities(described.arrays["descriptors"], self.sampler, patch)
+        cells = described.arrays["descriptors"]
+        shares = swept(self.topics.probabilities(cells), cells, self.sampler, patch)
         if described.notes.get("flat"):
             # One colour is one thing, whatever trace of position is left in its tokens.
             shares[:] = shares.mean(axis=(0, 1))
@@ -166,7 +164,9 @@ def describe_for_fit(
     settings, run = setup.settings, setup.run
     describing, ending = _steps(setup)
     step = _content_step(describing, settings.descriptors.patch, ending)
-    images = with_common_range(images, run)
+    # A tagger that shares the pass needs every token.
+    step = replace(step, network=replace(step.network, thinned=not step.predicting))
+    images = with_fitted_view(images, run)
     some = replace(images, keys=_fitted_keys(images.keys))
     return images, run.stored(some.derive(step.header(images.header), step), "describe"), step
 
@@ -195,11 +195,6 @@ def _fitted_keys(keys: list[str]) -> list[str]:
     return [key for key in keys if key in chosen]
 
 
-def _iterations(settings: TopicPipeline, sampler: TopicSettings) -> int:
-    wanted = settings.inference.iterations
-    return sampler.iterations if wanted is None else wanted
-
-
 def _arrays(step: ContentStep, topics: TokenTopics) -> dict[str, np.ndarray]:
     return {"positions": step.positions, **vars(topics.space), "emissions": topics.weights}
 
@@ -211,7 +206,6 @@ def _fit_header(
     described = replace(described, facts=replace(described.facts, patch=settings.descriptors.patch))
     resolved = described.facts.to_json() | asdict(settings.clustering)
     resolved |= {"topics": sampler.topics, "auto_topics": settings.sampler.topics == "auto"}
-    resolved |= {"alpha": sampler.alpha, "sigma": getattr(sampler, "sigma", None)}
     facts = Facts(
         topic_model=asdict(sampler),
         model=digest(topics.space.projection, topics.weights),

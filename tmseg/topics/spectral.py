@@ -40,7 +40,6 @@ def spectrum(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
 def _leading(matrix: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenpairs of a normalised sparse graph, in rising order."""
     from scipy.sparse.csgraph import connected_components
-    from scipy.sparse.linalg import eigsh
 
     # Lanczos iteration misses repeated eigenvalues, and each separate part of a graph repeats the
     # eigenvalue 1. So each part is solved by itself.
@@ -48,18 +47,23 @@ def _leading(matrix: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
     found = []
     for part in np.argsort(-np.bincount(parts), kind="stable")[:count]:
         members = np.flatnonzero(parts == part)
-        block = matrix[members][:, members]
-        if len(members) > max(2 * count, 200):
-            start = generator(0, "lanczos").random(len(members))
-            values, vectors = eigsh(block, count, which="LA", v0=start, tol=_EIGEN_TOLERANCE)
-        else:
-            values, vectors = np.linalg.eigh(block.toarray())
+        values, vectors = eigenpairs(matrix[members][:, members], count)
         found += [(value, members, vector) for value, vector in zip(values, vectors.T)]
     found = sorted(found, key=lambda each: each[0])[-count:]
     embedding = np.zeros((len(parts), count))
     for column, (_, members, vector) in enumerate(found):
         embedding[members, column] = vector
     return np.array([value for value, _, _ in found]), embedding
+
+
+def eigenpairs(matrix: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At least the `count` largest of a connected graph, or all that it has, in rising order."""
+    from scipy.sparse.linalg import eigsh
+
+    if matrix.shape[0] <= max(2 * count, 200):
+        return np.linalg.eigh(matrix if type(matrix) is np.ndarray else matrix.toarray())
+    start = generator(0, "lanczos").random(matrix.shape[0])
+    return eigsh(matrix, count, which="LA", v0=start, tol=_EIGEN_TOLERANCE)
 
 
 def cluster(embedding: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -75,6 +79,17 @@ def cluster(embedding: np.ndarray, count: int, seed: int) -> np.ndarray:
     tries = [kmeans(fitted, count, rng) for _ in range(restarts)]
     best = min(tries, key=lambda centres: ((fitted - centres[nearest(fitted, centres)]) ** 2).sum())
     return nearest(points, best)
+
+
+def cluster_by_linkage(points: np.ndarray, count: int) -> np.ndarray:
+    """k-means from average linkage, which leaves large classes whole and needs no restarts."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(points) <= count:
+        return np.arange(len(points))
+    groups = fcluster(linkage(points, "average"), count, "maxclust")
+    start = np.array([points[groups == group].mean(axis=0) for group in np.unique(groups)])
+    return nearest(points, kmeans(points, len(start), generator(0, "groups"), start=start))
 
 
 def modularity(graph: Graph, groups: np.ndarray) -> float:

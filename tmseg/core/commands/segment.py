@@ -7,7 +7,7 @@ from tmseg.core.registry import DESCRIPTORS, METHODS
 from tmseg.core.settings.boundaries import CutSettings
 from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.core.settings.option import Option, Output
-from tmseg.core.settings.segmenting import SEGMENT_SAMPLER, TOKEN_SAMPLER, PipelineSettings
+from tmseg.core.settings.segmenting import SEGMENT_SAMPLER, PipelineSettings
 from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings, SpatialLdaSettings
 
 # What only a fit can change.
@@ -33,9 +33,9 @@ _OF_A_METHOD = (
     *SpatialLdaSettings.options("topics"),
     Option(
         "iterations",
-        "Sweeps of the topic model.",
+        "Sweeps of a topic model of words.",
         int,
-        shown_default=f"{TOKEN_SAMPLER['iterations']}; {SEGMENT_SAMPLER['iterations']} on words",
+        shown_default=str(SEGMENT_SAMPLER["iterations"]),
     ),
     *PipelineSettings.options(),
     *CodebookSettings.options("words"),

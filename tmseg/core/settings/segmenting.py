@@ -27,7 +27,7 @@ class PipelineSettings(Settings):
         "What topics are made of.  [default: tokens with dinov2; otherwise words]",
         of="tokens words",
     )
-    sampler: str = setting("slda", "The topic model, for --method topics.", of="lda slda")
+    sampler: str = setting("slda", "The model of topics of words.", of="lda slda")
     mask: bool = setting(False, "Mask the topic labels; a [mask] table in --config turns it on.")
     refine: str | None = setting(
         None,

@@ -37,6 +37,12 @@ class Graph:
         graph.node.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
+    def largest(self, values: str, count: str) -> str:
+        """The places of the largest values, which are TopK's second output."""
+        places = f"{self.node('TopK', values, count)}.places"
+        self.model.graph.node[-1].output.append(places)
+        return places
+
     def finish(self, *outputs: str) -> bytes:
         from onnx import helper
 

@@ -261,15 +261,15 @@ def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
     require(facts.features == SEGMENT_FEATURES, "the features are unknown")
     DescriptorSettings(SEGMENT_FEATURES, facts.patch)
     topics = topic_settings(facts.topic_model or {}).topics
-    from tmseg.features.backbones.content import COLOURS
+    from tmseg.features.backbones.content import COLOURS, CONTRASTS
 
     width = checked_array(
         shared, "positions", np.float32, (4, None, None), low=-1.01, high=1.01
     ).shape[1]
     bounds = {"low": -1e6, "high": 1e6}
-    size = checked_array(
-        shared, "projection", np.float32, (2 * width + COLOURS, None), **bounds
-    ).shape[1]
+    projection = checked_array(shared, "projection", np.float32, (facts.dimensions, None), **bounds)
+    extra, size = len(projection) - 2 * width, projection.shape[1]
+    require(extra in (COLOURS, COLOURS + CONTRASTS), "the projection does not fit the features")
     checked_array(shared, "offset", np.float32, (size,), **bounds)
     checked_array(shared, "emissions", np.float32, (size, int(topics)), **bounds)
 

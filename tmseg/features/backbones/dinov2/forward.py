@@ -10,6 +10,7 @@ import numpy as np
 from tmseg.core.errors import TmsegError
 from tmseg.features.backbones.cache import cached_embedding
 from tmseg.features.backbones.dinov2.compiled import Compiled
+from tmseg.features.backbones.dinov2.thinning import thinning_inputs
 from tmseg.features.backbones.onnx_graph import open_session, runtime_identity
 from tmseg.features.backbones.protocol import LAYERS
 
@@ -58,6 +59,8 @@ def forward(
         "down": _bicubic(compiled.table_side, rows, compiled.antialias),
         "across": _bicubic(compiled.table_side, columns, compiled.antialias),
     }
+    if compiled.thinned:
+        inputs |= thinning_inputs(rows, columns)
 
     def run() -> np.ndarray:
         with _opening:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tmseg.features.backbones.dinov2.checkpoint import Config, Tensors
+from tmseg.features.backbones.dinov2.thinning import Thinning
 from tmseg.features.backbones.onnx_graph import Graph
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -10,15 +11,25 @@ _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 _CONTRIB = "com.microsoft"
 # GELU never falls below minus this.
 _GELU_DIP = 0.17
+# Thinning starts after this share of the blocks. Any earlier, it changes the tokens too much.
+_BEFORE_THINNING = 5 / 12
 
 
-def build(config: Config, tensors: Tensors, eight_bit: bool, blocks: int) -> bytes:
+def build(config: Config, tensors: Tensors, eight_bit: bool, thinned: bool) -> bytes:
     """The graph's inputs are `patches` (N, side * side * 3), and `down` and `across`, the matrices
-    that resize the table of positions. Its outputs are the four layers, each (1, N, width)."""
+    that resize the table of positions. Its outputs are the four layers, each (1, N, width).
+
+    If `thinned`, it has the inputs of `Thinning` too.
+    """
     builder = _Builder(config, tensors, eight_bit)
-    states = [builder.embedding()]
+    blocks, state, thinning = config.num_hidden_layers, builder.embedding(), None
+    states = [state]
     for layer in range(blocks):
-        states.append(builder.block(states[-1], f"encoder.layer.{layer}"))
+        if thinned and layer == round(_BEFORE_THINNING * blocks):
+            thinning = Thinning(builder, state, 1 + config.num_register_tokens)
+            state = thinning.kept
+        state = builder.block(state, f"encoder.layer.{layer}")
+        states.append(thinning.restored(state) if thinning else state)
     depths = [blocks * quarter // 4 for quarter in (1, 2, 3, 4)]
     return builder.finish(*(builder.read_out(states[depth]) for depth in depths))
 

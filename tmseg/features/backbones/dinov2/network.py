@@ -24,7 +24,6 @@ PRECISIONS = ("int8", "float32")
 # Attention costs the square of the tokens' number, so a grid larger than a square of this side
 # goes through in tiles.
 WHOLE, TILE, OVERLAP = 64, 48, 12
-_LEAST_WINDOW = 6
 _loading = threading.Lock()
 _compile_once = cache(compile_weights)
 
@@ -38,8 +37,7 @@ class Network:
     each pass and do not change its result; by default there is one, or all of a run's for a lone
     image. A pickle carries a folder's weights with it, so that other machines need no copy.
 
-    Two settings trade context for time: only the first `depth` blocks are run, and no tile is more
-    than `window` tokens across.
+    If `thinned`, tokens that are much like another skip the later blocks, and change as it does.
     """
 
     weights: str = DEFAULT_WEIGHTS
@@ -48,8 +46,7 @@ class Network:
     precision: str = "int8"
     threads: int | None = None
     blended: bool = True
-    depth: int | None = None
-    window: int | None = None
+    thinned: bool = False
     _carried: Compiled | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -57,10 +54,8 @@ class Network:
         for name, known in (("device", PROVIDERS), ("precision", PRECISIONS)):
             if (value := getattr(self, name)) not in known:
                 raise SettingError(f"no {name} '{value}'; {suggestion(str(value), known)}")
-        counts = {"threads": self.threads, "depth": self.depth, "window": self.window}
-        _require_counts(**{name: count for name, count in counts.items() if count is not None})
-        if self.window and self.window < _LEAST_WINDOW:
-            raise DataError(f"window must be {_LEAST_WINDOW} tokens or more, not {self.window}")
+        if self.threads is not None:
+            _require_counts(threads=self.threads)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_carried": self._compiled()} if Path(self.weights).is_dir() else {})
@@ -72,8 +67,7 @@ class Network:
             network=self.name(),
             precision=self.precision,
             cut_tiles=None if self.blended else True,
-            depth=self.depth,
-            window=self.window,
+            thinned=self.thinned or None,
         )
 
     def as_stored(self, facts: Facts) -> "Network":
@@ -83,8 +77,7 @@ class Network:
             expected=facts.weights,
             precision=facts.precision or self.precision,
             blended=not facts.cut_tiles,
-            depth=facts.depth,
-            window=facts.window,
+            thinned=bool(facts.thinned),
         )
 
     def digest(self) -> str:
@@ -133,8 +126,6 @@ class Network:
         """The parts of a grid that each take one pass."""
         if not self.blended:
             return cut_tiles((rows, columns), WHOLE, OVERLAP)
-        if self.window:
-            return faded_tiles((rows, columns), self.window**2, self.window, self.window // 6)
         return faded_tiles((rows, columns), WHOLE**2, TILE, OVERLAP)
 
     def _joined(self, image: np.ndarray, patch: int, reduce: Reduce) -> np.ndarray:
@@ -160,7 +151,7 @@ class Network:
         with _loading:
             check_device(self.device)
             eight_bit = self.precision == "int8" and self.device == "cpu"
-            compiled = self._carried or _compile_once(self.weights, eight_bit, self.depth)
+            compiled = self._carried or _compile_once(self.weights, eight_bit, self.thinned)
         if self.expected not in (None, compiled.digest):
             raise DataError(
                 f"{self.weights}: these DINOv2 weights ({compiled.digest}) are not the ones that "

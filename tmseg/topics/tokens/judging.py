@@ -1,0 +1,64 @@
+"""How good some topics are, judged without truth on a few whole images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmseg.features.backbones.content import CONTRASTS
+
+# Each image counts as having this many more pairs of cells across a border, of ordinary contrast.
+# So a few lucky pairs prove nothing, and an image of one topic neither gains nor loses.
+_ORDINARY_PAIRS = 10
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """The cells of some images, and the pairs of them that are neighbours."""
+
+    cells: np.ndarray  # (N, D) descriptors
+    pairs: np.ndarray  # (2, P) positions among the cells
+    images: np.ndarray  # (P,) the image of each pair
+    contrasts: np.ndarray  # (P,) how far apart its colours are; 1 is its image's mean
+
+    @classmethod
+    def of(cls, grids: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Scenes":
+        """From each image's grid of descriptors, and which of its cells are visible."""
+        parts, start = [], 0
+        for number, (grid, visible) in enumerate(grids):
+            cells, places = grid[visible], np.full(visible.shape, -1)
+            places[visible] = np.arange(len(cells))
+            first = np.concatenate([places[1:], places[:, 1:]], axis=None)
+            pairs = np.stack([first, np.concatenate([places[:-1], places[:, :-1]], axis=None)])
+            pairs = pairs[:, pairs.min(axis=0) >= 0]
+            one, other = cells[:, -CONTRASTS:].astype(np.float32)[pairs]
+            apart = np.linalg.norm(one - other, axis=1) + 1e-6
+            contrasts = apart * len(apart) / (apart.sum() or 1)
+            parts.append((cells, (start + pairs).T, np.full(len(apart), number), contrasts))
+            start += len(cells)
+        cells, pairs, images, contrasts = map(np.concatenate, zip(*parts))
+        return cls(cells, np.ascontiguousarray(pairs.T), images, contrasts)
+
+    def border_contrast(self, labels: np.ndarray) -> float:
+        """How many times the usual change of colour lies across a border, in the mean image."""
+        border = np.not_equal(*labels[self.pairs])
+        total, count = (np.bincount(self.images, w) for w in (border * self.contrasts, border))
+        return float(np.mean((total + _ORDINARY_PAIRS) / (count + _ORDINARY_PAIRS)))
+
+    def closest_topics(self, labels: np.ndarray, count: int) -> tuple[int, int]:
+        """The two that share the most border with no edge on it, for their sizes."""
+        first, second = labels[self.pairs]
+        faint = np.bincount(first * count + second, np.exp(-self.contrasts), count**2)
+        faint, sizes = faint.reshape(count, count), np.bincount(labels, minlength=count) + 1
+        closeness = (faint + faint.T) / np.sqrt(np.outer(sizes, sizes))
+        np.fill_diagonal(closeness, -1)
+        return divmod(int(closeness.argmax()), count)
+
+
+def agreement(first: np.ndarray, second: np.ndarray, count: int) -> float:
+    """The mean IoU of two labellings' topics, once those are matched."""
+    from scipy.optimize import linear_sum_assignment
+
+    common = np.bincount(first * count + second, minlength=count**2).reshape(count, count)
+    overlaps = common / np.maximum(common.sum(axis=0) + common.sum(axis=1)[:, None] - common, 1)
+    return float(overlaps[linear_sum_assignment(-overlaps)].mean())
