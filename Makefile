@@ -18,7 +18,8 @@ PY := $(VENV)/bin/python
 TMSEG := $(VENV)/bin/tmseg
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help demo demo-deep test lint data models bench bench-scale taught bench-learn
+.PHONY: help demo demo-deep test lint data models taught
+.PHONY: bench bench-scale bench-learn bench-objects bench-paint bench-large bench-release
 help:
 	@echo 'demo                       segment sample photographs'
 	@echo 'test, lint                 check the code'
@@ -29,7 +30,9 @@ help:
 	@echo 'bsds-gmm, bsds-maxent      mixtures; boundaries (bsds: both) [BSDS=DIR SPLIT=val]'
 	@echo 'bsds-deep                  DINOv2 boundaries               [BSDS=DIR SPLIT=val]'
 	@echo 'models                     rebuild the shipped taggers     [BSDS=DIR]'
-	@echo 'taught, bench-learn        learn: accuracy; beside a forest [OWN=DIR MSRC=DIR]'
+	@echo 'taught, bench-learn        learn: accuracy; beside peers   [OWN=DIR MSRC=DIR]'
+	@echo 'bench-objects, bench-paint objects beside peers; painting  [OWN=DIR]'
+	@echo 'bench-large, bench-release up to a gigapixel; beside 0.2.0 [OWN=DIR MSRC=DIR]'
 	@echo 'bench, bench-scale         speed and memory                [MSRC=DIR BSDS=DIR]'
 
 $(INSTALLED): pyproject.toml
@@ -72,12 +75,14 @@ model-dinov2: | $(INSTALLED)-deep
 	rm -f $(OUT)/head/head.npz
 	PYTHONPATH=scripts $(PY) -m head '$(BSDS)' $(OUT)/head $(FLOATS) tmseg/models/dinov2.npz
 
-# The peers get an environment of their own. pyEdgeEval's dependencies would add a second OpenCV.
+# The peers get an environment of their own. The second line's own dependencies would replace ours.
 BENCH_VENV ?= .venv-bench
+FOR_PEERS := catboost einops magicgui napari napari-annotation-project napari-guitils omegaconf \
+  pyqt5 qtpy zarr fastremap fill_voids natsort
 $(BENCH_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy higra
-	$(BENCH_VENV)/bin/python -m pip install -q --no-deps pyEdgeEval
+	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy higra $(FOR_PEERS)
+	$(BENCH_VENV)/bin/python -m pip install -q --no-deps pyEdgeEval napari-convpaint==1.2.0 'cellpose<4'
 	touch $@
 
 bench: | $(BENCH_VENV)/.installed
@@ -86,8 +91,21 @@ bench: | $(BENCH_VENV)/.installed
 taught: | $(INSTALLED)
 	MAKEFLAGS= $(PY) scripts/taught.py '$(OWN)' '$(MSRC)' --seeds $(SEEDS)
 
-bench-learn: | $(INSTALLED)
-	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.learning '$(OWN)'
+bench-learn: | $(BENCH_VENV)/.installed
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.learning '$(OWN)'
+
+bench-objects: | $(BENCH_VENV)/.installed
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.objects '$(OWN)'
+
+bench-paint: | $(INSTALLED)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.painting '$(OWN)'
+
+bench-large: | $(INSTALLED)
+	mkdir -p $(OUT)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.large $(OUT)
+
+bench-release: | $(INSTALLED)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.release '$(OWN)' '$(MSRC)'
 
 bench-scale: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.scale '$(MSRC)' $(OUT)/bench-scale

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install tmseg in a clean environment outside the checkout, and segment by all three methods.
+# Install tmseg in a clean environment outside the checkout, and run segment, learn and paint.
 # Usage: check_install.sh wheel|git      (git installs the last commit)
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -26,4 +26,13 @@ for method in topics gmm contours; do
 done
 clean/bin/tmseg render topics/ --images photos/ -o report.html
 clean/bin/tmseg info clean/lib/python*/site-packages/tmseg/models/dinov2.npz >/dev/null
+clean/bin/tmseg learn photos/ --truth topics/ --steps 20 -o model.npz
+clean/bin/tmseg segment photos/ --model model.npz -o learnt/
+exec 3< <(exec clean/bin/tmseg paint photos/ --masks masks/ --no-browser)
+server=$!
+trap 'kill "$server"; rm -rf "$scratch"' EXIT
+read -r address <&3
+clean/bin/python -c "
+import sys, urllib.request as web
+assert b'<canvas' in web.build_opener(web.ProxyHandler({})).open(sys.argv[1]).read()" "$address"
 echo "The $1 install works."

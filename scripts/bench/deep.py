@@ -1,14 +1,11 @@
-"""Default `segment` beside transformers' bare forward pass, and beside release 0.1.0."""
+"""Default `segment` beside transformers' bare forward pass."""
 
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from bench.measure import CONFIGS, PAPER_IMAGES, TMSEG, process, versus
-
-FIRST_RELEASE = "1d988df"
+from bench.measure import PAPER_IMAGES, TMSEG, process, versus
 
 
 def forward(folder: Path, threads: int) -> float:
@@ -38,17 +35,7 @@ def main(msrc: Path, _: Path) -> None:
     from studies import WORKERS
 
     images = msrc / "Images"
-    photo, free = (
-        min(images.glob("*.bmp")),
-        ("env", "-u", "OMP_NUM_THREADS", "-u", "MKL_NUM_THREADS"),
-    )
-    one = process(TMSEG, "segment", photo, repeats=3)
-    with tempfile.TemporaryDirectory() as old:
-        release = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=CONFIGS.parent)
-        subprocess.run(["tar", "-x", "-C", old], input=release, check=True)
-        command = "env", f"PYTHONPATH={old}", sys.executable, "-P", "-m", "tmseg", "segment"
-        before = process(*command, photo, "--features", "dinov2", repeats=3)
-    versus("segment, one photograph", one.seconds, "0.1.0 with DINOv2", before.seconds)
+    free = "env", "-u", "OMP_NUM_THREADS", "-u", "MKL_NUM_THREADS"
     ours = process(TMSEG, "segment", images, "--only", PAPER_IMAGES, "--topics", 21)
     peer = [*free, sys.executable, "-m", __name__, str(images), str(WORKERS.threads)]
     bare, note = float(subprocess.check_output(peer)), f"{ours.megabytes:.0f} MB"

@@ -1,15 +1,16 @@
-"""`learn` beside the usual pixel forest: scikit-image's features and scikit-learn's trees.
+"""`learn` beside Convpaint, and the usual pixel forest on scikit-image's features.
 
-Usage: python -m bench.learning OWN [SET]...
+Usage: python -m bench.learning OWN [SET]... [--methods dinov2,texture,forest,convpaint]
 """
 
-import sys
+import argparse
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from studies import WORKERS
-from taught import FOLDER_SETS, miou, names_of
+from taught import FOLDER_SETS, Maps, masks_of, names_of, score
 
 # isort: split
 import numpy as np
@@ -18,18 +19,24 @@ from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
 import tmseg
-from bench.measure import header, row, seconds
-from tmseg.io.masks.class_lists import class_list
-from tmseg.io.masks.truth import TruthOptions, find_truth
+from bench.measure import describe_run, header, row
 
 TEACHING_PIXELS = 40_000
 
 
-def forest(folder: Path) -> dict[str, np.ndarray]:
+def sampled_masks(folder: Path) -> Maps:
+    """The peers are made for strokes, so they get a random sample of the labelled pixels."""
+    masks = masks_of(folder, "teach")
+    for mask in masks.values():
+        known = np.random.default_rng(0).permutation(np.flatnonzero(mask != tmseg.VOID))
+        mask.flat[known[TEACHING_PIXELS // len(masks) :]] = tmseg.VOID
+    return masks
+
+
+def forest(folder: Path) -> Maps:
     """The images run side by side, on as many threads as tmseg has."""
     teach, check = (sorted((folder / part / "images").iterdir()) for part in ("teach", "check"))
-    reading = TruthOptions(names=class_list(names_of(folder)))
-    truth = find_truth(folder / "teach/masks", [path.stem for path in teach], reading)
+    masks = sampled_masks(folder)
     in_colour = any(np.ptp(tmseg.read_image(path, 32), axis=2).any() for path in teach)
 
     def described(path: Path) -> np.ndarray:
@@ -39,10 +46,8 @@ def forest(folder: Path) -> dict[str, np.ndarray]:
         )
 
     def examples(path: Path) -> tuple[np.ndarray, np.ndarray]:
-        mask = truth.fetch(path.stem)().segmentations[0]
-        known = np.random.default_rng(0).permutation(np.flatnonzero(mask != tmseg.VOID))
-        chosen = np.unravel_index(known[: TEACHING_PIXELS // len(teach)], mask.shape)
-        return described(path)[chosen], mask[chosen]
+        chosen = masks[path.stem] != tmseg.VOID
+        return described(path)[chosen], masks[path.stem][chosen]
 
     def labels(path: Path) -> np.ndarray:
         values = described(path)
@@ -55,37 +60,36 @@ def forest(folder: Path) -> dict[str, np.ndarray]:
     return dict(zip([path.stem for path in check], each(map(delayed(labels), check))))
 
 
-def learnt(folder: Path, features: Any) -> dict[str, np.ndarray]:
+def learnt(features: str, folder: Path) -> Maps:
     teach, names = folder / "teach", names_of(folder)
     model = tmseg.learn(teach / "images", teach / "masks", names=names, features=features)
     return tmseg.segment(folder / "check/images", model=model)
 
 
-def strokes(folder: Path) -> None:
-    """Learning one photograph and labelling it, in passes of the network as `segment` runs it."""
-    path = min((folder / "images").iterdir())
-    network, image = tmseg.Network(threads=WORKERS.threads), tmseg.read_image(path)
-    one = seconds(network.tokens, image, 10, repeats=3)
-    header("strokes", "learn and label", "one pass", "passes")
-    for kind in ("few", "more"):
-        marks = folder / kind / f"{path.stem}.png"
-        both = seconds(
-            lambda marks: tmseg.segment(path, model=tmseg.learn(path, marks)), marks, repeats=3
-        )
-        row(kind, f"{both:.2f} s", f"{one:.2f} s", f"{both / one:.1f}")
+def method_named(name: str) -> Callable[[Path], Maps]:
+    if name == "convpaint":
+        from bench.convpaint import convpaint
+
+        return lambda folder: convpaint(folder, sampled_masks(folder))
+    return forest if name == "forest" else partial(learnt, name)
 
 
-def main(own: Path, sets: list[str]) -> None:
-    strokes(own / "strokes")
-    header("set", "method", "miou", "learn and label")
-    for folder in (own / name for name in sets):
-        for method in ("dinov2", "texture", "forest"):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("own", type=Path)
+    parser.add_argument("sets", nargs="*", default=FOLDER_SETS)
+    parser.add_argument("--methods", default="dinov2,texture,forest,convpaint")
+    given = parser.parse_args()
+    methods = {name: method_named(name) for name in given.methods.split(",")}
+    describe_run()
+    header("set", "method", "score", "learn and label")
+    for folder in (given.own / name for name in given.sets):
+        for name, method in methods.items():
             start = time.perf_counter()
-            labels = forest(folder) if method == "forest" else learnt(folder, method)
+            labels = method(folder)
             elapsed = time.perf_counter() - start
-            score = miou(labels, folder / "check/masks", names=names_of(folder))
-            row(folder.name, method, f"{score:.3f}", f"{elapsed:.1f} s")
+            row(folder.name, name, f"{score(labels, folder):.3f}", f"{elapsed:.1f} s")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or list(FOLDER_SETS))
+    main()

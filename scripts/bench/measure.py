@@ -1,5 +1,7 @@
 """Clocks, and the rows that the benchmark prints."""
 
+import os
+import platform
 import subprocess
 import sys
 import time
@@ -42,6 +44,18 @@ def process(*command: object, repeats: int = 1) -> Cost:
         elapsed, peak = map(float, printed.split())
         costs.append(Cost(elapsed, peak / (2**20 if sys.platform == "darwin" else 2**10)))
     return min(costs)
+
+
+def describe_run() -> None:
+    """Also turns the cache of embeddings off, so that every time is of a first run."""
+    from tmseg.features.backbones.onnx_graph import processor_features
+    from tmseg.parallel import Workers
+
+    os.environ["TMSEG_CACHE"] = "off"
+    known = "AVX2", "AVX512F", "AVX512VNNI", "ASIMD", "ASIMDDP"
+    sets = ", ".join(name for name in processor_features() if name in known)
+    cores, version = Workers().threads, platform.python_version()
+    print(f"{cores} cores, {platform.machine()} with {sets}; Python {version}; no cache")
 
 
 def row(*cells: object) -> None:

@@ -1,11 +1,9 @@
 """`learn --objects` beside Otsu's threshold with a watershed, and Cellpose trained from scratch.
 
 Usage: python -m bench.objects OWN [SET]... [--methods tmseg,one-image,otsu,cellpose] [--seeds 3]
-Cellpose is not a dependency: pip install 'cellpose<4'.
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -22,7 +20,7 @@ from scipy import ndimage
 from skimage import feature, filters, segmentation
 
 import tmseg
-from bench.measure import header, row
+from bench.measure import describe_run, header, row
 from tmseg.maps.splitting import only
 from tmseg.metrics.objects import plain_object_scores
 
@@ -144,7 +142,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--our-seconds", type=float, help="For cellpose, if tmseg is not run.")
     given = parser.parse_args()
-    os.environ["TMSEG_CACHE"] = "off"
+    describe_run()
     header("set", "method", *SHOWN, "learning, CPU", "each run's F1")
     for name in given.sets:
         teach, check = (Part.of(given.own / name / part) for part in ("teach", "check"))
