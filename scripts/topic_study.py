@@ -20,6 +20,7 @@ from studies import WORKERS, seeded
 import cv2
 import numpy as np
 from sklearn.cluster import KMeans
+from tifffile import imread
 
 import tmseg
 from tmseg.core.commands.request import Request
@@ -62,10 +63,10 @@ def corpus(name: str, own: Path, msrc: Path) -> Corpus:
         paths = [msrc / "Images" / f"{Path(each).stem}.bmp" for each in listed]
         return Corpus(paths, 21, read_truth(msrc / "GroundTruth", paths, TruthOptions()))
     if name == "stack":
-        paths = [own / "files/stack/volume.tif"]
-        return Corpus(paths, 2, read_truth(own / "files/stack/labels.tif", paths, TruthOptions()))
+        paths, planes = [own / "files/stack/volume.tif"], imread(own / "files/stack/labels.tif")
+        return Corpus(paths, 2, {"volume": np.concatenate(planes.clip(0, 1))})
     if name == "landsat":
-        labels = cv2.imread(str(own / "files/geo/landsat-labels.tif"), cv2.IMREAD_UNCHANGED)
+        labels = imread(own / "files/geo/landsat-labels.tif")
         scene = own / "files/geo/landsat-8-bands.tif"
         return Corpus([scene], 5, {scene.stem: labels.astype(np.int32) - 1})
     teach, check = (sorted((own / name / part / "images").iterdir()) for part in ("teach", "check"))
@@ -92,7 +93,8 @@ def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
     """The network sees each image once, whatever the number of seeds."""
     setup = TokenTopicSegmenter.setup(Request.of("segment", {}), WORKERS)
     images, described, step = describe_for_fit(open_images(corpus.paths), setup)
-    scored, rows = replace(images, keys=list(corpus.truth)), defaultdict(list)
+    keys = [key for key in images.keys if key.partition("@")[0] in corpus.truth]
+    scored, rows = replace(images, keys=keys), defaultdict(list)
 
     def fit(seed: int, topics: int | str) -> TokenTopicSegmenter:
         request = Request.of("segment", {"topics": topics, "seed": seed})
@@ -100,7 +102,8 @@ def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
         return TokenTopicSegmenter.fit_described(described, step, own)
 
     def add(row: str, model: TokenTopicSegmenter) -> np.ndarray:
-        labels = dict(label_arrays(model.apply_reusing(scored, described), seeded(0)))
+        arrays = label_arrays(model.apply_reusing(scored, described), seeded(0))
+        labels = {key: each.reshape(-1, each.shape[-1]) for key, each in arrays}
         rows[row].append(miou(labels, corpus.truth))
         return np.concatenate([each[::4, ::4] for each in labels.values()], axis=None)[None]
 
