@@ -52,6 +52,9 @@ def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> 
         for own, drawn, table, grid in zip(tokens, given, tables, folds):
             if drawn.any():
                 whole = complete(read_out(weights, own[:, last]), drawn, table, grid.shape)
+                # The more of an image is drawn, the less the guesses for the rest count.
+                painted = drawn.any(axis=1)
+                whole[~painted] *= (1 - painted.mean()) ** 2
                 sums.append(_sums(own, whole * (whole.sum(axis=0) + 1) ** -_BALANCE))
         return Model(task, np.tile(reduce(add, sums).solve(_PENALTY), FINER**2))
 
