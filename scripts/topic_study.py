@@ -102,8 +102,8 @@ def study(corpus: Corpus, seeds: list[int]) -> dict[str, list[float]]:
         return TokenTopicSegmenter.fit_described(described, step, own)
 
     def add(row: str, model: TokenTopicSegmenter) -> np.ndarray:
-        arrays = label_arrays(model.apply_reusing(scored, described), seeded(0))
-        labels = {key: each.reshape(-1, each.shape[-1]) for key, each in arrays}
+        arrays = dict(label_arrays(model.apply_reusing(scored, described), seeded(0)))
+        labels = {key: each.reshape(-1, each.shape[-1]) for key, each in arrays.items()}
         rows[row].append(miou(labels, corpus.truth))
         return np.concatenate([each[::4, ::4] for each in labels.values()], axis=None)[None]
 

@@ -18,7 +18,7 @@ _COSINE_POWER = 5
 _SAME_IMAGE_DISCOUNT = 0.8
 _MOST_IMAGES_COUNTED = 50
 # Every link gains this share of the mean one, so that a few odd tokens cannot take a topic.
-_DAMPING = 0.002
+_DAMPING = 0.001
 
 
 class Words(NamedTuple):

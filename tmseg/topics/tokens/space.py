@@ -30,7 +30,7 @@ class Emphasis(NamedTuple):
 
 
 EMPHASES = (
-    Emphasis("objects", early=0, colour=0, contrast=0, shrinking=0.3, kept_mean=0.5),
+    Emphasis("objects", early=0, colour=0, contrast=0, shrinking=0.15, kept_mean=0.5),
     Emphasis("materials", early=1, colour=0.25, contrast=0.25, shrinking=1, kept_mean=0.3),
 )
 
