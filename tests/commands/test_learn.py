@@ -134,6 +134,29 @@ def test_specks_smaller_than_a_token_survive_in_a_darker_and_larger_image():
     assert (given & mask).sum() / (given | mask).sum() > 0.8
 
 
+def test_dabs_on_a_few_dots_find_them_all(needs_network):
+    random, mask = np.random.default_rng(1), np.zeros((400, 400), np.uint8)
+    dots, drawn = random.integers(2, 38, (40, 2)) * 10, np.full(mask.shape, 255, np.uint8)
+    drawn[105:109, 20:380] = drawn[20:380, 255:259] = 0
+    for number, (row, column) in enumerate(dots):
+        mask[row : row + 3, column : column + 3] = 1
+        drawn[row : row + 3, column : column + 3] = 1 if number < 8 else 255
+    image = (60 + 120 * mask + random.normal(0, 6, mask.shape)).astype(np.uint8)
+    found = tmseg.learn(image, drawn, tokens=200).predict(image).astype(np.uint8)
+    assert cv2.connectedComponents(found)[0] == cv2.connectedComponents(mask)[0]
+
+
+def test_a_tile_of_one_class_is_labelled_so(needs_network):
+    def scene(seed, level=0.3):
+        blobs = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(96, 96)), (0, 0), 5)
+        mask = (blobs / blobs.std() > level).astype(np.uint8)
+        return np.uint8(70 + 100 * mask + 8 * blobs.T / blobs.std()), mask
+
+    model = tmseg.learn(*map(list, zip(*map(scene, range(3)))), tokens=144)
+    for image, mask in scene(5, -9), scene(6, 9):
+        assert (model.predict(image) == mask).mean() > 0.99
+
+
 def test_the_head_keeps_a_class_that_only_one_image_shows():
     images, masks = map(list, zip(*map(specks, range(3))))
     images[0][24:60, 24:60], masks[0][24:60, 24:60] = 240, 2

@@ -152,9 +152,8 @@ def test_small_pieces_stay_where_the_truth_has_them_too():
     true[:3, :3] = 1
     found = true.copy()
     found[10, ::4], found[15:17, :2] = 1, 1
-    assert speck_sizes([found], [true], 2, 100).tolist() == [0, 4]
-    assert speck_sizes([found], [found], 2, 100).tolist() == [0, 0]
-    assert speck_sizes([found], [np.where(true, 1, -1)], 2, 100).tolist() == [0, 0]
+    truths = true, found, np.where(true, 1, -1)
+    assert [speck_sizes([found], [each], 2, 100)[1] for each in truths] == [4, 0, 2]
 
 
 def test_the_cores_do_not_change_the_model():

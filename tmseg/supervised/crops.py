@@ -17,9 +17,12 @@ _MOST_CENTRES = 2000
 # The share of crops that are turned by any angle and stretched, which also blurs them.
 _TURNED, _ZOOM = 0.5, 0.3
 # How far the exposure varies: in all bands, in each band alone, and about the crop's mean.
-_GAIN, _TINT, _CONTRAST, _OFFSET = 0.5, 0.15, 0.4, 0.2
+_GAIN, _TINT, _CONTRAST, _OFFSET = 0.3, 0.15, 0.4, 0.2
 # The shares of crops that get held-out maps, and that treat all classes as equally common.
 _UNSEEN, _EVEN = 0.25, 0.5
+# The share that get the maps of another place, so that plain pixels can overrule the read-out.
+# It is larger where little is labelled, since most of the read-out's mistakes then go unseen.
+_MISPLACED = 0.1, 0.5
 
 
 class Sheet(NamedTuple):
@@ -44,6 +47,7 @@ class Crops:
     spread: np.ndarray  # Of each band.
     centres: list[np.ndarray]  # For each class that has pixels, (n, 3): sheet, row and column.
     shares: np.ndarray  # How often each of those classes is the centre of a crop.
+    misplaced: float
 
     @classmethod
     def of(cls, sheets: Sequence[Sheet], spread: np.ndarray) -> "Crops":
@@ -58,28 +62,37 @@ class Crops:
                 centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
         areas = np.array(list(sizes.values()))
         shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
-        return cls(sheets, spread, [np.concatenate(each) for each in centres.values()], shares)
+        labelled = areas.sum() / sum(sheet.targets.labels.size for sheet in sheets)
+        misplaced = float(np.interp((1 - labelled) ** 4, (0, 1), _MISPLACED))
+        return cls(sheets, spread, list(map(np.concatenate, centres.values())), shares, misplaced)
 
     def draw(self, random: np.random.Generator) -> Crop:
-        centres = self.centres[random.choice(len(self.shares), p=self.shares)]
-        number, row, column = centres[random.integers(len(centres))]
-        bands, (labels, extra), both = self.sheets[number]
-        centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
-        turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]
-        if random.random() < _TURNED:
-            turned = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 90), 1)[:, :2]
-            turn = turn @ turned * np.exp(random.uniform(-_ZOOM, _ZOOM, 2))
-        place = np.column_stack([turn, centre - turn.sum(axis=1) * (SIDE - 1) / 2])
+        sheet, place = self._placed(random)
+        bands, (labels, extra), _ = sheet
+        is_misplaced = random.random() < self.misplaced
+        mapped, on_maps = self._placed(random) if is_misplaced else (sheet, place)
         # The head must see the read-out's mistakes, but on those alone it learns to inflate.
-        maps = both[random.random() >= _UNSEEN]
+        maps = mapped.maps[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
-        on_maps = (place + half) * len(maps) / len(bands) - half
+        on_maps = (on_maps + half) * len(maps) / len(mapped.bands) - half
         return Crop(
             self._exposed(by_fours(partial(_cut, place), bands), random),
             by_fours(partial(_cut, on_maps), maps),
             _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
             None if extra is None else by_fours(partial(_cut, place), extra),
         )
+
+    def _placed(self, random: np.random.Generator) -> tuple[Sheet, np.ndarray]:
+        """A sheet, and the affine map from a crop to a place on it."""
+        centres = self.centres[random.choice(len(self.shares), p=self.shares)]
+        number, row, column = centres[random.integers(len(centres))]
+        centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
+        turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]
+        if random.random() < _TURNED:
+            turned = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 90), 1)[:, :2]
+            turn = turn @ turned * np.exp(random.uniform(-_ZOOM, _ZOOM, 2))
+        corner = centre - turn.sum(axis=1) * (SIDE - 1) / 2
+        return self.sheets[number], np.column_stack([turn, corner])
 
     def _exposed(self, bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
         gain, offset, contrast = random.uniform(-1, 1, 3).tolist()

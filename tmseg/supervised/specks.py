@@ -9,13 +9,15 @@ from tmseg.core.records import VOID
 
 # A piece is real if this share of it is right. Losing one is as bad as keeping so many false ones.
 _RIGHT_SHARE, _REAL_WORTH = 0.25, 3
+# Strokes miss most specks. So pieces up to this area also go, if every real one is far larger.
+_NOISE = 3
 
 
 def speck_sizes(
     found: Sequence[np.ndarray], truths: Sequence[np.ndarray], classes: int, most: int
 ) -> np.ndarray:
     """For each class, the area up to which dropping its pieces does the most good, or 0."""
-    gains = np.zeros((classes, most + 1))
+    gains, smallest = np.zeros((classes, most + 1)), np.full(classes, 4 * _NOISE)
     for labels, true in zip(found, truths):
         for kind in np.flatnonzero(np.bincount(labels.ravel())):
             numbers, areas = _pieces(labels == kind)
@@ -26,7 +28,8 @@ def speck_sizes(
             judged = (areas <= most) & (2 * known > areas) & (np.arange(len(areas)) > 0)
             worth = np.where(right >= _RIGHT_SHARE * known, -_REAL_WORTH, 1)
             np.add.at(gains[kind], areas[judged], worth[judged])
-    return gains.cumsum(axis=1).argmax(axis=1)
+            smallest[kind] = areas[1:][right[1:] > 0].min(initial=smallest[kind])
+    return np.maximum(gains.cumsum(axis=1).argmax(axis=1), smallest // 4)
 
 
 def drop_specks(log_odds: np.ndarray, sizes: np.ndarray) -> None:
