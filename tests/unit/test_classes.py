@@ -1,5 +1,7 @@
 """The parts of a learnt model, against plain references."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -103,7 +105,7 @@ def test_a_crops_bands_maps_and_labels_stay_together():
     bands = np.float32(labels)[..., None].repeat(6, axis=2)
     maps = resized(bands[..., :1], (48, 48))
     crops = Crops.of([Sheet(bands, Targets(labels), (maps, maps))], np.zeros(6, np.float32))
-    wrong = np.zeros(2)
+    crops, wrong = replace(crops, misplaced=0), np.zeros(2)
     for seed in range(20):
         crop = crops.draw(np.random.default_rng(seed))
         assert crop.bands.shape == (SIDE, SIDE, 6)

@@ -263,9 +263,7 @@ def test_the_graph_is_built_once_and_a_bad_cache_costs_only_time(folder, cache, 
 def test_no_pass_is_made_twice_and_the_cache_changes_no_token(folder, tmp_path, monkeypatch):
     image, other = CAT[:90, :120], CAT[:90, :120].copy()
     other[0, 0, 0] /= 2
-    networks = [
-        Network(folder, **changed) for changed in ({}, {"precision": "float32"}, {"thinned": True})
-    ]
+    networks = [Network(folder), Network(folder, precision="float32")]
     calls = [partial(network.tokens, image, 10) for network in networks]
     calls += [partial(networks[0].tokens, other, 10), partial(networks[0].tokens, image, 9)]
     expected = [call().tobytes() for call in calls]

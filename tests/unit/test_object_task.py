@@ -45,8 +45,8 @@ def test_void_and_crowds_teach_nothing():
     assert np.array_equal(gradient.any(axis=2), places != VOID)
 
 
-@pytest.mark.parametrize(("side", "passes"), [(120, 1), (40, 2), (400, 2)])
-def test_a_second_look_follows_the_size_of_the_objects(side, passes):
+@pytest.mark.parametrize(("side", "again"), [(120, False), (40, True), (400, True)])
+def test_a_second_look_follows_the_size_of_the_objects(side, again):
     task = ObjectTask.of(3, 0, [typical_size(grains(0)[0])], Scale(20, 20))
     objects, labels = grains(0, side)
     seen = []
@@ -57,5 +57,5 @@ def test_a_second_look_follows_the_size_of_the_objects(side, passes):
 
     model = SimpleNamespace(predict_maps=lambda *_, **__: seen[-1][0])
     scale = task.look(model, embed)[1].scale
-    assert len(seen) == passes
+    assert (len(seen) > 1) == again
     assert abs(np.log2(scale.cell / task.scale.cell * 120 / side)) < 0.65

@@ -32,6 +32,7 @@ class _Candidate(NamedTuple):
     weights: np.ndarray
     stability: float  # How well the topics of two halves of the codebooks agree.
     contrast: float  # Across their borders.
+    wholeness: float
 
 
 class _Clustering:
@@ -55,13 +56,13 @@ class _Clustering:
         """
         weights = [self._weights(graph, count, spare) for graph in self.graphs]
         labels, first, second = ((self.cells @ each).argmax(axis=1) for each in weights)
-        contrast = self.scenes.border_contrast(labels)
-        return _Candidate(self.space, weights[0], agreement(first, second, count), contrast)
+        shapes = self.scenes.border_contrast(labels), self.scenes.wholeness(labels)
+        return _Candidate(self.space, weights[0], agreement(first, second, count), *shapes)
 
     def best(self, count: int) -> tuple[float, _Candidate]:
         """Also the merit of the space, over three cuts, since that of one is partly luck."""
         plain, joined, finer = self.cut(count), self.cut(count, spare=True), self.cut(count + 1)
-        merit = sum(each.stability * each.contrast for each in (plain, joined, finer))
+        merit = sum(c.stability * c.contrast * c.wholeness for c in (plain, joined, finer))
         return merit, joined if joined.contrast > _CLEARLY * plain.contrast else plain
 
     def _weights(self, graph: WordGraph, count: int, spare: bool) -> np.ndarray:

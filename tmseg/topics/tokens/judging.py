@@ -10,6 +10,8 @@ from tmseg.features.backbones.content import CONTRASTS
 # Each image counts as having this many more pairs of cells across a border, of ordinary contrast.
 # So a few lucky pairs prove nothing, and an image of one topic neither gains nor loses.
 _ORDINARY_PAIRS = 10
+# Below this agreement of neighbours, topics trace a texture's grain and not its extent.
+_WHOLE = 0.7
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Scenes:
             start += len(cells)
         cells, pairs, images, contrasts = map(np.concatenate, zip(*parts))
         return cls(cells, np.ascontiguousarray(pairs.T), images, contrasts)
+
+    def wholeness(self, labels: np.ndarray) -> float:
+        """1 where topics form regions, and down to 0 where neighbours agree only by chance."""
+        first, second = labels[self.pairs]
+        shares = np.bincount(labels) / len(labels)
+        by_chance = (1 - shares @ shares) * len(first)
+        agreeing = 1 - np.count_nonzero(first != second) / by_chance if by_chance else 0
+        return float(np.clip(agreeing / _WHOLE, 0, 1))
 
     def border_contrast(self, labels: np.ndarray) -> float:
         """How many times the usual change of colour lies across a border, in the mean image."""
