@@ -15,8 +15,8 @@ from tmseg.io.masks import berkeley
 
 # Written by format version 1 from one 24x30 synthetic image. Never regenerate them.
 STORED = ROOT / "tests/artifacts/v1"
-# The same for format version 2.
-SECOND = ROOT / "tests/artifacts/v2"
+# The same for format versions 2 and 3.
+SECOND, THIRD = ROOT / "tests/artifacts/v2", ROOT / "tests/artifacts/v3"
 KINDS = sorted(path.stem for path in STORED.glob("*.npz"))
 
 
@@ -60,26 +60,40 @@ def test_stored_models_still_give_their_stored_results(tmp_path):
     assert np.array_equal(arrays(out)["tiny"], arrays(STORED / "labels.npz")["tiny"])
 
 
-@pytest.mark.parametrize("path", sorted(SECOND.glob("*.npz")), ids=lambda path: path.stem)
-def test_version_2_opens_whole(path):
+@pytest.mark.parametrize(
+    "path",
+    sorted([*SECOND.glob("*.npz"), *THIRD.glob("*.npz")]),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_later_versions_open_whole(path):
     shared, records = read_all(path)
     with np.load(path) as plain:
         assert len(plain) == len(shared) + sum(map(len, records)) + 1
 
 
 @pytest.mark.parametrize(
-    "model", ["topics", "mixtures", "classes-texture", "classes", "token-topics", "relabelled"]
+    "result",
+    sorted([*SECOND.glob("results/*.png"), *THIRD.glob("results/*.png")]),
+    ids=lambda path: f"{path.parents[1].name}-{path.stem}",
 )
-def test_version_2_models_give_their_stored_labels(model, request):
-    if model in ("classes", "token-topics"):
+def test_later_models_give_their_stored_labels(result, request):
+    if result.stem in ("classes", "token-topics"):
         request.getfixturevalue("needs_network")
-    labels = tmseg.load(SECOND / f"{model}.npz").predict(SECOND / "tiny.png")
-    assert (labels == np.array(Image.open(SECOND / f"results/{model}.png"))).mean() > 0.95
+    folder = result.parents[1]
+    labels = tmseg.load(folder / f"{result.stem}.npz").predict(folder / "tiny.png")
+    assert (labels == np.array(Image.open(result))).mean() > 0.95
 
 
-def test_version_2_folders_and_scores_still_serve():
-    truth, baseline = SECOND / "truth.png", SECOND / "scores.json"
-    assert tmseg.evaluate(SECOND / "labels", truth, baseline=baseline).scores["miou"] > 0.9
+@pytest.mark.parametrize("folder", [SECOND, THIRD], ids=["v2", "v3"])
+def test_later_folders_and_scores_still_serve(folder):
+    truth, baseline = folder / "truth.png", folder / "scores.json"
+    assert tmseg.evaluate(folder / "labels", truth, baseline=baseline).scores["miou"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["bodies.npz", "bodies.tif"])
+def test_a_stored_stack_keeps_its_objects_and_units(name):
+    rows = tmseg.measure(THIRD / name, per="region")
+    assert [(row["unit"], row["volume"]) for row in rows] == [("um", 699), ("um", 1003)]
 
 
 def test_broken_streams(corpus):
