@@ -7,7 +7,8 @@ import numpy as np
 
 from tmseg.core.checks import as_labels
 from tmseg.core.compiler import kernel
-from tmseg.core.random_streams import random_bits, stream_seed, substream
+from tmseg.core.random_kernels import random_bits, substream
+from tmseg.core.random_streams import stream_seed
 from tmseg.core.records import VOID
 from tmseg.core.settings.cleaning import MaskSettings
 

@@ -21,7 +21,6 @@ from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind
 from tmseg.core.settings.images import ImageSettings
-from tmseg.features.backbones.filters import Filters
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files, walk
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.class_lists import canonical, class_list, real_classes
@@ -70,7 +69,7 @@ def guarded_application(given: Given) -> Guard:
     _check_folder(folder, store.objects)
     _begin(store, given)
     network = replace(given.run.network(), threads=given.run.workers.threads)
-    backbone = network if given["features"] == "dinov2" else Filters()
+    backbone = network if given["features"] == "dinov2" else given.run.backbone("texture")
     training = Training(partial(_train, store, given, output))
     preview = (ObjectPreview if store.objects else ClassPreview)(Fields(store, backbone))
     return Guard(application(store, preview, training))

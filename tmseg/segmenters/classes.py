@@ -12,14 +12,11 @@ from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record, Source, digest
-from tmseg.features.backbones.filters import Filters
 from tmseg.io.artifacts.archive import reading
 from tmseg.io.artifacts.schema import checked_array, require
 from tmseg.io.images.image import Image
-from tmseg.maps.upsampling import enlarge_labels
 from tmseg.segmenters.base import Segmenter, Setup
 from tmseg.segmenters.teaching_set import bands_of, field_of, metres_of
-from tmseg.supervised import version2
 from tmseg.supervised.embedding import STRIDE
 from tmseg.supervised.magnification import Field
 from tmseg.supervised.predictor import Predictor
@@ -46,8 +43,11 @@ class LearntSegmenter(Segmenter):
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[float | None]) -> "LearntSegmenter":
         with reading(saved.name):
-            kind = Version2Segmenter if "zoom" in saved.shared else ClassSegmenter
-            return kind.opened(saved.header, saved.shared, setup)
+            if "zoom" not in saved.shared:
+                return ClassSegmenter.opened(saved.header, saved.shared, setup)
+            from tmseg.segmenters.classes_version2 import Version2Segmenter
+
+            return Version2Segmenter.opened(saved.header, saved.shared, setup)
 
     @property
     def ious(self) -> dict[str, float | None]:
@@ -100,7 +100,7 @@ class ClassSegmenter(LearntSegmenter):
             raise SettingError("a learnt model sets its own working size; give --scale instead")
         if not facts.view or facts.max_side != 0:
             raise ValueError("it does not say how images are read")
-        backbone = setup.run.network().as_stored(facts) if facts.weights else Filters()
+        backbone = setup.run.backbone(str(facts.features), facts)
         ids = checked_array(arrays, "ids", np.int32, (None,))
         checked_array(arrays, "iou", np.float64, ids.shape)
         listed = {each.id for each in made.classes or ()}
@@ -179,34 +179,3 @@ class ClassSegmenter(LearntSegmenter):
     @property
     def _chosen(self) -> dict[str, float]:
         return {"scale": self.magnification} if self.magnification else {}
-
-
-@dataclass(frozen=True)
-class Version2Segmenter(LearntSegmenter):
-    model: version2.Version2Model
-
-    @classmethod
-    def opened(
-        cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[float | None]
-    ) -> "Version2Segmenter":
-        if setup.settings:
-            raise SettingError("--scale needs a model of format 3; learn this one again")
-        facts, settings = made.facts, setup.reading_of(made.facts, full=True)
-        backbone = setup.run.network().as_stored(facts) if facts.weights else Filters(True)
-        model = version2.Version2Model(arrays, backbone, absolute=not settings.max_side)
-        require(model.is_whole, "its weights do not fit its features")
-        return cls(settings, made, arrays, model)
-
-    def with_probabilities(self, image: Record) -> Record:
-        raise SettingError("a model of format 2 gives no probabilities; learn it again")
-
-    def label(self, image: Record) -> Record:
-        pixels, full = self.model.working_copy(image.arrays["image"], image.arrays.get("full"))
-        labels, confidence = self.model.label(pixels, image.geometry.size)
-        arrays = {"labels": enlarge_labels(labels, pixels, full)}
-        notes = {"confidence": round(confidence, 4)}
-        return Record(image.key, Kind.LABELS, Geometry.plain(image.geometry.size), arrays, notes)
-
-    @property
-    def _identifying(self) -> list[str]:
-        return [name for name in version2.IDENTIFYING if name in self.arrays]

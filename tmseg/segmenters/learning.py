@@ -14,7 +14,6 @@ from tmseg.core.errors import DataError, some
 from tmseg.core.header import ClassList, Facts, Kind, LabelClass
 from tmseg.core.records import VOID
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES, LearnSettings
-from tmseg.features.backbones.filters import Filters
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.class_lists import counted
 from tmseg.io.masks.truth import TruthSet
@@ -59,7 +58,7 @@ def learn(
     taught = TeachingSet.of(_with_truth(images, truth, run), truth, run)
     summaries = _summaries(taught, settings.objects)
     ids = np.array(sorted({id_ for each in summaries.values() for id_ in each.pixels}), np.int32)
-    backbone = run.network() if settings.features == "dinov2" else Filters()
+    backbone = run.backbone(settings.features)
     view = taught.images.settings.view
     mix = np.array(view.mix).T if view and view.mix else None
     embedder = Embedder.fitted(backbone, [each.sample for each in summaries.values()], mix)

@@ -7,12 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tmseg.core.errors import BadImageError, DataError
+from tmseg.core.header import Facts
 from tmseg.core.records import Record, Source, required, unchanged
 from tmseg.io.artifacts.archive import pack, spool
 from tmseg.parallel import Workers
 
 if TYPE_CHECKING:
     from tmseg.features.backbones.dinov2 import Network
+    from tmseg.features.backbones.protocol import Backbone
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Callable[[], Any]]
@@ -35,6 +37,14 @@ class Run:
         from tmseg.features.backbones.dinov2 import DEFAULT_WEIGHTS, Network
 
         return Network(self.weights or DEFAULT_WEIGHTS, self.device, expected)
+
+    def backbone(self, features: str, stored: Facts | None = None) -> "Backbone":
+        """The one of this name, run as a model's `stored` facts say."""
+        if features == "dinov2":
+            return self.network().as_stored(stored) if stored else self.network()
+        from tmseg.features.backbones.filters import Filters
+
+        return Filters()
 
     def each(
         self, function: Callable[..., Result], source: Source, label: str, *others: Fetch

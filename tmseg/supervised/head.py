@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -9,6 +10,8 @@ import numpy as np
 
 from tmseg.core.random_streams import generator
 from tmseg.core.raster import Window, windows
+from tmseg.core.records import digest
+from tmseg.features.backbones.cache import cached_graph
 from tmseg.features.backbones.onnx_graph import open_session
 from tmseg.parallel.cores import side_by_side
 from tmseg.supervised import unet
@@ -65,7 +68,10 @@ class Head:
 
     @cached_property
     def _session(self) -> Any:
-        return open_session(unet.graph(self.weights))
+        # Writing the graph means importing onnx, which takes longer than the head's pass.
+        identity, source = digest(*self.weights), Path(unet.__file__)
+        _, graph = cached_graph([source], identity, lambda: ({}, unet.graph(self.weights)))
+        return open_session(graph)
 
 
 def _detail(bands: np.ndarray) -> np.ndarray:

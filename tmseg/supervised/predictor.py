@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import Field, Gauge
 from tmseg.supervised.model import Model
-from tmseg.supervised.objects import ObjectTask
 from tmseg.supervised.readout import FINER
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.task import ClassTask, Task
+
+if TYPE_CHECKING:  # Its libraries take longer to load than a small image of classes takes to label.
+    from tmseg.supervised.objects import ObjectTask
 
 _SAMPLE_TOKENS, _MOST_SIDE = 48, 4096
 
@@ -27,6 +30,11 @@ class Predictor:
     gauge: Gauge
     model: Model
 
+    @property
+    def objects(self) -> "ObjectTask | None":
+        task = self.model.task
+        return None if isinstance(task, ClassTask) else cast("ObjectTask", task)
+
     def predict(self, image: np.ndarray, scale: Scale) -> tuple[np.ndarray, Embedded]:
         embedded = self.embedder.embed(image, scale, self.model.reduce)
         return self.model.predict_maps(embedded, reduced=True), embedded
@@ -35,15 +43,15 @@ class Predictor:
         self, image: np.ndarray, magnification: float
     ) -> tuple[np.ndarray, Embedded]:
         """As `predict`. Objects are looked at again if their size calls for another scale."""
-        if not isinstance(task := self.model.task, ObjectTask):
+        if not self.objects:
             return self.predict(image, self.scale.magnified(magnification))
         embed = partial(self.embedder.embed, image, reduce=self.model.reduce)
-        return task.look(self.model, embed, magnification)
+        return self.objects.look(self.model, embed, magnification)
 
     def scale_of(self, field: Field, magnification: float) -> Scale:
         """One scale for all the parts of an image."""
         scale = self.scale.magnified(magnification)
-        if not isinstance(self.model.task, ObjectTask):
+        if not self.objects:
             return scale
         middle = field.around((0.5, 0.5), [_SAMPLE_TOKENS * scale.cell] * 2)
         return self.predict_unscaled(middle, magnification)[1].scale
@@ -64,7 +72,7 @@ class Predictor:
         if model.head:
             arrays["head_levels"] = model.head.levels
             arrays |= {f"head_{n}": matrix for n, matrix in enumerate(model.head.weights)}
-        return arrays | (model.task.arrays() if isinstance(model.task, ObjectTask) else {})
+        return arrays | (self.objects.arrays() if self.objects else {})
 
     @classmethod
     def from_arrays(
@@ -85,6 +93,8 @@ class Predictor:
         scale = Scale(*checked("token_sides", 2, low=1, high=_MOST_SIDE, kind="i8").tolist())
         task: Task = ClassTask(classes, by_colour="head_levels" not in arrays)
         if "object_size" in arrays:
+            from tmseg.supervised.objects import ObjectTask
+
             background = checked("background", low=-1, high=classes - 1, kind="i8").item()
             size = checked("object_size", low=0.1, kind="f8").item()
             task = ObjectTask(classes, background, size, scale)

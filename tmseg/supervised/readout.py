@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from tmseg.core.records import VOID
 from tmseg.supervised.scale import resized
@@ -40,6 +39,8 @@ class Moments:
 
         The penalty is per token. `ignored` is the covariance of what the weights should not read.
         """
+        from scipy.linalg import cho_factor, cho_solve
+
         total = max(self.products[-1, -1], 1e-30)
         mean, average = self.products[-1, :-1] / total, self.targets[-1] / total
         system = (self.products[:-1, :-1] / total - np.outer(mean, mean)).astype(np.float32)

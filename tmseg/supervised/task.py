@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.maps.upsampling import label_pixels
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.scale import resized
 
@@ -65,6 +64,8 @@ class ClassTask:
     def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
         scale, (height, width) = embedded.scale, embedded.size
         if self.by_colour:
+            from tmseg.maps.upsampling import label_pixels
+
             cells = softmax(_TRUST * resized(maps, scale.grid(embedded.size)))
             assert embedded.image is not None
             full = cv2.convertScaleAbs(scale.padded(embedded.image), alpha=255)

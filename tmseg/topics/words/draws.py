@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.compiler import bare_kernel, kernel
-from tmseg.core.random_streams import random_bits, substream, uniform
+from tmseg.core.random_kernels import random_bits, substream, uniform
 from tmseg.topics.words import lanes
 
 _TICKETS = 2**30

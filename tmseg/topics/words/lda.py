@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmseg.core.compiler import bare_kernel, kernel
-from tmseg.core.random_streams import substream
+from tmseg.core.random_kernels import substream
 from tmseg.topics.words import lanes
 from tmseg.topics.words.draws import Space, draw_dirichlet, draw_multinomials, multinomial_space
 from tmseg.topics.words.lanes import LANES

@@ -52,6 +52,8 @@ def locate(weights: str) -> Files:
             if not path.is_file():
                 raise DataError(f"{weights}: a folder of DINOv2 weights must hold {path.name}")
         return files
+    if weights in OFFICIAL and all(map(Path.is_file, files := _snapshot(weights))):
+        return files
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.utils import validate_repo_id
 
@@ -64,6 +66,14 @@ def locate(weights: str) -> Files:
     if all(isinstance(path, str) for path in cached):
         return Files(*(Path(str(path)) for path in cached))
     return _download(weights, revision)
+
+
+def _snapshot(weights: str) -> Files:
+    """Where the hub's cache keeps a pinned revision. Asking its client would load all of that."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    folder = Path(HF_HUB_CACHE, f"models--{weights.replace('/', '--')}", "snapshots")
+    return Files(*(folder / OFFICIAL[weights].revision / name for name in _NAMES))
 
 
 def _download(weights: str, revision: str) -> Files:
