@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 from tmseg.features.backbones.filters import Filters
 from tmseg.parallel import Workers
 from tmseg.supervised import strokes, unet
+from tmseg.supervised.bridges import add_bridges, bridge_lags
 from tmseg.supervised.crops import SIDE, Crops, Sheet
 from tmseg.supervised.embedding import STRIDE, Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
@@ -147,6 +148,17 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
     )
     assert ndimage.label(before)[1] == 49 and ndimage.label(after)[1] == 1
     assert before[35:].sum() > 1.3 * labels.sum() and np.array_equal(after, labels)
+
+
+def test_a_faint_stretch_is_bridged_only_where_the_truth_runs_on():
+    true, lead = np.zeros((20, 60), int), np.full((20, 60), -6, np.float32)
+    true[9:12], lead[9:12] = 1, 4
+    lead[9:12, 25:35] = lead[2:4, 10:20] = -1
+    maps = np.dstack([0 * lead, lead])
+    assert not bridge_lags([maps], [np.int_(lead > 0)]).any()
+    add_bridges(maps, bridge_lags([maps], [true]))
+    found = maps.argmax(axis=2)
+    assert ndimage.label(found)[1] == 1 and (found <= true).all()
 
 
 def test_small_pieces_stay_where_the_truth_has_them_too():

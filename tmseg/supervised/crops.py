@@ -64,6 +64,8 @@ class Crops:
         shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
         labelled = areas.sum() / sum(sheet.targets.labels.size for sheet in sheets)
         misplaced = float(np.interp((1 - labelled) ** 4, (0, 1), _MISPLACED))
+        if sheets[0].targets.extra is not None:  # Only the read-out sees into a large object.
+            misplaced = 0
         return cls(sheets, spread, list(map(np.concatenate, centres.values())), shares, misplaced)
 
     def draw(self, random: np.random.Generator) -> Crop:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.bridges import add_bridges
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.head import Head
 from tmseg.supervised.readout import FINER, read_out, to_space
@@ -22,9 +23,10 @@ class Model:
     head: Head | None = None
     # Multiplies the log-odds, so that the probabilities hold on pixels that were held out.
     sharpness: float = 1.0
-    # For each class: what is added to its log-odds, and the area of its largest speck.
+    # For each class: what is added to its log-odds, its largest speck, and its bridges' lag.
     shifts: np.ndarray | None = None
     specks: np.ndarray | None = None
+    bridges: np.ndarray | None = None
 
     def reduce(self, tokens: np.ndarray) -> np.ndarray:
         """All that the model needs of the tokens."""
@@ -36,6 +38,8 @@ class Model:
         maps = self.corrected(embedded.bands, to_space(parts, FINER))
         if self.shifts is not None:
             maps[..., : self.task.classes] += self.shifts
+        if self.bridges is not None:
+            add_bridges(maps, self.bridges)
         if self.specks is not None and self.specks.any():
             drop_specks(maps, self.specks)
         return maps

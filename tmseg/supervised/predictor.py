@@ -67,7 +67,7 @@ class Predictor:
         }
         if gauge.weights is not None:
             arrays["gauge"] = gauge.weights
-        own = {"class_shifts": model.shifts, "speck_sizes": model.specks}
+        own = {"class_shifts": model.shifts, "speck_sizes": model.specks, "lags": model.bridges}
         arrays |= {name: array for name, array in own.items() if array is not None}
         if model.head:
             arrays["head_levels"] = model.head.levels
@@ -109,9 +109,10 @@ class Predictor:
         sharpness = checked("sharpness", low=0, kind="f8").item()
         shifts = checked("class_shifts", classes) if "class_shifts" in arrays else None
         specks = checked("speck_sizes", channels, kind="i8") if "speck_sizes" in arrays else None
+        bridges = checked("lags", channels) if "lags" in arrays else None
         return cls(
             Embedder(backbone, checked("colours", bands + 1, 3)),
             scale,
             Gauge(max(area, 1), metres or None, measuring),
-            Model(task, readout, head, sharpness, shifts, specks),
+            Model(task, readout, head, sharpness, shifts, specks, bridges),
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from tmseg.core.records import VOID
 from tmseg.parallel import Workers
+from tmseg.supervised.bridges import bridge_lags
 from tmseg.supervised.crops import Sheet
 from tmseg.supervised.model import Model
 from tmseg.supervised.specks import drop_specks, speck_sizes
@@ -23,7 +24,7 @@ _ROUNDS, _MOST_SHIFT = 20, 2
 def with_true_proportions(
     model: Model, sheets: Sequence[Sheet], token_area: int | None, workers: Workers
 ) -> Model:
-    """With a `token_area`, the model also drops specks of up to that size."""
+    """With a `token_area`, the model also drops specks of up to that size, and mends lines."""
     count = model.task.classes
     # A new image lies between one that the read-out has seen and one that it has not.
     views = [(sheet, maps) for sheet in sheets for maps in sheet.maps]
@@ -49,7 +50,7 @@ def with_true_proportions(
         drop_specks(own, specks)
     # The specks took some area with them.
     shifts = (shifts + shifted()).clip(-_MOST_SHIFT, _MOST_SHIFT)
-    return replace(model, shifts=shifts, specks=specks)
+    return replace(model, shifts=shifts, specks=specks, bridges=bridge_lags(maps, truths))
 
 
 def _area_shifts(log_odds: np.ndarray, true: np.ndarray, enough: float) -> np.ndarray:

@@ -35,10 +35,12 @@ def speck_sizes(
 def drop_specks(log_odds: np.ndarray, sizes: np.ndarray) -> None:
     """Give each speck of the (h, w, classes) maps to the next likeliest class, in place."""
     labels = log_odds.argmax(axis=2)
-    for kind in np.flatnonzero(sizes):
+    # Twice, since a speck may become one of a class that has had its turn.
+    for kind in np.tile(np.flatnonzero(sizes), 2):
         numbers, areas = _pieces(labels == kind)
         rows, columns = np.nonzero((areas <= sizes[kind])[numbers] & (numbers > 0))
-        log_odds[rows, columns, kind] = np.sort(log_odds[rows, columns])[:, -2] - 1
+        log_odds[rows, columns, kind] = np.sort(log_odds[rows, columns])[:, 0] - 1
+        labels[rows, columns] = log_odds[rows, columns].argmax(axis=1)
 
 
 def _pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
