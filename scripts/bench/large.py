@@ -49,8 +49,9 @@ def main(work: Path, sizes: list[int]) -> None:
         side = math.isqrt(megapixels * 10**6)
         write_scene(large, image, side)
         # One process, so that its peak is the whole run's.
-        cost = process(TMSEG, "segment", large, "--model", model, "--jobs", 1, "-o", result)
-        measuring = process(TMSEG, "measure", result, "--per", "region", "--jobs", 1)
+        command = "env", "TMSEG_WORKERS=threads", TMSEG
+        cost = process(*command, "segment", large, "--model", model, "-o", result)
+        measuring = process(*command, "measure", result, "--per", "region")
         with tifffile.TiffFile(result) as file:
             agreed = [
                 np.mean(tile[0, ..., 0] == labels[top % PERIOD :, left % PERIOD :][:256, :256])
