@@ -173,6 +173,14 @@ def test_an_object_keeps_its_number_over_time(tmp_path):
     ]
 
 
+def test_per_set_does_not_take_objects_numbers_for_classes():
+    numbered = np.arange(1, 37).reshape(6, 6).repeat(4, 0).repeat(4, 1)
+    masks = [np.pad(numbered, 2), np.pad(numbered[:12], 2)]
+    with pytest.raises(tmseg.DataError, match="seem to number objects"):
+        tmseg.measure(masks, per="set")
+    has(tmseg.measure(masks, per="set", objects=True)[0], count=54)
+
+
 def test_per_set_by_group_with_a_plot(tmp_path):
     for key, sides in {"a": (2, 4), "b": (4, 6, 8, 10), "c": (3,)}.items():
         save(tmp_path / f"masks/{key}.png", squares(*sides))
@@ -181,7 +189,15 @@ def test_per_set_by_group_with_a_plot(tmp_path):
     options = {"per": "set", "groups": groups, "size": "feret_min", "pixel_size": "1nm", "keep": 1}
     both, alone = tmseg.measure(tmp_path / "masks", plot=plot, **options)
     has(both, group="$<b>$", count=6, count_per_area=6 / 4000, area_fraction=236 / 4000)
-    has(both, mean=34 / 6, d10=3, d50=5, d90=9, count_per_image_high=3 + 12.70620474)
+    has(
+        both,
+        mean=34 / 6,
+        d10=3,
+        d50=5,
+        d90=9,
+        total_per_image=17,
+        count_per_image_high=3 + 12.70620474,
+    )
     assert (alone["d50"], alone["d50_low"]) == (3, None)
     drawn = plot.read_text()
     assert "feret min (nm)" in drawn and "$&lt;b&gt;$: n = 6" in drawn

@@ -114,6 +114,8 @@ def source(given: Given, *kinds: Kind) -> Source:
     named = given["source"]
     maps = named if isinstance(named, Path) else given_labels(named)
     reading = MapOptions.of({**given, "names": given.names})
+    if given.get("per") == "set":  # It pools by value, which is nonsense for objects' numbers.
+        reading = replace(reading, maybe_objects=not reading.shared_ids)
     listing = given["only"], given["recursive"], given.run.workers
     sizes = partial(_truth_as_labels, given) if isinstance(given.get("truth"), Path) else None
     opened = open_maps(maps, kinds, reading, *listing, _image_headers(given, maps), sizes)

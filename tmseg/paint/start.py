@@ -137,9 +137,11 @@ def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[
     model = learn(images, store.folder, output=output, progress=progress, **options)
     flags = [part for name in _FOR_SEGMENT if given[name] for part in (f"--{name}", given[name])]
     words = ["tmseg", "segment", *given["images"], *flags, "--model", output, "-o", "labels/"]
-    scores = {f"{name} IoU": iou for name, iou in model.ious.items()} | model.scores
+    scores = {f"{name} IoU": iou for name, iou in model.ious.items()}
+    scores |= {name.replace("_", " "): score for name, score in model.scores.items()}
     return {
-        "message": f"Saved {output}. Its held-out scores, and the command that applies it:",
+        "message": f"Saved {output}. The held-out scores are for drawn pixels only, so strokes "
+        "flatter them. Apply it with the command below.",
         "command": shlex.join(str(word) for word in words if word is not True),
         "scores": [[name, "too little" if x is None else f"{x:.3f}"] for name, x in scores.items()],
     }

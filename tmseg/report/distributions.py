@@ -104,6 +104,7 @@ class Distributions:
             f"{self.bulk}_fraction": ratio(bulks, labelled, most=1),
             "mean": mean(sizes, *whence),
             **{f"d{percent}": percentile(sizes, *whence, percent) for percent in PERCENTILES},
+            "total_per_image": ratio(np.array([each.sizes.sum() for each in samples]), frames),
         }
         for name in dict.fromkeys(name for each in self.samples for name in each.intensities):
             values = [each.intensities.get(name, np.nan * each.sizes) for each in samples]

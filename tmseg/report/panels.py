@@ -61,10 +61,10 @@ class Painter:
             region_at = sampled(regions, shape)
             shown = np.r_[False, painted & (numbers > 0)][region_at]
         picture = overlays.overlay(scene.record, shape, photograph, self.colours, self.style, shown)
-        if scene.width:
-            lettering.draw_scale_bar(picture, *scene.width)
         if scene.regions and self.numbers:
             lettering.write_numbers(picture, region_at, numbers)
+        if scene.width:
+            lettering.draw_scale_bar(picture, *scene.width)
         return picture
 
     def panels(self, scene: Scene) -> dict[str, Image.Image]:

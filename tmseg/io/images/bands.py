@@ -71,7 +71,8 @@ def _check(image: Image, bands: Bands, view: BandView, apart: bool, other: str) 
 
 
 def _listed(count: int, names: Sequence[str] | None) -> str:
-    return f"{count} band{'s' * (count > 1)}" + (f" ({', '.join(names)})" if names else "")
+    named = [name or "unnamed" for name in names or ()]
+    return f"{count} band{'s' * (count > 1)}" + (f" ({', '.join(named)})" if named else "")
 
 
 def band_sample(pixels: Pixels) -> BandSample | None:

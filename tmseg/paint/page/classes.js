@@ -43,5 +43,7 @@ byId("add").onsubmit = async (event) => {
   event.preventDefault();
   const name = byId("name").value;
   byId("name").value = "";
+  // With two classes it is time to draw, and the keys must reach the page.
+  if (state.session.classes.length) byId("name").blur();
   if (await save([...state.session.classes, { name }])) choose(state.session.classes.length - 1);
 };
