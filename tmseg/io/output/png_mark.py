@@ -35,17 +35,6 @@ def mark_of(picture: Image.Image, name: object) -> dict[str, Any]:
     return parse_mark(picture.info.get(CHUNK, "{}"), name)
 
 
-def mark_of_file(path: Path) -> dict[str, Any]:
-    """The chunk of a file that may be anything; empty unless tmseg wrote it."""
-    if not path.is_file():
-        return {}
-    try:
-        with PngImagePlugin.PngImageFile(path) as picture:
-            return mark_of(picture, path)
-    except (OSError, ValueError, SyntaxError):
-        return {}
-
-
 def is_untouched(path: Path) -> bool:
     """Whether a PNG still has the pixels that its chunk says tmseg wrote."""
     try:
