@@ -97,6 +97,12 @@ def test_masks_score_one_against_their_rgb_and_id_copies(data, name):
         assert tmseg.evaluate(copies, paths, names=names).scores["miou"] == 1
 
 
+def test_msrcs_classes_are_not_taken_for_numbered_objects(data):
+    images = sorted((data / "msrc/Images").iterdir())[::90]
+    model = tmseg.learn(images, data / "msrc/GroundTruth", features="texture", steps=1)
+    assert "grass" in model.ious
+
+
 def test_learning_cracks_passes_its_gate(data, needs_network):
     teach, check = data / "own/cracks/teach", data / "own/cracks/check"
     if not teach.exists():

@@ -11,6 +11,7 @@ from tmseg.features.backbones.filters import Filters
 from tmseg.parallel import Workers
 from tmseg.supervised import strokes, unet
 from tmseg.supervised.bridges import add_bridges, bridge_lags
+from tmseg.supervised.choosing import simplest_best
 from tmseg.supervised.crops import SIDE, Crops, Sheet
 from tmseg.supervised.embedding import STRIDE, Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
@@ -148,6 +149,17 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
     )
     assert ndimage.label(before)[1] == 49 and ndimage.label(after)[1] == 1
     assert before[35:].sum() > 1.3 * labels.sum() and np.array_equal(after, labels)
+
+
+@pytest.mark.parametrize("bias", [0, 9])
+def test_a_head_that_does_harm_is_dropped(bias):
+    given = list(examples(3))
+    model = fit(given, ClassTask(2), Workers(1), steps=1).model
+    weights = [*model.head.weights[:-1], model.head.weights[-1].copy()]
+    weights[-1][-1, ::2] += bias
+    model = replace(model, head=replace(model.head, weights=weights))
+    chosen, _ = simplest_best(model, [(each, each.targets.labels) for each in given], Workers(1))
+    assert (chosen.head is None) == chosen.task.by_colour == bool(bias)
 
 
 def test_a_faint_stretch_is_bridged_only_where_the_truth_runs_on():

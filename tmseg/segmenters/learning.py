@@ -80,7 +80,7 @@ def learn(
     facts = Facts(features=settings.features, objects=settings.objects or None) | backbone.facts()
     made = taught.images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
     classes = _classes(truth, ids)
-    how = "a head" if model.head else "borders by colour, since the truth shows none"
+    how = "a head" if model.head else "borders by colour, with no head"
     log.info(
         "learnt from %s: tokens of %d pixels, and %s",
         counted(len(summaries), unit),

@@ -10,6 +10,7 @@ import numpy as np
 
 from tmseg.core.records import VOID
 from tmseg.parallel import Workers
+from tmseg.supervised.choosing import simplest_best
 from tmseg.supervised.crops import Sheet
 from tmseg.supervised.head import Head
 from tmseg.supervised.holdout import (
@@ -28,8 +29,8 @@ from tmseg.supervised.task import ClassTask, Example, Task
 from tmseg.supervised.training import Trainer
 
 _PENALTY = 5e-4
-# In the read-out, a class weighs its size to the power of minus this.
-_BALANCE = 0.5
+# In the read-out, a class weighs its size to the power of minus this: from two classes to six.
+_BALANCE = 0.5, 0.7
 # Examples past this much memory only add to the read-out's sums.
 _KEPT_BYTES = 500 << 20
 # The share of the steps that one fold is held out for.
@@ -54,7 +55,7 @@ def fit(
     sheets = [_sheet(example, own, readouts) for example, own in zip(kept, folds)]
     head = Head.untrained([sheet.bands for sheet in sheets], len(task.gains), seed)
     trainer = Trainer(head, task, steps, seed, workers, progress)
-    held_out, held_shares = [], np.zeros(task.classes)
+    held_out, held_shares, is_shifted = list[HeldOut](), np.zeros(task.classes), True
 
     def finished(fold: int, taught: list[Sheet]) -> Model:
         if steps == 0:
@@ -70,14 +71,15 @@ def fit(
         ]
         trainer.train(others, until=_HELD_STEPS)
         early = finished(tested, [each for each in others if (each.targets.labels != VOID).any()])
-        held_out = [
-            HeldOut(each, early.predict_maps(each.embedded), labels_within(each, own == tested))
-            for each, own in zip(kept, folds)
-            if (own == tested).any()
-        ]
+        held = [(e, labels_within(e, f == tested)) for e, f in zip(kept, folds) if tested in f]
+        early, held_out = simplest_best(early, held, workers)
         held_shares = sizes[tested] / (sizes.sum(axis=0) + 1e-9)
+        if not early.head:
+            return Fit(replace(early, readout=readouts[VOID]), held_out, held_shares)
+        is_shifted = early.shifts is not None
     trainer.train(sheets, until=1)
-    return Fit(finished(VOID, sheets), held_out, held_shares)
+    model = finished(VOID, sheets) if is_shifted else Model(task, readouts[VOID], head)
+    return Fit(model, held_out, held_shares)
 
 
 def _readouts(
@@ -121,7 +123,7 @@ def _first(examples: Iterator[Example]) -> Iterator[Example]:
 def _balance(examples: list[Example], task: Task) -> np.ndarray:
     labels = (each.targets.labels for each in examples)
     sizes = sum(np.bincount(each[each != VOID], minlength=task.classes) for each in labels)
-    return np.maximum(sizes / np.sum(sizes), 1e-4) ** -_BALANCE
+    return np.maximum(sizes / np.sum(sizes), 1e-4) ** -np.interp(task.classes, (2, 6), _BALANCE)
 
 
 def _sheet(example: Example, folds: np.ndarray, readouts: dict[int, np.ndarray]) -> Sheet:

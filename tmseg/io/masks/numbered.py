@@ -1,6 +1,7 @@
 """Masks that number their objects, as Cellpose, StarDist and Fiji write them."""
 
 from dataclasses import replace
+from statistics import median
 
 from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList, LabelClass
@@ -61,7 +62,9 @@ def check_not_numbered(counts: ValueCounts, options: MapOptions, source: str) ->
     are_whole = sum(each.whole for each in maps) >= 0.8 * sum(each.values for each in maps)
     count_up = len(sizes) > 1 and all(each.highest == each.values for each in maps)
     most = max(sizes, default=0)
-    if most >= 50 or (are_whole and most >= (20 if are_strokes else 3 if count_up else 6)):
+    # Photographs of a few things each have whole classes too, and some image has many.
+    usual = most if count_up or not maps else median(each.values for each in maps)
+    if most >= 50 or (are_whole and usual >= (20 if are_strokes else 3 if count_up else 6)):
         raise DataError(
             f"{source}: these masks seem to number objects, up to {most} in an image. If so, give "
             "--objects; if each value is a class, list the classes with --names"
