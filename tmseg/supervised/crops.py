@@ -20,9 +20,9 @@ _TURNED, _ZOOM = 0.5, 0.3
 _GAIN, _TINT, _CONTRAST, _OFFSET = 0.3, 0.15, 0.4, 0.2
 # The shares of crops that get held-out maps, and that treat all classes as equally common.
 _UNSEEN, _EVEN = 0.25, 0.5
-# The share that get the maps of another place, so that plain pixels can overrule the read-out.
-# It is larger where little is labelled, since most of the read-out's mistakes then go unseen.
-_MISPLACED = 0.1, 0.5
+# With little labelled, most of the read-out's mistakes go unseen. Up to this share of crops then
+# get the maps of another place, so that plain pixels can overrule it.
+_MISPLACED = 0.5
 
 
 class Sheet(NamedTuple):
@@ -63,7 +63,7 @@ class Crops:
         areas = np.array(list(sizes.values()))
         shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
         labelled = areas.sum() / sum(sheet.targets.labels.size for sheet in sheets)
-        misplaced = float(np.interp((1 - labelled) ** 4, (0, 1), _MISPLACED))
+        misplaced = float(_MISPLACED * (1 - labelled) ** 4)
         if sheets[0].targets.extra is not None:  # Only the read-out sees into a large object.
             misplaced = 0
         return cls(sheets, spread, list(map(np.concatenate, centres.values())), shares, misplaced)

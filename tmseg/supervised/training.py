@@ -1,6 +1,7 @@
 """Training the head. Each crop is one task, so the cores' number does not change the result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -17,6 +18,8 @@ from tmseg.supervised.task import Task
 _STEPS, _BATCH = 300, 8
 # When no class has a larger share of errors, as many steps again will do.
 _SETTLED, _FEWEST_STEPS = 0.04, 12
+# Where it is that easy, this share of crops then teach it to manage with wrong maps.
+_MISLED = 0.1
 _RATE, _PLAIN_RATE, _MOMENTUM, _DECAY = 0.02, 0.005, 0.9, 0.02
 _WARM_STEPS = 10
 
@@ -39,6 +42,7 @@ class Trainer:
         self.head, self.task, self.seed, self.workers = head, task, seed, workers
         self.steps, self.may_end = (_STEPS, True) if steps is None else (steps, False)
         self.done, self.progress = 0, progress
+        self.misled, self.since = 0.0, 0
         self.speeds, self.powers = ([np.zeros_like(w) for w in head.weights] for _ in range(2))
         # For each class in the last few steps, its wrong pixels and its true ones.
         self.recent = np.zeros((2, task.classes))
@@ -48,11 +52,16 @@ class Trainer:
         crops = Crops.of(sheets, self.head.levels[1])
         planned = range(self.done, round(until * self.steps))
         for number in self.workers.track(planned, len(planned), "train"):
-            self._step(number, crops)
+            self._step(number, replace(crops, misplaced=max(crops.misplaced, self.misled)))
             self.done += 1
             wrong, true = self.recent
-            if self.may_end and self.done >= _FEWEST_STEPS and (wrong <= _SETTLED * true).all():
+            is_settled = (
+                self.done >= self.since + _FEWEST_STEPS and (wrong <= _SETTLED * true).all()
+            )
+            if self.may_end and is_settled and self.misled:
                 self.steps = min(self.steps, 2 * self.done)
+            elif self.may_end and is_settled:
+                self.misled, self.since = _MISLED, self.done + 2 * _FEWEST_STEPS
             if self.progress:
                 self.progress(self.done / self.steps)
             if self.done >= round(until * self.steps):
