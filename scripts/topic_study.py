@@ -78,7 +78,7 @@ def corpus(name: str, own: Path, msrc: Path) -> Corpus:
         return Corpus(teach + check, 2, {key: each.clip(0, 1) for key, each in numbered.items()})
     names = class_list(next((own / name).glob("*.txt")))
     truth = read_truth(masks, check, TruthOptions(names=names))
-    return Corpus(teach + check, len(real_classes(names)), truth)
+    return Corpus(teach + check, len(real_classes(names or ())), truth)
 
 
 def miou(labels: Maps, truth: Maps) -> float:

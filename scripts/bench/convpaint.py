@@ -4,9 +4,12 @@ It imports napari and so needs a Qt binding, though it opens no window here.
 """
 
 import os
+import sys
 import warnings
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
+from unittest.mock import MagicMock
 
 from studies import WORKERS
 
@@ -18,6 +21,8 @@ from transformers import AutoModel
 import tmseg
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# It imports timm for another network, and timm would need a torchvision that fits this torch.
+sys.modules.setdefault("timm", MagicMock(__spec__=ModuleSpec("timm", None)))
 from napari_convpaint import ConvpaintModel
 from napari_convpaint.feature_extractors.dino import Dinov2Features
 

@@ -104,7 +104,7 @@ def cellpose(teach: Part, check: Part, seconds: float) -> Result:
 
     torch.set_num_threads(WORKERS.threads)
     channels = [1, 3] if teach.in_colour else [0, 0]  # It reads two: red and blue, or grey.
-    flows = dynamics.labels_to_flows(teach.masks)  # Outside its time.
+    flows = dynamics.labels_to_flows(teach.masks, device=torch.device("cpu"))  # Not timed.
 
     def trained(epochs: int) -> tuple[Any, float]:
         torch.manual_seed(0)

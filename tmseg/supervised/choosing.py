@@ -52,6 +52,6 @@ def _mean_iou(model: Model, results: list[HeldOut]) -> float:
         copy = replace(seen, size=labels.shape, scale=Scale(patch, patch), image=seen.bands)
         given = model.decode(maps, copy)["labels"][labels != VOID]
         table += np.bincount(labels[labels != VOID].astype(int) * classes + given, None, classes**2)
-    table = table.reshape(classes, classes)
-    true, right = table.sum(axis=1), table.diagonal()
-    return float(np.mean(right[true > 0] / (true + table.sum(axis=0) - right)[true > 0]))
+    square = table.reshape(classes, classes)
+    true, right = square.sum(axis=1), square.diagonal()
+    return float(np.mean(right[true > 0] / (true + square.sum(axis=0) - right)[true > 0]))

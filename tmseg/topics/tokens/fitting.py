@@ -108,7 +108,7 @@ def fit_token_topics(
 
 def _finest_stable(clusterings: list[_Clustering], workers: Workers) -> int:
     counts = np.arange(2, MOST_AUTO_TOPICS + 1)
-    each = workers.gather(lambda one: [one.cut(n).stability for n in counts], clusterings)
+    each = workers.gather(lambda one: [one.cut(n).stability for n in counts.tolist()], clusterings)
     stabilities = np.max(each, axis=0)
     stable = counts[stabilities >= _STABLE]
     count = int(stable[-1] if len(stable) else counts[stabilities.argmax()])
