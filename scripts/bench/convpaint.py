@@ -6,8 +6,10 @@ It imports napari and so needs a Qt binding, though it opens no window here.
 import os
 import sys
 import warnings
+from contextlib import chdir, redirect_stdout
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -23,6 +25,7 @@ import tmseg
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # It imports timm for another network, and timm would need a torchvision that fits this torch.
 sys.modules.setdefault("timm", MagicMock(__spec__=ModuleSpec("timm", None)))
+# ruff: noqa: E402
 from napari_convpaint import ConvpaintModel
 from napari_convpaint.feature_extractors.dino import Dinov2Features
 
@@ -53,9 +56,13 @@ def _pixels(path: Path) -> np.ndarray:
 
 def convpaint(folder: Path, masks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     torch.set_num_threads(WORKERS.threads)
-    teach, check = (sorted((folder / part / "images").iterdir()) for part in ("teach", "check"))
+    teach, check = (
+        sorted((folder.resolve() / part / "images").iterdir()) for part in ("teach", "check")
+    )
     marks = [(masks[path.stem] + 1).astype(np.uint8) for path in teach]
-    with warnings.catch_warnings(action="ignore"):
+    # CatBoost prints each step, and leaves a folder of logs where it runs.
+    quiet = redirect_stdout(sys.stderr)
+    with warnings.catch_warnings(action="ignore"), quiet, TemporaryDirectory() as logs, chdir(logs):
         ConvpaintModel._init_fe_models_dict()
         ConvpaintModel.FE_MODELS_TYPES_DICT["dinov2_small-reg"] = _FromHub
         model = ConvpaintModel(fe_name="dinov2_small-reg", channel_mode="rgb")
