@@ -121,7 +121,9 @@ def cellpose(teach: Part, check: Part, seconds: float) -> Result:
     _, short, longer = (trained(epochs)[1] for epochs in (1, 1, 6))
     model, spent = trained(round(seconds / ((longer - short) / 5)))
     sizes = map(diameter, check.masks)
-    found = [model.eval(i, channels=channels, diameter=d)[0] for i, d in zip(check.images, sizes)]
+    # Its check of the flows would discard every object of so young a network.
+    options = {"channels": channels, "flow_threshold": 0}
+    found = [model.eval(i, diameter=d, **options)[0] for i, d in zip(check.images, sizes)]
     return Result(found, spent)
 
 
