@@ -20,7 +20,7 @@ LABEL = "$TMSEG segment $OWN/{0}/check/images --model {0}.npz -o labels.npz"
 PAPER = f"$MSRC/Images --only {PAPER_IMAGES}"
 # By name, a script and how often it is repeated. A job may use what an earlier one wrote.
 JOBS = {
-    "segment, one small photograph": ("$TMSEG segment $MSRC/Images/1_1_s.bmp", 3),
+    "segment, one small photograph": ("$TMSEG segment $PHOTO", 3),
     "segment, 140 MSRC images": (f"$TMSEG segment {PAPER} --topics 21", 1),
     "segment, 41 street scenes": ("$TMSEG segment $OWN/street/check/images --topics 11", 1),
     "segment, 24 megapixels": ("$TMSEG segment large.jpg -o large.png", 2),
@@ -51,6 +51,7 @@ def timed(work: Path, script: str, repeats: int = 1, **variables: object) -> flo
 
 def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
     os.environ.update(OWN=str(own), MSRC=str(msrc), TMSEG=f"{sys.executable} -P -m tmseg")
+    os.environ["PHOTO"] = str(min((msrc / "Images").glob("*.bmp")))
     old, new = scratch / "old", scratch / "new"
     photograph = Image.fromarray(data.coffee()).resize((6000, 4000))
     for folder in old, new:

@@ -235,7 +235,7 @@ def test_colours_that_the_list_lacks_are_void_and_reported(tmp_path, caplog):
     colours = COLOURS[IDS]
     colours[0, :7] = 1, 2, 3
     found, (ids,) = read(tmp_path, colours, names=LABELMAP + "void:9,9,9::")
-    with caplog.at_level(logging.INFO):
+    with caplog.at_level(logging.INFO, "tmseg"):
         found.announce()
     assert (ids == -1).sum() == 7 and "(1, 2, 3) on 7 pixels" in caplog.text
     assert "truth: 1 label map, 3 classes" in caplog.text
