@@ -74,7 +74,7 @@ def latency(own: Path) -> None:
             for x in range(20, 240, 20):
                 page.evaluate("delete window.waited")
                 drag(page, [(x, 20), (x + 5, 60)])
-                waits.append(page.wait_for_function("window.waited").json_value() / 1000)
+                waits.append(page.wait_for_function("() => window.waited").json_value() / 1000)
         wait = median(waits)
         row(f"stroke to prediction, {masks.name}", f"{wait:.3f} s: {wait / one:.2f} of {one:.2f} s")
 
