@@ -18,6 +18,8 @@ _SAMPLED = 4000
 _MOST_SWAPPED, _ENOUGH_PIXELS = 0.1, 500
 # or if its pixels stand out from their squares this far, against all pixels' spread about theirs.
 _STANDING_OUT = 0.7
+# From a whole token, a stroke on a highlight stands out a little too.
+_FINER_THAN_TOKEN = 0.8
 # No image is shrunk to less than this along its longer side.
 _LEAST_SIDE = 724
 _OUTLINE_BLOCK, _LEAST_MEETING = 8, 0.15
@@ -78,17 +80,17 @@ class TruthSummary:
     @property
     def has_fine_detail(self) -> bool:
         """Whether a class is narrower than a token."""
-        return self._loses(_SIDES[-1])
+        return self._loses(_SIDES[-1], _FINER_THAN_TOKEN)
 
     def shrink(self, longer_side: float) -> int:
         """How many times smaller the working copies can be, and still show every class."""
         fitting = (side for side in _SIDES[:-1] if side * _LEAST_SIDE <= longer_side)
         return max((side for side in fitting if not self._loses(side)), default=1)
 
-    def _loses(self, side: int) -> bool:
+    def _loses(self, side: int, most: float = _STANDING_OUT) -> bool:
         for id_, count in self.pixels.items():
             swapped, standing_out = self.losses[id_][_SIDES.index(side)] / count
-            if standing_out > _STANDING_OUT or (swapped > _MOST_SWAPPED and count > _ENOUGH_PIXELS):
+            if standing_out > most or (swapped > _MOST_SWAPPED and count > _ENOUGH_PIXELS):
                 return True
         return False
 
