@@ -103,6 +103,15 @@ def test_msrcs_classes_are_not_taken_for_numbered_objects(data):
     assert "grass" in model.ious
 
 
+def test_texture_takes_no_micrograph_of_the_taught_size_for_another_magnification(data, tmp_path):
+    teach, check = data / "own/micrographs/teach", data / "own/micrographs/check"
+    if not teach.exists():
+        pytest.skip("TMSEG_DATA has no own/micrographs")
+    model = tmseg.learn(teach / "images", teach / "masks", features="texture", steps=1)
+    tmseg.segment(check / "images", model=model, output=tmp_path / "labels.npz")
+    assert not any("scale" in each.notes for each in tmseg.open_artifact(tmp_path / "labels.npz"))
+
+
 def test_learning_cracks_passes_its_gate(data, needs_network):
     teach, check = data / "own/cracks/teach", data / "own/cracks/check"
     if not teach.exists():

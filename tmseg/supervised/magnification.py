@@ -93,7 +93,9 @@ class Gauge:
 
         # Had the image the taught field of view, it would be this many times as magnified.
         by_size = (field.size[0] * field.size[1] / self.area) ** 0.5
-        rivals = {2.0**octave: _CLEARLY for octave in _OCTAVES if octave}
+        # Filters mistake noise and focus for zoom, so they only weigh what the size suggests.
+        free = _OCTAVES if embedder.backbone.facts().weights else ()
+        rivals = {2.0**octave: _CLEARLY for octave in free if octave}
         if _SAME_SIZE < abs(np.log2(by_size)) < _FURTHEST:
             rivals[by_size] = 0
         elif abs(octaves(1, _PLACES[0])) < _CLEARLY:
