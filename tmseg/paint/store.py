@@ -33,7 +33,7 @@ class ConflictError(DataError):
 
 @dataclass
 class Sheet:
-    """A mask as its file has it, and the way back and forth through this session's edits."""
+    """A mask as its file has it, and the edits to undo and redo since the server started."""
 
     path: Path
     revision: str = "unread"  # A digest of the file; empty if there is none.

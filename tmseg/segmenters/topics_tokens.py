@@ -138,7 +138,9 @@ class TokenTopicSegmenter(TopicMethod):
     def _cell_labels(self, described: Record, kind: Kind = Kind.LABELS) -> Record:
         geometry, patch = described.geometry, self.describing.patch or LastLayer.default_patch
         cells = described.arrays["descriptors"]
-        shares = swept(self.topics.probabilities(cells), cells, self.sampler, patch)
+        shares = self.topics.probabilities(cells)
+        if self.describing.version2:
+            shares = swept(shares, cells, self.sampler, patch)
         if described.notes.get("flat"):
             # One colour is one thing, whatever trace of position is left in its tokens.
             shares[:] = shares.mean(axis=(0, 1))

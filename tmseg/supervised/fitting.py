@@ -94,15 +94,14 @@ def _readouts(
     for number, example in enumerate(chain(kept, rest)):
         targets, shares = token_targets(example, task.classes)
         folds.append(own := folds_of(shares, number, len(kept)))
+        views = [(example.embedded.tokens, targets, shares, own)]
+        if mirror := example.mirror:
+            views += [(mirror.embedded.tokens, *token_targets(mirror, task.classes), own[:, ::-1])]
         for fold in np.unique(own[own != VOID]).tolist():
-            part = Moments.of(example.embedded.tokens, targets, (shares @ balance) * (own == fold))
-            sums[fold] = sums[fold] + part if fold in sums else part
             sizes[fold] += shares[own == fold].sum(axis=0) * (number < len(kept))
-        if example.mirror:
-            targets, shares = token_targets(example.mirror, task.classes)
-            for fold in np.unique(own[own != VOID]).tolist():
-                weights = (shares @ balance) * (own[:, ::-1] == fold)
-                sums[fold] += Moments.of(example.mirror.embedded.tokens, targets, weights)
+            for tokens, wanted, masses, places in views:
+                part = Moments.of(tokens, wanted, (masses @ balance) * (places == fold))
+                sums[fold] = sums[fold] + part if fold in sums else part
     total = reduce(add, sums.values())
 
     def without(fold: int) -> np.ndarray:
