@@ -9,10 +9,11 @@ from scipy import ndimage
 
 import tmseg
 from tmseg.core.header import Facts, Kind, LabelClass
+from tmseg.core.raster import Stretch
 from tmseg.core.settings.images import ImageSettings
 from tmseg.io.images.sources import given_images
 from tmseg.io.output.destination import Destination
-from tmseg.segmenters import applying
+from tmseg.segmenters import applying, classes
 from tmseg.stages.run import Run
 from tmseg.stages.writing import write
 
@@ -22,7 +23,13 @@ class Bright(tmseg.Segmenter):
     """Bright where the mean of 5x5 pixels is."""
 
     numbered: bool = False
-    by_window, window, margin = True, 32, 8
+    by_window = True
+
+    def stretches(self, length):
+        return [
+            Stretch(slice(at, min(at + 32, length)), slice(max(at - 8, 0), min(at + 40, length)))
+            for at in range(0, length, 32)
+        ]
 
     def artifact(self):
         raise NotImplementedError
@@ -65,6 +72,19 @@ def test_windows_give_what_the_whole_gives(small_windows, shape):
     small_windows()
     assert np.array_equal(model.predict(image, axes=axes), labels)
     assert np.array_equal(model.predict_proba(image, axes=axes), shares)
+
+
+@pytest.mark.parametrize("shape", [(300, 900), (505, 660)])
+def test_a_learnt_model_gives_by_window_what_it_gives_whole(small_windows, monkeypatch, shape):
+    truth = clouds(*shape) // 255
+    image = np.uint8(truth * 40 + np.random.default_rng(1).integers(200, size=shape))
+    part = np.s_[:100, :100]
+    model = tmseg.learn([image[part]], [truth[part]], features="texture", steps=10)
+    whole = model.predict_proba(image)
+    small_windows()
+    monkeypatch.setattr(classes, "_WINDOW_FLOATS", 1)
+    assert len(model.stretches(shape[1])) > 2
+    assert np.abs(model.predict_proba(image) - whole).max() < 1e-3
 
 
 def test_an_object_that_crosses_windows_is_one(small_windows):

@@ -13,7 +13,7 @@ from tmseg.supervised import strokes, unet
 from tmseg.supervised.bridges import add_bridges, bridge_lags
 from tmseg.supervised.choosing import simplest_best
 from tmseg.supervised.crops import SIDE, Crops, Sheet
-from tmseg.supervised.embedding import STRIDE, Embedded, Embedder
+from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
 from tmseg.supervised.fitting import fit
 from tmseg.supervised.head import Head
@@ -73,7 +73,7 @@ def test_onnx_runtime_in_blocks_gives_what_was_trained(monkeypatch):
     bands, maps = floats(136, 160, 5), floats(136, 160, 2, seed=1)
     mirrored = (np.pad(each, [(16, 16), (16, 16), (0, 0)], "symmetric") for each in (bands, maps))
     trained = unet.forward(head.weights, head.inputs(*mirrored))[-1][16:-16, 16:-16]
-    assert np.allclose(head.correction(bands, maps), trained, atol=1e-3)
+    assert np.allclose(head.corrected(bands, maps, np.float32(2)), trained + 2 * maps, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
@@ -120,7 +120,7 @@ def test_a_crops_bands_maps_and_labels_stay_together():
 @pytest.mark.parametrize("scale", [Scale(4, 4), Scale(6, 4), Scale(3, 5)])
 def test_a_window_has_the_tokens_of_its_image(scale, monkeypatch):
     monkeypatch.setattr("tmseg.supervised.embedding._WHOLE", 300)
-    step = STRIDE * scale.cell
+    step = 32 * scale.cell
     image = np.random.default_rng(0).random((5 * scale.cell, 5 * step + 7, 3), np.float32)
     whole, part = (EMBEDDER.embed(each, scale) for each in (image, image[:, step : 4 * step]))
     inside = np.arange(32 * scale.patch, 64 * scale.patch)

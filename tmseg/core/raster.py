@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ TOO_LARGE = (
     f"over the limit of {MAX_PIXELS:,} pixels or 4 GiB for an image in memory; only learn, "
     "segment --model, measure, export and render work window by window"
 )
+
+
+class Stretch(NamedTuple):
+    """Along one axis: the pixels that a window gives, and those that it must see for that."""
+
+    given: slice
+    seen: slice
 
 
 @dataclass(frozen=True)

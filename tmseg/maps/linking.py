@@ -133,7 +133,7 @@ class Tile(NamedTuple):
 def stitched(
     name: str, shape: tuple[int, ...], tiles: Iterable[Tile], min_area: int = 1
 ) -> dict[str, Raster]:
-    """The `labels` and `objects` of a map whose tiles come as `windows` gives them.
+    """The `labels` and `objects` of a map whose tiles form a grid, and come row by row.
 
     Two tiles both see the pixels on either side of their seam. Objects that share most of theirs
     are one, and take the class of most of their pixels.

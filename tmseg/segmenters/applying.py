@@ -5,14 +5,14 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Kind
-from tmseg.core.raster import Window, in_memory, windows
+from tmseg.core.raster import Window, in_memory
 from tmseg.core.records import VOID, Record, Source, unchanged
 from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images
@@ -62,7 +62,7 @@ def _reader(
 
     def read(key: str) -> Callable[[], Record]:
         own = model_for(images.file_key(key)) if key in large or key in images.planes else model
-        if key in large and max((image := images.image(key)).size) > own.window + own.margin:
+        if key in large and len(_windows(own, image := images.image(key))) > 1:
             return partial(unchanged, _by_window(own, image, run, probabilities))
         return partial(_whole, own, probabilities, images.read(key))
 
@@ -79,8 +79,7 @@ def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) 
     from tmseg.maps.linking import Tile, stitched
     from tmseg.maps.mosaic import Shelf, mosaic, within
 
-    places, shelf, confidences = list(windows(image.size, model.window)), Shelf(), []
-    outers = [_with_margin(place, model.margin, image.size) for place in places]
+    (places, outers), shelf, confidences = zip(*_windows(model, image)), Shelf(), []
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
     crops = (partial(image.crop, outer) for outer in outers)
     parts = (partial(unchanged, crop()) if run.workers.scheduler else crop for crop in crops)
@@ -110,12 +109,10 @@ def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) 
     return Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
 
 
-def _with_margin(window: Window, margin: int, size: tuple[int, int]) -> Window:
-    rows, columns = (
-        slice(max(span.start - margin, 0), min(span.stop + margin, length))
-        for span, length in zip(window, size)
-    )
-    return rows, columns
+def _windows(model: "Segmenter", image: Image) -> list[tuple[Window, Window]]:
+    """Row by row, what each gives and what it sees."""
+    pairs = product(*map(model.stretches, image.size))
+    return [((down.given, across.given), (down.seen, across.seen)) for down, across in pairs]
 
 
 def _part(model: "Segmenter", probabilities: bool, crop: Callable[[], Image]) -> Record:

@@ -1,7 +1,6 @@
 """What every segmenter offers."""
 
 import os
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header
 from tmseg.core.label_array import stacked
 from tmseg.core.raster import in_memory
+from tmseg.core.raster import Stretch
 from tmseg.core.records import Record, Source, unchanged
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
@@ -126,15 +126,9 @@ class Segmenter(ABC):
         """The model with what it measures on an image fixed, for all the image's parts."""
         return self
 
-    @property
-    def window(self) -> int:
-        """After `for_image`: the side of a window, in the image's pixels."""
-        return sys.maxsize
-
-    @property
-    def margin(self) -> int:
-        """After `for_image`: what it must see around a window, in the image's pixels."""
-        return 0
+    def stretches(self, length: int) -> list[Stretch]:
+        """After `for_image`: how a side of so many pixels is divided among windows."""
+        return [Stretch(slice(0, length), slice(0, length))]
 
     def apply(self, images: Images, run: Run | None = None, probabilities: bool = False) -> Source:
         """The images' labels, each computed when it is read."""

@@ -11,20 +11,21 @@ from tmseg.core.commands.request import Request
 from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.raster import Stretch
 from tmseg.core.records import VOID, Record, Source, digest
 from tmseg.io.artifacts.archive import reading
 from tmseg.io.artifacts.schema import checked_array, require
 from tmseg.io.images.image import Image
 from tmseg.segmenters.base import Segmenter, Setup
 from tmseg.segmenters.teaching_set import bands_of, field_of, metres_of
-from tmseg.supervised.embedding import STRIDE
+from tmseg.supervised.embedding import stretches
 from tmseg.supervised.magnification import Field
 from tmseg.supervised.predictor import Predictor
 from tmseg.supervised.scale import Scale
 
 log = logging.getLogger(__name__)
 # In the bands and maps of one window with its margin, which several workers hold at once.
-_WINDOW_FLOATS = 64_000_000
+_WINDOW_FLOATS = 45_000_000
 
 
 @dataclass(frozen=True)
@@ -119,18 +120,12 @@ class ClassSegmenter(LearntSegmenter):
     def by_window(self) -> bool:
         return True
 
-    @property
-    def margin(self) -> int:
-        """One tile of tokens, so that a window is cut into the same tiles as its image."""
-        return STRIDE * (self.scale or self.predictor.scale).cell
-
-    @property
-    def window(self) -> int:
+    def stretches(self, length: int) -> list[Stretch]:
         scale, channels = self.scale or self.predictor.scale, len(self.predictor.model.task.gains)
         floats = max(scale.cell, scale.patch) ** 2 * (
             len(self.predictor.embedder.colours) + channels
         )
-        return self.margin * max(int((_WINDOW_FLOATS / floats) ** 0.5 / STRIDE) - 2, 2)
+        return stretches(length, scale.cell, int((_WINDOW_FLOATS / floats) ** 0.5))
 
     def for_image(self, image: Image) -> "ClassSegmenter":
         if self.scale:

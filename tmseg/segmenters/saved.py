@@ -6,6 +6,7 @@ import numpy as np
 
 from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
+from tmseg.core.raster import Stretch
 from tmseg.core.records import Record, Source
 from tmseg.core.registry import MODELS, resolve
 from tmseg.io.artifacts.archive import expect, open_artifact
@@ -39,13 +40,8 @@ class RelabelledSegmenter(Segmenter):
     def by_window(self) -> bool:
         return self.inner.by_window
 
-    @property
-    def window(self) -> int:
-        return self.inner.window
-
-    @property
-    def margin(self) -> int:
-        return self.inner.margin
+    def stretches(self, length: int) -> list[Stretch]:
+        return self.inner.stretches(length)
 
     def for_image(self, image: Image) -> Segmenter:
         inner = self.inner.for_image(image)

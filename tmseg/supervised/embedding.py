@@ -6,12 +6,13 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from tmseg.core.raster import Stretch
 from tmseg.features.backbones.protocol import Backbone, unit_layers
 from tmseg.features.tiling import Span, Tile, join
 from tmseg.supervised.scale import Scale
 
-# Tiles of tokens start every STRIDE, and fade into each other over the overlap.
-STRIDE, _OVERLAP = 32, 6
+# Tiles of tokens start every stride, and fade into each other over the overlap.
+_STRIDE, _OVERLAP = 32, 6
 # The last tile takes in a remainder up to this length, which would lack context by itself.
 _REMAINDER = 16
 # Up to this many tokens go through in one piece.
@@ -73,7 +74,7 @@ class Embedder:
             layers = unit_layers(self.backbone.grid_tokens(self.picture(pixels), *grid))
             return reduce(layers) if reduce else layers.astype(np.float16)
 
-        stride = STRIDE if rows * columns > _WHOLE else _WHOLE
+        stride = _STRIDE if rows * columns > _WHOLE else _WHOLE
         tiles = list(product(_spans(rows, stride), _spans(columns, stride)))
         return Embedded(image.shape[:2], scale, bands, join(tiles, map(tokens, tiles)), image)
 
@@ -82,6 +83,22 @@ def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
     """(pixels, bands), evenly spread over the image."""
     rows, columns = (-(-length // side) for length in image.shape[:2])
     return image[::rows, ::columns].reshape(-1, image.shape[2])
+
+
+def stretches(length: int, cell: int, tokens: int) -> list[Stretch]:
+    """An image's side in parts that each see about so many tokens, in the image's own tiles.
+
+    Neighbours both see one tile, and meet in its middle.
+    """
+    margin = (_STRIDE + _OVERLAP) // 2 * cell
+    step = max((tokens - _OVERLAP) // _STRIDE - 1, 2) * _STRIDE * cell
+    # A short last part would go through in one piece, and not in tiles.
+    shortest = round(_WHOLE**0.5) * cell - margin
+    cuts = [0, *range(margin + step, length - shortest, step), length]
+    return [
+        Stretch(slice(start, stop), slice(max(start - margin, 0), min(stop + margin, length)))
+        for start, stop in pairwise(cuts)
+    ]
 
 
 def _spans(length: int, stride: int) -> list[Span]:

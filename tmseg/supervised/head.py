@@ -51,7 +51,9 @@ class Head:
         pixels, details = (to_depth(bands, 2) - mean) / spread, to_depth(_detail(bands), 2) / fine
         return np.dstack([pixels, details, 2 * resized(maps, pixels.shape)])
 
-    def correction(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    def corrected(self, bands: np.ndarray, maps: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """`gains` times the maps, plus the U-Net's output."""
+
         def of_block(block: Window) -> np.ndarray:
             wider = tuple(slice(max(s.start - _REACH, 0), s.stop + _REACH) for s in block)
             padding = [(_RIM, _RIM + -side % unet.MULTIPLE) for side in bands[wider].shape[:2]]
@@ -63,7 +65,7 @@ class Head:
 
         result, blocks = np.empty_like(maps), list(windows(maps.shape, _BLOCK))
         for block, output in zip(blocks, side_by_side(of_block, blocks)):
-            result[block] = output
+            result[block] = output + gains * maps[block]
         return result
 
     @cached_property

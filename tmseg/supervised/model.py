@@ -47,9 +47,9 @@ class Model:
     def corrected(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
         """The read-out's maps at the size of the working copy, after the head."""
         maps = resized(maps, bands.shape)
-        result = self.head.correction(bands, maps) if self.head else np.zeros_like(maps)
-        result += maps * self.task.gains
-        return result
+        if not self.head:
+            return maps * self.task.gains
+        return self.head.corrected(bands, maps, self.task.gains)
 
     def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
         return self.task.decode(maps, embedded)
