@@ -119,12 +119,17 @@ def stack_set(folder: Path, **options: Any) -> Figures:
 
 
 def landsat_set(folder: Path, **options: Any) -> Figures:
-    """Every other labelled patch of each class is taught and the rest scored; then the reverse."""
+    """Half of each class's labelled patches are taught and the rest scored; then the reverse.
+
+    The seed also draws the halves, since with 31 patches they matter more than the method does.
+    """
     scene = folder / "landsat-8-bands.tif"
     true = tifffile.imread(folder / "landsat-labels.tif").astype(np.int32)
     bands = tifffile.imread(scene)
     bands = bands if bands.shape[:2] == true.shape else np.moveaxis(bands, 0, 2)
-    half = sum(cv2.connectedComponents(np.uint8(true == n))[1] % 2 for n in np.unique(true)[1:])
+    random = np.random.default_rng(options["seed"])
+    patches = (cv2.connectedComponents(np.uint8(true == n)) for n in np.unique(true)[1:])
+    half = sum(np.r_[0, random.permutation(count - 1) % 2][each] for count, each in patches)
     ours, trees = np.zeros_like(true), np.zeros_like(true)
     for side in 0, 1:
         taught, tested = (true > 0) & (half == side), (true > 0) & (half != side)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.patchwork import PATCHES, patchwork
 from tmseg.supervised.scale import by_fours
 from tmseg.supervised.task import Targets
 
@@ -23,6 +24,8 @@ _UNSEEN, _EVEN = 0.25, 0.5
 # With little labelled, most of the read-out's mistakes go unseen. Up to this share of crops then
 # get the maps of another place, so that plain pixels can overrule it.
 _MISPLACED = 0.5
+# Where a pixel's own values tell its class, as many become patchworks, and exposure varies less.
+_PATCH_REACH, _CALMING = 4, 1.4
 
 
 class Sheet(NamedTuple):
@@ -48,9 +51,10 @@ class Crops:
     centres: list[np.ndarray]  # For each class that has pixels, (n, 3): sheet, row and column.
     shares: np.ndarray  # How often each of those classes is the centre of a crop.
     misplaced: float
+    patched: float  # The share of crops whose void is filled with a patchwork.
 
     @classmethod
-    def of(cls, sheets: Sequence[Sheet], spread: np.ndarray) -> "Crops":
+    def of(cls, sheets: Sequence[Sheet], spread: np.ndarray, by_pixel: bool = False) -> "Crops":
         centres, sizes = dict[int, list[np.ndarray]](), dict[int, int]()
         for number, sheet in enumerate(sheets):
             labels = sheet.targets.labels
@@ -66,7 +70,8 @@ class Crops:
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
         if sheets[0].targets.extra is not None:  # Only the read-out sees into a large object.
             misplaced = 0
-        return cls(sheets, spread, list(map(np.concatenate, centres.values())), shares, misplaced)
+        places = list(map(np.concatenate, centres.values()))
+        return cls(sheets, spread, places, shares, misplaced, misplaced * by_pixel)
 
     def draw(self, random: np.random.Generator) -> Crop:
         sheet, place = self._placed(random)
@@ -77,12 +82,25 @@ class Crops:
         maps = mapped.maps[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
         on_maps = (on_maps + half) * len(maps) / len(mapped.bands) - half
+        bands = by_fours(partial(_cut, place), bands)
+        labels = _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        if self.patched and random.random() < self.patched:
+            patches = [self._patch(random) for _ in range(PATCHES)]
+            bands, labels = patchwork(bands, labels, patches, random)
         return Crop(
-            self._exposed(by_fours(partial(_cut, place), bands), random),
+            self._exposed(bands, random),
             by_fours(partial(_cut, on_maps), maps),
-            _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
+            labels,
             None if extra is None else by_fours(partial(_cut, place), extra),
         )
+
+    def _patch(self, random: np.random.Generator) -> tuple[int, np.ndarray]:
+        """Any class, and its pixels around one of them."""
+        number, *centre = random.choice(self.centres[random.integers(len(self.centres))])
+        bands, (labels, _), _ = self.sheets[number]
+        near = tuple(slice(max(at - _PATCH_REACH, 0), at + _PATCH_REACH + 1) for at in centre)
+        kind = labels[tuple(centre)]
+        return kind, bands[near][labels[near] == kind]
 
     def _placed(self, random: np.random.Generator) -> tuple[Sheet, np.ndarray]:
         """A sheet, and the affine map from a crop to a place on it."""
@@ -97,8 +115,10 @@ class Crops:
         return self.sheets[number], np.column_stack([turn, corner])
 
     def _exposed(self, bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        gain, offset, contrast = random.uniform(-1, 1, 3).tolist()
-        gains = np.exp(_GAIN * gain + _TINT * random.uniform(-1, 1, len(self.spread)), dtype="f4")
+        most = 1 - _CALMING * self.patched
+        gain, offset, contrast = random.uniform(-most, most, 3).tolist()
+        tints = random.uniform(-most, most, len(self.spread))
+        gains = np.exp(_GAIN * gain + _TINT * tints, dtype="f4")
         mean = bands[::4, ::4].mean(axis=(0, 1))
         bands = (bands - mean) * np.float32(np.exp(_CONTRAST * contrast)) + mean
         return bands * gains + _OFFSET * offset * self.spread

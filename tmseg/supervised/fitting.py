@@ -23,6 +23,7 @@ from tmseg.supervised.holdout import (
     labels_within,
 )
 from tmseg.supervised.model import Model
+from tmseg.supervised.patchwork import pixels_tell
 from tmseg.supervised.proportions import with_true_proportions
 from tmseg.supervised.readout import FINER, Moments, read_out, to_space, token_targets
 from tmseg.supervised.task import ClassTask, Example, Task
@@ -55,6 +56,7 @@ def fit(
     sheets = [_sheet(example, own, readouts) for example, own in zip(kept, folds)]
     head = Head.untrained([sheet.bands for sheet in sheets], len(task.gains), seed)
     trainer = Trainer(head, task, steps, seed, workers, progress)
+    by_pixel = steps != 0 and isinstance(task, ClassTask) and _pixels_tell(sheets, folds)
     held_out, held_shares, is_shifted = list[HeldOut](), np.zeros(task.classes), True
 
     def finished(fold: int, taught: list[Sheet]) -> Model:
@@ -69,7 +71,7 @@ def fit(
             sheet._replace(targets=each.targets._replace(labels=labels_within(each, own != tested)))
             for sheet, each, own in zip(sheets, kept, folds)
         ]
-        trainer.train(others, until=_HELD_STEPS)
+        trainer.train(others, _HELD_STEPS, by_pixel)
         early = finished(tested, [each for each in others if (each.targets.labels != VOID).any()])
         held = [(e, labels_within(e, f == tested)) for e, f in zip(kept, folds) if tested in f]
         early, held_out = simplest_best(early, held, workers)
@@ -77,7 +79,7 @@ def fit(
         if not early.head:
             return Fit(replace(early, readout=readouts[VOID]), held_out, held_shares)
         is_shifted = early.shifts is not None
-    trainer.train(sheets, until=1)
+    trainer.train(sheets, 1, by_pixel)
     model = finished(VOID, sheets) if is_shifted else Model(task, readouts[VOID], head)
     return Fit(model, held_out, held_shares)
 
@@ -108,6 +110,11 @@ def _readouts(
         return (total - sums[fold] if fold in sums and len(sums) > 1 else total).solve(_PENALTY)
 
     return folds, sizes, dict(zip([VOID, *sums], workers.gather(without, [VOID, *sums])))
+
+
+def _pixels_tell(sheets: list[Sheet], folds: list[np.ndarray]) -> bool:
+    bands, labels, unseen = zip(*((s.bands, s.targets.labels, s.maps[0]) for s in sheets))
+    return pixels_tell(bands, labels, folds, unseen)
 
 
 def _first(examples: Iterator[Example]) -> Iterator[Example]:

@@ -47,9 +47,9 @@ class Trainer:
         # For each class in the last few steps, its wrong pixels and its true ones.
         self.recent = np.zeros((2, task.classes))
 
-    def train(self, sheets: list[Sheet], until: float) -> None:
-        """Up to this share of the steps."""
-        crops = Crops.of(sheets, self.head.levels[1])
+    def train(self, sheets: list[Sheet], until: float, by_pixel: bool = False) -> None:
+        """Up to this share of the steps. `by_pixel` says that a pixel's bands tell its class."""
+        crops = Crops.of(sheets, self.head.levels[1], by_pixel)
         planned = range(self.done, round(until * self.steps))
         for number in self.workers.track(planned, len(planned), "train"):
             self._step(number, replace(crops, misplaced=max(crops.misplaced, self.misled)))
