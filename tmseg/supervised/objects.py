@@ -31,8 +31,9 @@ _DEPTH_WEIGHT, _CONTACT_WEIGHT = 8, 2
 _CONTACT_ODDS, _CONTACT_EXTRA = -4, 2
 # As shares of a typical object's size: a contact's reach, the smoothing, and the smallest object.
 _REACH, _SMOOTHING, _SMALLEST = 1 / 12, 0.05, 0.18
-# The Dice loss widens outlines, so the inside of an object needs log-odds above even.
-_INSIDE = 0.9
+# In log-odds. A faint object would shrink at the level that suits a plain one. So an outline lies
+# this share of the object's peak above the lowest level, up to the highest.
+_OUTLINE_SHARE, _LOWEST_LEVEL, _HIGHEST_LEVEL, _FAINTEST = 0.3, -1.5, 1.0, 2.5
 # In depths, from 0 to 1: how low a contact lies, a valley between two objects, and the lowest peak.
 _CONTACT_DEPTH, _VALLEY, _LOWEST_PEAK = 0.5, 0.2, 0.4
 
@@ -45,6 +46,13 @@ def typical_size(objects: np.ndarray) -> float | None:
     return (
         float(np.median(np.minimum(2 * np.sqrt(areas / np.pi), 2 * widths))) if len(areas) else None
     )
+
+
+def _inside(height: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    candidates = peaks(height, log_odds > _LOWEST_LEVEL, 1, _VALLEY)
+    tops = highest(log_odds, candidates)
+    levels = np.minimum(_LOWEST_LEVEL + _OUTLINE_SHARE * tops, _HIGHEST_LEVEL)
+    return log_odds > np.where(tops > _FAINTEST, levels, np.inf)[candidates]
 
 
 def _renumbered(objects: np.ndarray) -> np.ndarray:
@@ -126,7 +134,7 @@ class ObjectTask:
         inside = np.ones(embedded.size, bool)
         if self.background != VOID:
             log_odds = logsumexp(maps[..., kinds], axis=2) - maps[..., self.background]
-            inside = smoothed(log_odds) > _INSIDE
+            inside = _inside(height, smoothed(log_odds))
         objects = peaks(height, inside, 1, _VALLEY)
         is_large = np.bincount(objects.ravel()) >= np.pi / 4 * (_SMALLEST * size) ** 2
         objects = only(objects, is_large & (highest(height, objects) > _LOWEST_PEAK))
