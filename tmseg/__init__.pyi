@@ -36,12 +36,12 @@ from .io.images.sources import read_image as read_image
 from .maps.auto_mask import choose_mask as choose_mask
 from .maps.cuts import contour_map as contour_map
 from .maps.cuts import cut as cut
+from .maps.ids import label_boundaries as label_boundaries
 from .maps.masks import apply_mask as apply_mask
 from .maps.masks import connection_mask as connection_mask
 from .maps.masks import frequency_mask as frequency_mask
 from .maps.snapping import snap_to_edges as snap_to_edges
 from .maps.suppression import suppress as suppress
-from .maps.thinning import label_boundaries as label_boundaries
 from .maps.thinning import thin as thin
 from .maps.vote import vote as vote
 from .metrics.boundary import boundary_counts as boundary_counts

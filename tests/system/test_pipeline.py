@@ -203,6 +203,16 @@ assert "numpy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_scoring_classes_loads_no_compiler():
+    script = """
+import sys, numpy as np, tmseg
+labels = np.arange(64).reshape(8, 8) // 32
+assert tmseg.evaluate(labels, labels, boundaries=False).scores["miou"] == 1
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_shell_completion():
     words = {
         "_TMSEG_COMPLETE": "bash_complete",

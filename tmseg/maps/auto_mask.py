@@ -5,7 +5,8 @@ import numpy as np
 from tmseg.core.compiler import kernel
 from tmseg.core.random_streams import stream_seed
 from tmseg.core.settings.cleaning import MaskSettings
-from tmseg.maps.masks import compact, mask_pass
+from tmseg.maps.ids import compact
+from tmseg.maps.masks import mask_pass
 
 _SIZES = 3, 5, 7, 9, 13
 _PROPORTIONS = 0.1, 0.2, 0.3, 0.4, 0.5

@@ -5,12 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from tmseg.core.checks import as_labels
 from tmseg.core.compiler import kernel
 from tmseg.core.random_kernels import random_bits, substream
 from tmseg.core.random_streams import stream_seed
-from tmseg.core.records import VOID
 from tmseg.core.settings.cleaning import MaskSettings
+from tmseg.maps.ids import compact
 
 # With more labels than this, a histogram per column costs more than it saves.
 _FEW_LABELS = 32
@@ -49,36 +48,6 @@ def apply_mask(
     for following in islice(mask_passes(grid, settings, seed, key), settings.passes):
         grid = following
     return ids[grid]
-
-
-def compact(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids in use, VOID always first, and the map as int32 positions among them."""
-    return _compact(as_labels(labels).copy())
-
-
-def _compact(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.min() >= VOID and labels.max() < labels.size:
-        return _compact_by_table(labels)
-    ids = np.union1d(labels, np.array([VOID], np.int32))
-    return ids, ids.searchsorted(labels).astype(np.int32)
-
-
-@kernel
-def _compact_by_table(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    flat = labels.reshape(-1)
-    positions = np.zeros(flat.max() + 2, np.int32)
-    positions[0] = 1
-    for label in flat:
-        positions[label + 1] = 1
-    ids = np.empty(positions.sum(), np.int32)
-    used = 0
-    for shifted in range(len(positions)):
-        if positions[shifted]:
-            ids[used], positions[shifted] = shifted - 1, used
-            used += 1
-    for i in range(len(flat)):
-        flat[i] = positions[flat[i] + 1]
-    return ids, labels
 
 
 def mask_passes(

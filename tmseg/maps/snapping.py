@@ -8,7 +8,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.records import VOID, as_image
 from tmseg.core.settings.cleaning import RefineSettings
 from tmseg.features.handcrafted.filterbank import to_lab
-from tmseg.maps.masks import compact
+from tmseg.maps.ids import compact
 
 # Colour differences well under this, in Lab units, do not count as edges.
 _EDGE_CONTRAST = 4.0

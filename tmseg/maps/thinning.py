@@ -6,13 +6,6 @@ from tmseg.core.checks import as_map
 from tmseg.core.compiler import kernel
 
 
-def label_boundaries(labels: np.ndarray) -> np.ndarray:
-    """Mark a pixel if the 2x2 block of which it is the top left holds more than one label."""
-    labels = as_map(labels, "labels")
-    padded = np.pad(labels, ((0, 1), (0, 1)), "edge")
-    return (labels != padded[1:, :-1]) | (labels != padded[:-1, 1:]) | (labels != padded[1:, 1:])
-
-
 def _removable() -> np.ndarray:
     """Guo and Hall's rule for both subiterations, by the 8 neighbours from east, anticlockwise."""
     x = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(bool)

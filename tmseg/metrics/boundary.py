@@ -8,9 +8,7 @@ import numpy as np
 
 from tmseg.core.errors import DataError
 from tmseg.core.settings.scoring import ScoreSettings
-from tmseg.maps.thinning import thin
 from tmseg.metrics import checks
-from tmseg.metrics.matching import Matcher
 
 
 class Point(NamedTuple):
@@ -58,6 +56,9 @@ def boundary_counts(
     Returns (levels, 4): matched true pixels, true pixels, matched predictions, predictions.
     Predictions on `ignored` pixels do not count.
     """
+    from tmseg.maps.thinning import thin
+    from tmseg.metrics.matching import Matcher
+
     ScoreSettings(tolerance=tolerance)
     annotators = [checks.binary_map(each, "each of annotators") for each in annotators]
     if not annotators:

@@ -9,7 +9,7 @@ import numpy as np
 from tmseg.core.errors import DataError
 from tmseg.core.records import VOID
 from tmseg.core.settings.scoring import ScoreSettings
-from tmseg.maps.masks import compact
+from tmseg.maps.ids import compact
 from tmseg.maps.overlaps import summed
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency

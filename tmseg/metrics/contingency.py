@@ -1,14 +1,12 @@
 """One sparse table of overlaps, and every region score that follows from it."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.core.compiler import kernel
 from tmseg.core.records import VOID
-from tmseg.maps.overlaps import overlaps
+from tmseg.maps.overlaps import overlaps, summed
 from tmseg.metrics.checks import same_shape
 
 
@@ -44,59 +42,33 @@ class Contingency:
 
     def relabelled(self, lookup: np.ndarray) -> "Contingency":
         """The table of `lookup[labels]`, without a further look at the pixels."""
-        merged = _merge(lookup[self.labels].astype(np.int64), self.regions, self.counts)
-        return Contingency(merged[0], merged[1], merged[2], self.region_ids)
+        regions, labels, counts = summed(self.regions, lookup[self.labels], self.counts).T
+        return Contingency(labels, regions, counts.astype(np.float64), self.region_ids)
 
     def agreement(self, label_count: int) -> Agreement:
         """The scores of a table that is not empty and whose labels are below `label_count`."""
-        return Agreement(*_agreement(self.labels, self.regions, self.counts, label_count))
+        labels, regions, counts = self.labels, self.regions, self.counts
+        areas, true_areas = np.bincount(labels, counts, label_count), np.bincount(regions, counts)
+        own, true = areas[labels], true_areas[regions]
+        ious = counts / (own + true - counts)
+        label_ious, region_ious = np.zeros_like(areas), np.zeros_like(true_areas)
+        np.maximum.at(label_ious, labels, ious)
+        np.maximum.at(region_ious, regions, ious)
+        vi = float((counts * np.log2(own / counts * (true / counts))).sum() / counts.sum())
+        by_pairs = _pair_scores(*map(_pairs, (counts, areas, true_areas, counts.sum())))
+        return Agreement(*by_pairs, vi, true_areas * region_ious, label_ious, areas)
 
 
-@kernel
-def _merge(
-    labels: np.ndarray, regions: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    slot = np.full(labels.max() + 1, -1)
-    new_labels, new_regions = np.empty_like(labels), np.empty_like(regions)
-    new_counts, size = np.zeros_like(counts), 0
-    for i, label in enumerate(labels):
-        if slot[label] < 0 or new_regions[slot[label]] != regions[i]:
-            slot[label], new_labels[size], new_regions[size] = size, label, regions[i]
-            size += 1
-        new_counts[slot[label]] += counts[i]
-    return new_labels[:size], new_regions[:size], new_counts[:size]
-
-
-@kernel
-def _agreement(
-    labels: np.ndarray, regions: np.ndarray, counts: np.ndarray, label_count: int
-) -> tuple[float, float, float, float, np.ndarray, np.ndarray, np.ndarray]:
-    label_areas, region_areas = np.zeros(label_count), np.zeros(regions[-1] + 1)
-    for label, region, count in zip(labels, regions, counts):
-        label_areas[label] += count
-        region_areas[region] += count
-    label_ious, region_ious = np.zeros_like(label_areas), np.zeros_like(region_areas)
-    vi = 0.0
-    for label, region, count in zip(labels, regions, counts):
-        iou = count / (label_areas[label] + region_areas[region] - count)
-        label_ious[label] = max(label_ious[label], iou)
-        region_ious[region] = max(region_ious[region], iou)
-        vi += count * math.log2(label_areas[label] / count * (region_areas[region] / count))
-    pixels = counts.sum()
-    both, predicted, true = _pairs(counts), _pairs(label_areas), _pairs(region_areas)
-    every = pixels * (pixels - 1) / 2
-    pair_f1 = ari = rand = 1.0
-    if both != predicted or both != true:
-        pair_f1 = 2 * both / (predicted + true)
-        chance = predicted * true / every
-        ari = (both - chance) / ((predicted + true) / 2 - chance)
-        rand = 1 - (predicted + true - 2 * both) / every
-    return pair_f1, ari, rand, vi / pixels, region_areas * region_ious, label_ious, label_areas
-
-
-@kernel
 def _pairs(sizes: np.ndarray) -> float:
-    total = 0.0
-    for size in sizes:
-        total += size * (size - 1) / 2
-    return total
+    return float((sizes * (sizes - 1)).sum() / 2)
+
+
+def _pair_scores(
+    both: float, predicted: float, true: float, every: float
+) -> tuple[float, float, float]:
+    """F1, and the adjusted and the plain Rand index, from the pairs of pixels that are together."""
+    if both == predicted == true:
+        return 1.0, 1.0, 1.0
+    chance = predicted * true / every
+    ari = (both - chance) / ((predicted + true) / 2 - chance)
+    return 2 * both / (predicted + true), ari, 1 - (predicted + true - 2 * both) / every

@@ -1,4 +1,7 @@
-"""The counts that one prediction adds to a set's scores."""
+"""The counts that one prediction adds to a set's scores.
+
+Only boundaries need numba, which takes longer to load than a hundred images take to score.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,15 +12,13 @@ import numpy as np
 from tmseg.core.header import Kind
 from tmseg.core.records import FULL_STRENGTH, VOID, Hierarchy, Record, Truth
 from tmseg.core.settings.scoring import ScoreSettings
-from tmseg.maps.cuts import contour_map, cut_lookup
-from tmseg.maps.masks import compact
-from tmseg.maps.thinning import label_boundaries, thin
+from tmseg.maps.ids import compact, label_boundaries
 from tmseg.maps.toolbox_suppression import toolbox_suppress
 from tmseg.metrics import boundary, classes, region
 from tmseg.metrics.contingency import Contingency
 from tmseg.metrics.objects import ObjectOverlaps
 
-# A label map, and lookups that relabel it into one level each.
+# A label map, and lookups that relabel it into one level each, from the finest up.
 Levels = Iterable[tuple[np.ndarray, Iterable[np.ndarray | None]]]
 
 
@@ -58,6 +59,8 @@ class ImageScores:
 
 def true_boundaries(truth: Truth) -> tuple[list[np.ndarray], np.ndarray | None]:
     """Each annotator's thin boundaries, and the pixels where void leaves all of them silent."""
+    from tmseg.maps.thinning import thin
+
     if truth.boundaries is not None:
         return truth.boundaries, None
     unknown = [(m == VOID) | label_boundaries(m == VOID) for m in truth.segmentations]
@@ -96,10 +99,16 @@ def score_image(record: Record, truth: Truth, plan: Plan) -> ImageScores:
 
 
 def _tables(levels: Levels, annotators: list[np.ndarray]) -> Iterator[list[Contingency]]:
+    """Each level is made from the one before it, whose tables are ever smaller."""
     for labels, lookups in levels:
         tables = [Contingency.of(labels, truth) for truth in annotators]
+        before = np.arange(labels.max() + 1)
         for lookup in lookups:
-            yield tables if lookup is None else [table.relabelled(lookup) for table in tables]
+            if lookup is not None and not np.array_equal(lookup, before):
+                step = np.zeros(before.max() + 1, lookup.dtype)
+                step[before] = lookup
+                tables, before = [table.relabelled(step) for table in tables], lookup
+            yield tables
 
 
 def _prediction(
@@ -116,6 +125,8 @@ def _prediction(
     if record.kind == Kind.UCM2:
         strength, levels = arrays["ucm2"][2::2, 2::2], _ucm_levels(arrays["ucm2"], thresholds)
     elif record.kind == Kind.HIERARCHY:
+        from tmseg.maps.cuts import contour_map, cut_lookup
+
         hierarchy = Hierarchy.of(record)
         leaves = expand(hierarchy.regions)
         strength = contour_map(hierarchy, leaves)

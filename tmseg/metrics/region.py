@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.errors import DataError
-from tmseg.maps.masks import compact
+from tmseg.maps.ids import compact
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
 

@@ -11,7 +11,7 @@ from tmseg.core.records import as_image
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.maps.cuts import cut
-from tmseg.maps.masks import compact
+from tmseg.maps.ids import compact
 from tmseg.maps.merging import merge_by_strength
 from tmseg.maps.vote import vote
 from tmseg.mixtures.contrast import contrast

@@ -11,8 +11,8 @@ from tmseg.core.header import Kind
 from tmseg.core.raster import Raster, windows
 from tmseg.core.records import FULL_STRENGTH, VOID, Hierarchy, Record
 from tmseg.maps.cuts import contour_map
+from tmseg.maps.ids import label_boundaries
 from tmseg.maps.regions import WINDOW_SIDE, Regions
-from tmseg.maps.thinning import label_boundaries
 from tmseg.metrics.objects import Outcome
 from tmseg.report.colours import Colours
 

@@ -13,8 +13,7 @@ from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header
 from tmseg.core.label_array import stacked
-from tmseg.core.raster import in_memory
-from tmseg.core.raster import Stretch
+from tmseg.core.raster import Stretch, in_memory
 from tmseg.core.records import Record, Source, unchanged
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings

@@ -15,7 +15,7 @@ from tmseg.core.records import VOID, Record, Source, Truth, digest
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.io.masks.class_lists import canonical, is_named
 from tmseg.io.masks.truth import TruthSet, check_size, digests
-from tmseg.maps.masks import compact
+from tmseg.maps.ids import compact
 from tmseg.metrics.classes import band_overlaps, translated
 from tmseg.metrics.evaluation import Evaluation, add_bands, add_objects, summarise
 from tmseg.metrics.gates import MATCHED_BOUNDARY_SCORES

@@ -12,7 +12,8 @@ from tmseg.core.errors import DataError
 from tmseg.core.records import VOID, Record, Source, Truth
 from tmseg.core.settings.cleaning import MaskSettings
 from tmseg.io.masks.truth import TruthSet, check_size
-from tmseg.maps.masks import compact, mask_passes
+from tmseg.maps.ids import compact
+from tmseg.maps.masks import mask_passes
 from tmseg.metrics.classes import Confusion
 from tmseg.metrics.contingency import Contingency
 from tmseg.stages.class_pairing import pair_classes

@@ -70,8 +70,8 @@ class Crops:
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
         if sheets[0].targets.extra is not None:  # Only the read-out sees into a large object.
             misplaced = 0
-        places = list(map(np.concatenate, centres.values()))
-        return cls(sheets, spread, places, shares, misplaced, misplaced * by_pixel)
+        joined = list(map(np.concatenate, centres.values()))
+        return cls(sheets, spread, joined, shares, misplaced, misplaced * by_pixel)
 
     def draw(self, random: np.random.Generator) -> Crop:
         sheet, place = self._placed(random)

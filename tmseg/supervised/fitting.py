@@ -55,8 +55,8 @@ def fit(
     folds, sizes, readouts = _readouts(kept, rest, task, workers)
     sheets = [_sheet(example, own, readouts) for example, own in zip(kept, folds)]
     head = Head.untrained([sheet.bands for sheet in sheets], len(task.gains), seed)
-    trainer = Trainer(head, task, steps, seed, workers, progress)
     by_pixel = steps != 0 and isinstance(task, ClassTask) and _pixels_tell(sheets, folds)
+    trainer = Trainer(head, task, steps, seed, workers, progress, by_pixel)
     held_out, held_shares, is_shifted = list[HeldOut](), np.zeros(task.classes), True
 
     def finished(fold: int, taught: list[Sheet]) -> Model:
@@ -71,7 +71,7 @@ def fit(
             sheet._replace(targets=each.targets._replace(labels=labels_within(each, own != tested)))
             for sheet, each, own in zip(sheets, kept, folds)
         ]
-        trainer.train(others, _HELD_STEPS, by_pixel)
+        trainer.train(others, until=_HELD_STEPS)
         early = finished(tested, [each for each in others if (each.targets.labels != VOID).any()])
         held = [(e, labels_within(e, f == tested)) for e, f in zip(kept, folds) if tested in f]
         early, held_out = simplest_best(early, held, workers)
@@ -79,7 +79,7 @@ def fit(
         if not early.head:
             return Fit(replace(early, readout=readouts[VOID]), held_out, held_shares)
         is_shifted = early.shifts is not None
-    trainer.train(sheets, 1, by_pixel)
+    trainer.train(sheets, until=1)
     model = finished(VOID, sheets) if is_shifted else Model(task, readouts[VOID], head)
     return Fit(model, held_out, held_shares)
 

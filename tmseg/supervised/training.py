@@ -38,7 +38,9 @@ class Trainer:
         seed: int,
         workers: Workers,
         progress: Callable[[float], object] | None,
+        by_pixel: bool = False,
     ) -> None:
+        self.by_pixel = by_pixel  # Whether a pixel's own bands tell its class.
         self.head, self.task, self.seed, self.workers = head, task, seed, workers
         self.steps, self.may_end = (_STEPS, True) if steps is None else (steps, False)
         self.done, self.progress = 0, progress
@@ -47,9 +49,9 @@ class Trainer:
         # For each class in the last few steps, its wrong pixels and its true ones.
         self.recent = np.zeros((2, task.classes))
 
-    def train(self, sheets: list[Sheet], until: float, by_pixel: bool = False) -> None:
-        """Up to this share of the steps. `by_pixel` says that a pixel's bands tell its class."""
-        crops = Crops.of(sheets, self.head.levels[1], by_pixel)
+    def train(self, sheets: list[Sheet], until: float) -> None:
+        """Up to this share of the steps."""
+        crops = Crops.of(sheets, self.head.levels[1], self.by_pixel)
         planned = range(self.done, round(until * self.steps))
         for number in self.workers.track(planned, len(planned), "train"):
             self._step(number, replace(crops, misplaced=max(crops.misplaced, self.misled)))

@@ -90,17 +90,19 @@ def _pooled_filters(length: int, patch: int) -> SparseRows:
 
     Only one value a patch is ever computed, instead of one a pixel.
     """
-    from scipy.sparse import csr_array, vstack
-
-    matrices, cells = [], np.arange(length) // patch
-    for sigma, order in _FILTERS:
+    places, weights, cells = [], [], np.arange(length) // patch
+    rows = cells[-1] + 1
+    for number, (sigma, order) in enumerate(_FILTERS):
         taps = gaussian_taps(sigma, order)
         mirrored = np.pad(np.arange(length), len(taps) // 2, "symmetric")
         sources = np.lib.stride_tricks.sliding_window_view(mirrored, len(taps))
-        weights = (taps / np.bincount(cells)[cells, None]).astype(np.float32)
-        matrices.append(csr_array((weights.ravel(), (cells.repeat(len(taps)), sources.ravel()))))
-    stacked = vstack(matrices, "csr")
-    return stacked.data, stacked.indices.astype(np.int32), stacked.indptr.astype(np.int32)
+        weights.append((taps / np.bincount(cells)[cells, None]).ravel())
+        places.append(((number * rows + cells[:, None]) * length + sources).ravel())
+    # SciPy would add these up too, but takes as long to load as fifty images take to describe.
+    entries, which = np.unique(np.concatenate(places), return_inverse=True)
+    starts = entries.searchsorted(np.arange(len(_FILTERS) * rows + 1) * length)
+    sums = np.bincount(which, np.concatenate(weights)).astype(np.float32)
+    return sums, (entries % length).astype(np.int32), starts.astype(np.int32)
 
 
 @kernel

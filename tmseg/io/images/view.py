@@ -121,12 +121,15 @@ def _picture(
     if with_full:
         arrays["full"] = np.empty((*pixels.samples.shape[:2], 3), np.uint8)
     bands = pixels.samples.shape[2]
+    as_stored = pixels.samples.dtype == np.uint8 and shown[:2] == (0, 255)
+    if is_copied := with_full and as_stored and bands == 3 and pixels.opacity is None:
+        arrays["full"][:] = pixels.samples
     # One band at a time keeps a large photograph's memory low.
     for band in range(bands):
         channels = slice(band, 3 if band == bands - 1 else band + 1)
         plane = _on_white(_exposed(pixels.samples[..., band], *shown[:2]), pixels.opacity)
         arrays["image"][..., channels] = _shrunk(plane, work)[..., None]
-        if with_full:
+        if with_full and not is_copied:
             arrays["full"][..., channels] = np.rint(np.multiply(plane, 255, out=plane))[..., None]
     return arrays
 

@@ -181,7 +181,7 @@ def _of_samples(name: str, samples: np.ndarray, opacity: np.ndarray | None) -> S
         raise DataError(f"{name}: a map must have one band or three, not {samples.shape[2]}")
     is_deep, hidden = samples.itemsize > 1, None if opacity is None else opacity == 0
     seen = samples if hidden is None else np.where(hidden[..., None], 0, samples)
-    is_grey = samples.shape[2] == 1 or bool((seen[..., 1:] == seen[..., :1]).all())
+    is_grey = all(np.array_equal(seen[..., 0], band) for band in np.moveaxis(seen, 2, 0)[1:])
     if seen.dtype.kind == "f" and not np.array_equal(seen, np.rint(seen)):
         if not is_grey:
             raise DataError(f"{name}: colours must be whole numbers from 0 to 255")

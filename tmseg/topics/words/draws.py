@@ -120,7 +120,10 @@ def draw_multinomials(space: Space, sizes: np.ndarray, stream: int) -> None:
     """
     weights, drawn, scales, tickets = space
     rows, none = weights.shape[1], lanes.repeat(np.int32(0))
-    _fill_tickets(tickets, sizes.sum(), stream)
+    draws = 0
+    for size in sizes:  # `sum` would make each run load SciPy's linear algebra.
+        draws += size
+    _fill_tickets(tickets, draws, stream)
     # The ranges overshoot by about a millionth, so that rounding leaves no ticket outside them.
     reach = np.float32(_TICKETS + 128 * (rows + 4))
     for table in range(len(sizes)):

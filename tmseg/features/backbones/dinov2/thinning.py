@@ -5,7 +5,7 @@ import numpy as np
 from tmseg.features.backbones.onnx_graph import Graph
 
 # A small grid has few tokens to spare, so this many always go on.
-_KEPT_SHARE, _FEWEST_KEPT = 0.42, 750
+_KEPT_SHARE, _FEWEST_KEPT = 0.42, 500
 _FIRST, _LAST = np.array([0], np.int64), np.array([-1], np.int64)
 _INT64 = 7  # ONNX's number for the type.
 
