@@ -203,11 +203,11 @@ assert "numpy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_scoring_classes_loads_no_compiler():
+def test_scoring_regions_loads_no_compiler():
     script = """
 import sys, numpy as np, tmseg
 labels = np.arange(64).reshape(8, 8) // 32
-assert tmseg.evaluate(labels, labels, boundaries=False).scores["miou"] == 1
+assert tmseg.evaluate(labels, labels, boundary_scores="no").scores["ari"] == 1
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -58,4 +58,5 @@ def test_a_second_look_follows_the_size_of_the_objects(side, again):
     model = SimpleNamespace(predict_maps=lambda *_, **__: seen[-1][0])
     scale = task.look(model, embed)[1].scale
     assert (len(seen) > 1) == again
-    assert abs(np.log2(scale.cell / task.scale.cell * 120 / side)) < 0.65
+    # Half an octave of the difference is kept, a fifth is not worth a look, and cells are whole.
+    assert abs(np.log2(scale.cell / task.scale.cell * 120 / side)) < 0.75

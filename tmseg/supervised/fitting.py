@@ -121,7 +121,8 @@ def _first(examples: Iterator[Example]) -> Iterator[Example]:
     size = 0
     for count, example in enumerate(examples, 1):
         yield example
-        size += example.embedded.bands.nbytes + example.embedded.tokens.nbytes
+        views = 2 if example.mirror else 1
+        size += views * (example.embedded.bands.nbytes + example.embedded.tokens.nbytes)
         if size > _KEPT_BYTES and count >= FEWEST_IMAGES:
             return
 

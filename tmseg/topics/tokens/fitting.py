@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ class _Clustering:
             for number in range(_CODEBOOKS)
         ]
         self.graphs = [WordGraph(some, most + 1) for some in (books, books[::2], books[1::2])]
-        self.space, self.scenes, self.solver = space, scenes, read_out(points)
+        self.space, self.scenes, solver = space, scenes, read_out(points)
+        self.solved = cache(lambda graph, count: solver @ graph.votes(count))
 
     def cut(self, count: int, spare: bool = False) -> _Candidate:
         """With a `spare`, one more topic is found and two are joined.
@@ -66,7 +68,7 @@ class _Clustering:
         return merit, joined if joined.contrast > _CLEARLY * plain.contrast else plain
 
     def _weights(self, graph: WordGraph, count: int, spare: bool) -> np.ndarray:
-        weights = self.solver @ graph.votes(count + spare)
+        weights = self.solved(graph, count + spare).copy()
         if not spare:
             return weights
         kept, joined = self.scenes.closest_topics((self.cells @ weights).argmax(axis=1), count + 1)
