@@ -1,5 +1,7 @@
 """`segment --model` on TIFFs of 10 to 1,000 megapixels, and `measure` on the results.
 
+Then objects: how the memory of labelling them grows with their number.
+
 Usage: python -m bench.large WORK [MEGAPIXELS]...
 """
 
@@ -18,7 +20,9 @@ import tmseg
 from bench.measure import TMSEG, header, process, row
 
 SIZES = 10, 100, 1000
-TILE, PERIOD = 512, 1536
+TILE, PERIOD, DOT = 512, 1536, 24
+# So that its peak is the whole run's.
+ONE_PROCESS = "env", "TMSEG_WORKERS=threads", TMSEG
 
 
 def scene() -> tuple[np.ndarray, np.ndarray]:
@@ -40,6 +44,27 @@ def write_scene(path: Path, image: np.ndarray, side: int) -> None:
     tifffile.imwrite(path, tiles(), shape=(side, side, 3), dtype=np.uint8, **layout)
 
 
+def dots(across: int) -> tuple[np.ndarray, np.ndarray]:
+    """An image of across x across discs, many of which touch, and their numbers."""
+    random, places = np.random.default_rng(across), np.arange(across * DOT)
+    shifts = random.uniform(-2, 2, (2, across, across)).astype("f4").repeat(DOT, 1).repeat(DOT, 2)
+    offsets = np.float32(places % DOT - (DOT - 1) / 2)
+    inside = np.hypot(offsets[:, None] + shifts[0], offsets + shifts[1]) < 0.45 * DOT
+    numbers = np.int32((places[:, None] // DOT * across + places // DOT + 1) * inside)
+    return np.uint8(inside * 120 + random.integers(100, size=inside.shape)), numbers
+
+
+def objects(work: Path) -> None:
+    model, large, result = work / "objects.npz", work / "dots.tif", work / "objects.tif"
+    tmseg.learn(*([each] for each in dots(16)), objects=True, features="texture").save(model)
+    header("objects", "found", "segment", "peak memory")
+    for across in 160, 320:
+        tifffile.imwrite(large, dots(across)[0], tile=(TILE, TILE))
+        cost = process(*ONE_PROCESS, "segment", large, "--model", model, "-o", result)
+        found = tifffile.imread(result).max()
+        row(across**2, found, f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB")
+
+
 def main(work: Path, sizes: list[int]) -> None:
     image, labels = scene()
     model, large, result = work / "model.npz", work / "large.tif", work / "labels.tif"
@@ -48,10 +73,8 @@ def main(work: Path, sizes: list[int]) -> None:
     for megapixels in sizes:
         side = math.isqrt(megapixels * 10**6)
         write_scene(large, image, side)
-        # One process, so that its peak is the whole run's.
-        command = "env", "TMSEG_WORKERS=threads", TMSEG
-        cost = process(*command, "segment", large, "--model", model, "-o", result)
-        measuring = process(*command, "measure", result, "--per", "region")
+        cost = process(*ONE_PROCESS, "segment", large, "--model", model, "-o", result)
+        measuring = process(*ONE_PROCESS, "measure", result, "--per", "region")
         with tifffile.TiffFile(result) as file:
             agreed = [
                 np.mean(tile[0, ..., 0] == labels[top % PERIOD :, left % PERIOD :][:256, :256])
@@ -66,3 +89,4 @@ def main(work: Path, sizes: list[int]) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
         main(Path(folder), [*map(int, sys.argv[2:])] or [*SIZES])
+        objects(Path(folder))

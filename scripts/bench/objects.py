@@ -1,6 +1,7 @@
 """`learn --objects` beside Otsu's threshold with a watershed, and Cellpose trained from scratch.
 
-Usage: python -m bench.objects OWN [SET]... [--methods tmseg,one-image,otsu,cellpose] [--seeds 3]
+Usage: python -m bench.objects OWN [SET]... [--seeds 3] [--methods tmseg,otsu,cellpose]
+Further methods are one-image, and classes, which times `learn` of the foreground as one class.
 """
 
 import argparse
@@ -62,6 +63,13 @@ def learnt(teach: Part, check: Part, seed: int) -> Result:
     model = tmseg.learn(teach.images, teach.masks, objects=True, seed=seed)
     seconds = time.process_time() - start
     return Result(list(tmseg.segment(check.images, model=model).values()), seconds)
+
+
+def as_classes(teach: Part, check: Part) -> Result:
+    start = time.process_time()
+    model = tmseg.learn(teach.images, [np.uint8(mask > 0) for mask in teach.masks])
+    seconds = time.process_time() - start
+    return Result([ndimage.label(model.predict(image))[0] for image in check.images], seconds)
 
 
 def watersheds(
@@ -155,6 +163,8 @@ def main() -> None:
         if "one-image" in given.methods:
             runs = [learnt(Part([image], [mask]), check, 0) for image, mask in zip(*teach)]
             report(name, "tmseg, one image", runs, check)
+        if "classes" in given.methods:
+            report(name, "a class's connected pieces", [as_classes(teach, check)], check)
         if "otsu" in given.methods:
             report(name, "Otsu, watershed", [otsu(teach, check)], check)
         if "cellpose" in given.methods:

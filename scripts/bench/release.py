@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import cycle
 from pathlib import Path
 
 from PIL import Image
@@ -23,6 +24,7 @@ JOBS = {
     "segment, one small photograph": ("$TMSEG segment $PHOTO", 3),
     "segment, 140 MSRC images": (f"$TMSEG segment {PAPER} --topics 21", 1),
     "segment, 41 street scenes": ("$TMSEG segment $OWN/street/check/images --topics 11", 1),
+    "segment, 1,000 MSRC images": ("$TMSEG segment ../many --topics 21 -o many.npz", 1),
     "segment, 24 megapixels": ("$TMSEG segment large.jpg -o large.png", 2),
     "the paper's pipe": (
         f"$TMSEG codebook {PAPER} | $TMSEG quantize {PAPER} --codebook - | $TMSEG fit-lda"
@@ -34,6 +36,23 @@ JOBS = {
     "segment --model, one image of cracks": (
         "$TMSEG segment $OWN/cracks/check/images/001.jpg --model cracks.npz -o one.png",
         3,
+    ),
+}
+# What 0.2.0 could not do, as a command and as the same call in Python.
+STACK = "$OWN/files/stack/volume.tif"
+CALLS = {
+    "segment, a stack of 20 planes": (
+        f"$TMSEG segment {STACK} -o stack.tif",
+        f"tmseg.segment('{STACK}')",
+    ),
+    "segment --model, that stack": (
+        f"$TMSEG segment {STACK} --model cracks.npz --scale 1 -o stack.tif",
+        f"tmseg.segment('{STACK}', model='cracks.npz', scale=1)",
+    ),
+    "segment, one small photograph": ("$TMSEG segment $PHOTO", "tmseg.segment('$PHOTO')"),
+    "measure, 20 planes": (
+        "$TMSEG measure $OWN/files/stack/labels.tif --per region",
+        "tmseg.measure('$OWN/files/stack/labels.tif', per='region')",
     ),
 }
 REPEATS = {
@@ -57,6 +76,9 @@ def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
     for folder in old, new:
         folder.mkdir()
         photograph.save(folder / "large.jpg", quality=95)
+    (scratch / "many").mkdir()
+    for number, path in zip(range(1000), cycle(sorted((msrc / "Images").glob("*.bmp")))):
+        (scratch / f"many/{number}.bmp").symlink_to(path)
     stems = sorted(path.stem for path in (own / "strokes/images").iterdir())
     (new / "five.txt").write_text("\n".join(stems[:5]))
     release = subprocess.check_output(["git", "archive", RELEASE], cwd=CONFIGS.parent)
@@ -67,6 +89,10 @@ def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
         if any(word in name for word in words):
             before = timed(old, script, repeats, PYTHONPATH=old)
             versus(name, timed(new, script, repeats), "0.2.0", before)
+    for name, (script, call) in CALLS.items():
+        if any(word in name for word in words):
+            in_python = timed(new, f'{sys.executable} -P -c "import tmseg; {call}"')
+            versus(name, timed(new, script), "Python", in_python)
     for name, script in REPEATS.items():
         if any(word in name for word in words):
             cold, warm = (timed(new, script, TMSEG_CACHE=scratch / "cache") for _ in range(2))
