@@ -71,6 +71,20 @@ def test_the_options_and_the_python_call(here):
     )
 
 
+@pytest.mark.parametrize("output", ["found.npz", "found.tif", "found.png"])
+@pytest.mark.parametrize("first", ["background", "soil"])
+def test_what_is_in_no_object_is_not_exported(here, output, first):
+    labels = np.array([0, 1, 1, 2])[cells(gap=5)].astype(np.uint8)
+    labels[0, -2:] = 1
+    save(here / "a.png", labels)
+    (here / "classes.txt").write_text(f"{first}\nlive\ndead\n")
+    flags = "--names", "classes.txt", "--keep", "live", "--min-area", 9
+    run("objects", "a.png", *flags, "-o", output)
+    run("export", output, "--format", "geojson", "-o", "a.geojson")
+    features = json.loads((here / "a.geojson").read_text())["features"]
+    assert [each["properties"]["name"] for each in features] == ["live", "live"]
+
+
 def test_annotated_objects_stay_apart(here):
     run("objects", coco(here / "a.json", [1, 1, 1]), "-o", "a.npz")
     assert arrays("a.npz", "objects")["a"].max() == 3

@@ -87,6 +87,17 @@ def test_a_learnt_model_gives_by_window_what_it_gives_whole(small_windows, monke
     assert np.abs(model.predict_proba(image) - whole).max() < 1e-3
 
 
+def test_far_coarser_pixels_than_the_taught_ones_are_refused(tmp_path):
+    image = clouds(60, 60)
+    for name, pixels in ("fine", 30), ("coarse", 1):
+        stated = {"resolution": (pixels, pixels), "metadata": {"unit": "um"}}
+        tifffile.imwrite(tmp_path / f"{name}.tif", image, imagej=True, **stated)
+    model = tmseg.learn(tmp_path / "fine.tif", image // 255, features="texture", steps=1)
+    with pytest.raises(tmseg.DataError, match="30 times as wide"):
+        model.predict(tmp_path / "coarse.tif")
+    assert tmseg.segment(tmp_path / "coarse.tif", model=model, scale=1).shape == (60, 60)
+
+
 def test_an_object_that_crosses_windows_is_one(small_windows):
     model, image = Bright(ImageSettings(0), numbered=True), clouds(100, 150)
     whole = model.predict(image)

@@ -276,6 +276,12 @@ def test_the_view_finds_the_one_band_that_is_not_noise(tiff, caplog):
     other = tiff(np.moveaxis(scene, 2, 0)[::-1], "y.tif", ome=True, metadata=names, **GREY)
     with pytest.raises(DataError, match=r"\(f, e, d, c, b, a\)"):
         open_images([other], stored).load("y")
+    with pytest.raises(DataError, match=r"takes 6 bands .* give that order"):
+        open_images([other], reading_of(images.header.facts, bands="1,2,3,4,5,6")).load("y")
+    names["Channel"]["Name"] = list("uvwxyz")
+    renamed = tiff(np.moveaxis(scene, 2, 0), "z.tif", ome=True, metadata=names, **GREY)
+    vouched = open_images([renamed], reading_of(images.header.facts, bands="1,2,3,4,5,6"))
+    assert np.array_equal(vouched.load("z").arrays["image"], arrays["image"])
     turned = open_images([other], replace(stored, bands="6,5,4,3,2,1")).load("y")
     assert np.array_equal(turned.arrays["image"], arrays["image"])
 

@@ -102,6 +102,7 @@ def test_a_map_and_its_probabilities_keep_their_place(tmp_path):
         file.open() as found,
     ):
         assert found.crs == crs and np.array_equal(found.read(), np.moveaxis(shares, 2, 0))
+        assert found.descriptions == tuple(each.name for each in CLASSES)
 
 
 def test_the_probabilities_of_a_stack_have_their_classes_first():
@@ -138,11 +139,11 @@ def test_objects_are_numbers_in_16_bits_and_keep_their_classes():
     np.testing.assert_equal(found, [*arrays, arrays[1]])
 
 
-def test_several_classes_around_the_objects_become_one_other():
+def test_several_classes_around_the_objects_become_the_background():
     arrays = {"labels": np.int32([[0, 1, 2]]), "objects": np.int32([[0, 7, 0]])}
     data = written([record(size=(1, 3), **arrays)])
     assert decoded(data)[0]["labels"].tolist() == [[3, 1, 3]]
-    assert open_image(data).mark["classes"][3]["name"] == "other"
+    assert open_image(data).mark["classes"][3]["name"] == "background"
 
 
 def test_a_tiff_takes_one_image():

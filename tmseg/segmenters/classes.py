@@ -8,7 +8,7 @@ import numpy as np
 
 from tmseg.core.calibration import Calibration
 from tmseg.core.commands.request import Request
-from tmseg.core.errors import SettingError
+from tmseg.core.errors import DataError, SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
 from tmseg.core.raster import Stretch
@@ -26,6 +26,7 @@ from tmseg.supervised.scale import Scale
 log = logging.getLogger(__name__)
 # In the bands and maps of one window with its margin, which several workers hold at once.
 _WINDOW_FLOATS = 45_000_000
+_COARSEST = 1 / 10
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,11 @@ class ClassSegmenter(LearntSegmenter):
     def _measure(self, name: str, field: Field, calibration: Calibration) -> float:
         embedder, scale, gauge = self.predictor.embedder, self.predictor.scale, self.predictor.gauge
         factor, how = gauge.measure(embedder, scale, field, metres_of(calibration))
+        if factor < _COARSEST:
+            raise DataError(
+                f"{name}: its pixels are {1 / factor:.0f} times as wide as the taught ones, too "
+                "coarse to show what was learnt; --scale 1 applies the model pixel for pixel"
+            )
         other_size = not 0.5 < field.size[0] * field.size[1] / gauge.area < 2
         if scale.magnified(factor) != scale or (other_size and gauge.weights is not None):
             log.info("%s: %.3g times the taught magnification (%s); see --scale", name, factor, how)

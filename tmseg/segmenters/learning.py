@@ -264,8 +264,10 @@ def _report(held: str, classes: list[LabelClass], estimate: Estimate, scores: Sc
     titles = [f"{c.id} {c.colour}" if c.colour and c.name == str(c.id) else c.name for c in classes]
     column = max(map(len, [*titles, "mean"]))
     for title, iou, area in zip(titles, estimate.ious, estimate.areas):
-        text = "too little to tell; label more of it" if np.isnan(iou) else f"{iou:.3f}  {area:.2f}"
+        text = "too little to tell" if np.isnan(iou) else f"{iou:.3f}  {area:.2f}"
         log.info("  %s  %s", title.ljust(column), text)
+    if np.isnan(estimate.ious).any():
+        log.info("a figure takes about 150 labelled pixels, in several places, of two classes")
     if not np.isnan(estimate.ious).all():
         log.info("  %s  %.3f", "mean".ljust(column), np.nanmean(estimate.ious))
         log.info("calibration error of the probabilities: %.3f", estimate.calibration_error)

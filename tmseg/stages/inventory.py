@@ -185,8 +185,7 @@ def _ground(header: Header) -> tuple[int, ...] | None:
     background = background_ids(header.classes)
     if not background or any(each["stage"] == "objects" for each in header.stages):
         return None
-    # An object map's file calls its ground "other" if that was of several classes.
-    return *background, *(each.id for each in header.classes or () if each.name == "other")
+    return background
 
 
 def _depth_index(plane: Plane | None) -> int | None:

@@ -1,19 +1,21 @@
 """`objects`: the pieces of each class, cut apart where they touch."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.objects import ObjectSettings
 from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.masks.class_lists import is_named
+from tmseg.io.masks.records import changed
 from tmseg.maps.linking import Tile, linked, stitched
 from tmseg.maps.splitting import only, peaks, split_by_shape
 from tmseg.stages.run import Run
@@ -76,7 +78,21 @@ def find_objects(labels: Source, settings: ObjectSettings, run: Run) -> Source:
     if not (step.kept or step.background):
         log.info("no class is the background, so all make objects; --keep chooses among them")
     made = header.after("objects", asdict(settings), Kind.LABELS, Facts(objects=True))
-    return run.in_order(step.in_order, labels.derive(made, step))
+    found = run.in_order(step.in_order, labels.derive(made, step))
+    if header.classes is None and not (step.kept or step.background):
+        return found
+    classes = header.classes or tuple(LabelClass(id_, str(id_)) for id_ in step.kept)
+    free = 1 + max((each.id for each in classes), default=-1)
+    if (ground := min(set(step.background) - set(step.kept), default=free)) == free:
+        made = replace(made, classes=(*classes, LabelClass(ground, "background")))
+    return found.derive(made, partial(changed, change=partial(_on_ground, ground)))
+
+
+def _on_ground(ground: int, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """What is in no object is background, lest it be exported or scored as one."""
+    labels, objects = arrays["labels"], arrays["objects"]
+    is_ground = (objects == 0) & (labels != VOID)
+    return {"labels": np.where(is_ground, np.int32(ground), labels), "objects": objects}
 
 
 def _background(header: Header) -> tuple[int, ...]:

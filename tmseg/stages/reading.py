@@ -74,8 +74,6 @@ def _measured(measure: Callable[[Pixels], Any], settings: ImageSettings, image: 
 def reading_of(model: Facts, **given: Any) -> ImageSettings:
     """The settings that a model's images were read with, under any that are given."""
     side = MAX_SIDE if model.max_side is None else model.max_side
-    view = model.view
-    if view and given.get("bands") is not None:  # The user vouches for them, whatever their names.
-        view = view._replace(names=None)
-    stored = ImageSettings(side, model.bands, model.value_range, view=view)
+    vouched = given.get("bands") is not None
+    stored = ImageSettings(side, model.bands, model.value_range, view=model.view, vouched=vouched)
     return replace(stored, **{name: value for name, value in given.items() if value is not None})

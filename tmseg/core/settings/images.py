@@ -55,6 +55,7 @@ class ImageSettings:
     full: bool = False
     axes: str | None = None
     view: BandView | None = None
+    vouched: bool = False  # The user chose the bands, so their names need not be the view's.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.max_side, Integral) and self.max_side >= 0):

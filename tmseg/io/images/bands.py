@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.errors import BadImageError, DataError
-from tmseg.core.settings.images import MAX_BANDS, BandView
+from tmseg.core.settings.images import MAX_BANDS, BandView, ImageSettings
 from tmseg.io.images.exposure import occupied_range
 from tmseg.io.images.image import Bands, Image
 from tmseg.io.images.pixels import Pixels
@@ -50,24 +50,29 @@ def plain_view(images: Iterable[Image], bands: Bands) -> tuple[BandView, bool]:
     return view, apart
 
 
-def check_view(image: Image, bands: Bands, view: BandView) -> None:
-    _check(image, bands, view, bool(view.ranges), "the model was fitted on")
+def check_view(image: Image, settings: ImageSettings) -> None:
+    if view := settings.view:
+        other = "the model was fitted on"
+        _check(image, settings.bands, view, bool(view.ranges), other, settings.vouched)
 
 
-def _check(image: Image, bands: Bands, view: BandView, apart: bool, other: str) -> None:
+def _check(
+    image: Image, bands: Bands, view: BandView, apart: bool, other: str, vouched: bool = False
+) -> None:
     count, names = len(image.chosen(bands)), _names(image, bands)
+    differing = {a for a, b in zip(names or (), view.names or ()) if a and b and a != b}
     if count != view.bands and (apart or view.bands == 2 or not _is_picture(image, bands)):
-        raise BadImageError(
-            f"{image.name}: it has {_listed(count, names)}, but {other} "
-            f"{_listed(view.bands, view.names)}; --bands chooses among them"
-        )
-    if count == view.bands and any(
-        a and b and a != b for a, b in zip(names or (), view.names or ())
-    ):
-        raise BadImageError(
-            f"{image.name}: it has {_listed(count, names)}, but {other} "
-            f"{_listed(count, view.names)}; if they match, give their order with --bands"
-        )
+        hint = f"; choose {view.bands} with --bands" * (len(image.chosen(None)) >= view.bands)
+    elif count == view.bands and differing & set(view.names or ()):
+        hint = "; give that order with --bands"
+    elif count == view.bands and differing and not vouched:
+        hint = "; if they match, give their order with --bands"
+    else:
+        return
+    raise BadImageError(
+        f"{image.name}: {'--bands takes' if vouched else 'it has'} {_listed(count, names)}, "
+        f"but {other} {_listed(view.bands, view.names)}{hint}"
+    )
 
 
 def _listed(count: int, names: Sequence[str] | None) -> str:

@@ -203,8 +203,7 @@ def given_images(
 def _opened(key: str, given: Any, name: str, settings: ImageSettings) -> Image:
     image = open_image(given, name, settings.axes, pages_are_bands=bool(settings.bands))
     image.chosen(settings.bands)
-    if settings.view:
-        check_view(image, settings.bands, settings.view)
+    check_view(image, settings)
     return replace(image, key=key)
 
 

@@ -15,7 +15,7 @@ from tmseg.io.images.geotiff import map_calibration
 from tmseg.io.images.tiff_pages import TiffPages
 
 MARK_TAG = 65431  # tmseg's own, from the range that TIFF 6 leaves to private use.
-_GDAL_METADATA_TAG = 42112
+GDAL_METADATA_TAG = 42112
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "ms": 1e-3, "msec": 1e-3, "min": 60.0}
 _SECONDS |= {"s": 1.0, "sec": 1.0, "h": 3600.0, "hr": 3600.0, "hour": 3600.0}
 # ImageJ also fills its labels with positions and file names, which differ from image to image.
@@ -105,7 +105,7 @@ def band_names(pages: TiffPages, layout: Layout) -> tuple[str, ...] | None:
     count, names = layout.length("CS"), []
     if (pixels := _ome_pixels(pages)) is not None:
         names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
-    elif text := pages.page.tags.valueof(_GDAL_METADATA_TAG):
+    elif text := pages.page.tags.valueof(GDAL_METADATA_TAG):
         items = ElementTree.fromstring(text).iterfind("Item[@role='description']")
         described = {item.get("sample"): item.text or "" for item in items}
         names = [described.get(str(band), "") for band in range(count)]

@@ -33,8 +33,7 @@ def working_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
 def seen_pixels(image: Image, settings: ImageSettings, window: Any = None) -> Pixels:
     """The bands that a method sees. With no fitted view: the first three, as they are shown."""
     bands = image.chosen(settings.bands)
-    if settings.view:
-        check_view(image, settings.bands, settings.view)
+    check_view(image, settings)
     samples, scale, opacity = pixels = image.read(window, bands if settings.view else bands[:3])
     if settings.view and (image.lookup_table or settings.view.ranges):
         return pixels

@@ -201,13 +201,18 @@ class _Rules:
         is_white = self.options.no_void or (kept in ([255], [0, 255]) and len(real) < 3)
         if kept and kept[-1] in (255, 65535) and kept[-1] not in ids and not is_white:
             self.void_the_top()
-        if "0" in self.options.void and ids.get(0, VOID) != VOID:
+        is_0_void = "0" in self.options.void
+        if (is_0_void or kept[:1] == [1]) and ids.get(0, VOID) != VOID:
             hint = "start the list with a line 'void'"
             if kept[-1:] == [max(ids) + 1]:
                 raise self.error(
-                    f"the class list counts from 0, but 0 is void and the masks start at 1; {hint}"
+                    f"the class list counts from 0, but the masks' classes start at 1; {hint}"
                 )
-            if self.options.strokes:
+            if (
+                self.options.strokes
+                and is_0_void
+                and not real[0].name.lower().startswith("unlabel")
+            ):
                 dropped = f"{self.flag} 0 drops the listed class '{real[0].name}'"
                 self.warn(f"{dropped}; if that is painted as 1, {hint}")
         if unlisted := [value for value in kept if value not in ids]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record
+from tmseg.io.class_choice import background_ids
 
 _NOTES_KEPT = "confidence", "flat", "image", "calibration"
 
@@ -40,9 +41,11 @@ class ObjectClasses:
                 if class_id != usual:
                     others[plane_number][class_id].append(number)
         ground, classes = min(self._outside, default=0), mark["classes"]
-        if len(self._outside) > 1:  # They all become 0, which then is none of them.
-            ground = 1 + max([*self._outside, *inside, *(each["id"] for each in classes or ())])
-            classes = [*(classes or ()), LabelClass(ground, "other")._asdict()]
+        if len(self._outside) > 1:  # They all become 0, which is the background.
+            listed = tuple(LabelClass(**each) for each in classes or ())
+            free = 1 + max([*self._outside, *inside, *(each.id for each in listed)])
+            if (ground := min(background_ids(listed), default=free)) == free:
+                classes = [*(classes or ()), LabelClass(ground, "background")._asdict()]
         objects = {"ground": ground, "class": usual, "others": others}
         facts = mark["facts"] | {"objects": True}
         return mark | {"classes": classes, "facts": facts, "objects": objects}

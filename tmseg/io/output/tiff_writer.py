@@ -5,7 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import partial
+from html import escape
 from typing import IO, Any, Self
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -16,7 +18,7 @@ from tmseg.core.header import FORMAT_VERSION, Header, Kind
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID, Record, unchanged
 from tmseg.io.images.geotiff import place_tags
-from tmseg.io.images.tiff_metadata import MARK_TAG
+from tmseg.io.images.tiff_metadata import GDAL_METADATA_TAG, MARK_TAG
 from tmseg.io.images.tiff_pages import NO_DATA_TAG
 from tmseg.io.output.map_codes import ObjectClasses, map_mark
 from tmseg.io.output.png_writer import palette
@@ -83,6 +85,7 @@ class _TiledTiff:
         text = json.dumps({"version": FORMAT_VERSION} | mark | {"key": _file_key(self._first)})
         tags = [(_DESCRIPTION_TAG, "s", 0, each, True) for each in described]
         tags += [(MARK_TAG, "s", 0, text.encode(), True), *place_tags(self._first.calibration)]
+        tags += options.pop("tags", [])
         if (no_data := options.pop("no_data")) is not None:
             tags.append((NO_DATA_TAG, "s", 0, str(no_data).encode(), True))
         options = {"photometric": "minisblack"} | _resolution(self._first.calibration) | options
@@ -161,11 +164,11 @@ class ProbabilityTiff(_TiledTiff):
         shape, calibration = (self._classes, *stack, *spool.size), self._first.calibration
         names = [each.name for each in self._header.classes or ()]
         options: dict[str, Any] = {"shape": shape, "no_data": "nan"}
-        described = []
+        names, described = names if len(names) == self._classes else [], []
         if calibration.place and not stack:  # GDAL finds bands only within one page.
             options["planarconfig"] = "separate" if self._classes > 1 else None
+            options["tags"] = [(GDAL_METADATA_TAG, "s", 0, _gdal_names(names), True)]
         else:
-            names = names if len(names) == self._classes else []
             described.append(_ome("C" + axes, shape, spool.dtype, calibration, names))
         pages = (page * len(numbers) + n for page in range(self._classes) for n in numbers)
         mark = {"kind": Kind.PROBABILITIES, "in_folder": bool(self._made), "made": self._made or {}}
@@ -218,6 +221,15 @@ def _imagej(axes: str, shape: tuple[int, ...], calibration: Calibration) -> list
     stated = {name: value for name, value in stated.items() if value is not None}
     text = tifffile.imagej_description(shape, axes + "YX", **stated)
     return [text.encode()] if axes or stated else []
+
+
+def _gdal_names(names: list[str]) -> bytes:
+    root = ElementTree.Element("GDALMetadata")
+    for band, name in enumerate(names):
+        stated = {"name": "DESCRIPTION", "sample": str(band), "role": "description"}
+        # GDAL escapes a value once more than XML does.
+        ElementTree.SubElement(root, "Item", stated).text = escape(name, quote=False)
+    return ElementTree.tostring(root, "unicode").encode()
 
 
 def _ome(
