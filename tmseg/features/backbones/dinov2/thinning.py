@@ -4,8 +4,9 @@ import numpy as np
 
 from tmseg.features.backbones.onnx_graph import Graph
 
-# A small grid has few tokens to spare, so this many always go on.
-_KEPT_SHARE, _FEWEST_KEPT = 0.42, 500
+_KEPT_SHARE = 0.42
+# A small grid has few tokens to spare. It keeps this larger share, within these numbers.
+_SMALL_SHARE, _SMALL_KEPT = 0.74, (500, 750)
 _FIRST, _LAST = np.array([0], np.int64), np.array([-1], np.int64)
 _INT64 = 7  # ONNX's number for the type.
 
@@ -14,7 +15,8 @@ def thinning_inputs(rows: int, columns: int) -> dict[str, np.ndarray]:
     """`anchored` marks the tokens that others may follow, and `kept` is how many go on."""
     anchored = np.zeros((rows, columns), np.float32)
     anchored[::2, ::2] = 1
-    kept = min(max(round(_KEPT_SHARE * anchored.size), _FEWEST_KEPT), anchored.size)
+    fewest = np.clip(_SMALL_SHARE * anchored.size, *_SMALL_KEPT)
+    kept = min(round(max(_KEPT_SHARE * anchored.size, fewest)), anchored.size)
     return {"anchored": anchored.ravel(), "kept": np.array([kept], np.float32)}
 
 
