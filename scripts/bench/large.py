@@ -48,10 +48,10 @@ def dots(across: int) -> tuple[np.ndarray, np.ndarray]:
     """An image of across x across discs, many of which touch, and their numbers."""
     random, places = np.random.default_rng(across), np.arange(across * DOT)
     shifts = random.uniform(-2, 2, (2, across, across)).astype("f4").repeat(DOT, 1).repeat(DOT, 2)
-    offsets = np.float32(places % DOT - (DOT - 1) / 2)
+    offsets = (places % DOT - (DOT - 1) / 2).astype("f4")
     inside = np.hypot(offsets[:, None] + shifts[0], offsets + shifts[1]) < 0.45 * DOT
-    numbers = np.int32((places[:, None] // DOT * across + places // DOT + 1) * inside)
-    return np.uint8(inside * 120 + random.integers(100, size=inside.shape)), numbers
+    numbers = (places[:, None] // DOT * across + places // DOT + 1) * inside
+    return (inside * 120 + random.integers(100, size=inside.shape)).astype("u1"), numbers
 
 
 def objects(work: Path) -> None:

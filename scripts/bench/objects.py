@@ -67,7 +67,7 @@ def learnt(teach: Part, check: Part, seed: int) -> Result:
 
 def as_classes(teach: Part, check: Part) -> Result:
     start = time.process_time()
-    model = tmseg.learn(teach.images, [np.uint8(mask > 0) for mask in teach.masks])
+    model = tmseg.learn(teach.images, [mask.clip(0, 1) for mask in teach.masks])
     seconds = time.process_time() - start
     return Result([ndimage.label(model.predict(image))[0] for image in check.images], seconds)
 
