@@ -193,9 +193,9 @@ def test_commands_that_compile_into_one_cold_cache(corpus, tmp_path):
     racing = [subprocess.Popen(command, env=cold, stdout=subprocess.PIPE) for _ in range(2)]
     outputs = {process.communicate()[0] for process in racing}
     assert outputs == {run("mask", corpus.topics, env=cold)} and list(tmp_path.rglob("*.nbi"))
-    next(tmp_path.rglob("masks._compact*.nbi")).write_bytes(b"")
-    next(tmp_path.rglob("masks.mask_pass*.nbc")).write_bytes(b"")
-    assert outputs == {run("mask", corpus.topics, env=cold)}
+    for suffix in "nbc", "nbi":
+        next(tmp_path.rglob(f"masks.mask_pass*.{suffix}")).write_bytes(b"")
+        assert outputs == {run("mask", corpus.topics, env=cold)}
 
 
 def test_a_kernel_is_recompiled_when_one_that_it_calls_changes(tmp_path):
