@@ -12,6 +12,8 @@ from tmseg.features.backbones.content import CONTRASTS
 _ORDINARY_PAIRS = 10
 # Below this agreement of neighbours, topics trace a texture's grain and not its extent.
 _WHOLE = 0.7
+# An image is undivided if less than this share of its pairs lie across a border.
+_LEAST_BORDER, _UNDIVIDED_COST = 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,17 @@ class Scenes:
         return cls(cells, np.ascontiguousarray(pairs.T), images, contrasts)
 
     def wholeness(self, labels: np.ndarray) -> float:
-        """1 where topics form regions, and down to 0 where neighbours agree only by chance."""
+        """1 where topics form regions, and down to 0 where neighbours agree only by chance.
+
+        Topics that only tell whole images apart are stable too, so undivided images count less.
+        """
         first, second = labels[self.pairs]
         shares = np.bincount(labels) / len(labels)
         by_chance = (1 - shares @ shares) * len(first)
         agreeing = 1 - np.count_nonzero(first != second) / by_chance if by_chance else 0
-        return float(np.clip(agreeing / _WHOLE, 0, 1))
+        borders, pairs = (np.bincount(self.images, each) for each in (first != second, None))
+        undivided = np.mean(borders < _LEAST_BORDER * pairs) if len(pairs) else 0
+        return float(np.clip(agreeing / _WHOLE, 0, 1) * (1 - _UNDIVIDED_COST * undivided))
 
     def border_contrast(self, labels: np.ndarray) -> float:
         """How many times the usual change of colour lies across a border, in the mean image."""
