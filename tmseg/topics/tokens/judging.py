@@ -12,8 +12,9 @@ from tmseg.features.backbones.content import CONTRASTS
 _ORDINARY_PAIRS = 10
 # Below this agreement of neighbours, topics trace a texture's grain and not its extent.
 _WHOLE = 0.7
-# An image is undivided if less than this share of its pairs lie across a border.
-_LEAST_BORDER, _UNDIVIDED_COST = 0.01, 0.5
+# An image is undivided if less than this share of its pairs lie across a border. That costs
+# little, since a class may well fill whole images.
+_LEAST_BORDER, _UNDIVIDED_COST = 0.01, 0.2
 
 
 @dataclass(frozen=True)
