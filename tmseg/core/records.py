@@ -21,8 +21,9 @@ Value = TypeVar("Value")
 VOID = -1
 # Boundary strengths are stored as 16-bit integers, so a PNG holds them exactly.
 FULL_STRENGTH = 65535
-# The notes on an image that hold for everything made from it.
-_HANDED_ON = "flat", "image", "plane", "calibration"
+# The notes on an image that hold for everything made from it. `taught` marks the labels of an
+# image that the model learnt from, which can therefore not be used to check it.
+_HANDED_ON = "flat", "image", "plane", "calibration", "taught"
 
 
 class Hierarchy(NamedTuple):
@@ -77,6 +78,17 @@ class Record:
     @property
     def calibration(self) -> Calibration:
         return Calibration.from_json(self.notes.get("calibration", {}))
+
+    @property
+    def confidences(self) -> dict[int, float]:
+        """By object number, how sure a network was of it, from 0 to 1. Empty for drawn objects."""
+        return {int(number): sure for number, sure in self.notes.get("confidences", {}).items()}
+
+    def with_confidences(self, confidences: Mapping[int, float]) -> "Record":
+        """The record with these `confidences`, in place of any that it had."""
+        notes = {name: value for name, value in self.notes.items() if name != "confidences"}
+        stored = {str(number): round(float(sure), 3) for number, sure in confidences.items()}
+        return replace(self, notes=notes | ({"confidences": stored} if stored else {}))
 
     def with_pixel_labels(self, labels: np.ndarray) -> "Record":
         """The record with these labels of the image's size, still knowing its cells."""
