@@ -7,7 +7,7 @@ import numpy as np
 
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record
-from tmseg.io.class_choice import background_ids
+from tmseg.io.class_choice import background_ids, ground_class
 
 _NOTES_KEPT = "confidence", "flat", "image", "calibration"
 
@@ -43,9 +43,8 @@ class ObjectClasses:
         ground, classes = min(self._outside, default=0), mark["classes"]
         if len(self._outside) > 1:  # They all become 0, which is the background.
             listed = tuple(LabelClass(**each) for each in classes or ())
-            free = 1 + max([*self._outside, *inside, *(each.id for each in listed)])
-            if (ground := min(background_ids(listed), default=free)) == free:
-                classes = [*(classes or ()), LabelClass(ground, "background")._asdict()]
+            ground, known = ground_class(listed, background_ids(listed), [*self._outside, *inside])
+            classes = [each._asdict() for each in known or ()]
         objects = {"ground": ground, "class": usual, "others": others}
         facts = mark["facts"] | {"objects": True}
         return mark | {"classes": classes, "facts": facts, "objects": objects}
