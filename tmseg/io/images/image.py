@@ -45,6 +45,9 @@ class Image:
     z_first: bool = False
     plane: Plane | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    # A TIFF's Orientation tag, which is already applied to `size` and to the pixels. ImageJ
+    # ignores that tag, so its ROIs count from the rows as they are stored.
+    orientation: int = 1
     # How viewers show the values. A `lookup_table` is a setting of the viewer, as in ImageJ.
     palette: np.ndarray | None = field(default=None, repr=False)
     inverted: bool = False

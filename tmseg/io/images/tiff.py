@@ -61,6 +61,7 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
         names=band_names(pages, layout),
         no_data=pages.no_data,
         calibration=calibration,
+        orientation=orientation,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
         lookup_table=pages.file.is_imagej or pages.file.is_ome or bool(calibration.place),
         lossy=page.compression in _JPEG,
