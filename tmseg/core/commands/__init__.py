@@ -17,7 +17,7 @@ GROUPS = {
         "learn": ("learn", "Learn your own classes or objects from a few masks or strokes."),
         "relabel": ("relabel", "Name, merge and drop labels, in label maps or a model."),
         "objects": ("objects", "Turn class labels into numbered objects, split where they touch."),
-        "render": ("measure", "Draw overlays, a contact sheet or an HTML report."),
+        "render": ("render", "Draw overlays, a contact sheet or an HTML report."),
         "export": ("export", "Write labels for an annotation tool, a trainer or a map."),
         "measure": ("measure", "Write areas, counts, shapes and intensities as CSV."),
         "evaluate": ("scores", "Score labels, objects, boundaries or a hierarchy against truth."),

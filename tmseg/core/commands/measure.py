@@ -1,10 +1,8 @@
-"""`measure` and `render`."""
+"""`measure`."""
 
 from tmseg.core.commands import Command, shared
 from tmseg.core.settings.measuring import MeasureSettings
 from tmseg.core.settings.option import Data, Option, Output
-from tmseg.core.settings.rendering import RenderSettings
-from tmseg.core.settings.scoring import ScoreSettings
 
 MEASURE = Command(
     "api.measuring:run_measure",
@@ -25,29 +23,5 @@ MEASURE = Command(
     Option("groups", "CSV file with the columns image and group.", Data, metavar="FILE"),
     Option("plot", "Also draw the size distributions: FILE.png, FILE.svg or FILE.pdf.", Output),
     shared.output("FILE.csv.", shown_default="standard output"),
-    shared.COMMON,
-)
-RENDER = Command(
-    "api.rendering:run_render",
-    """Draw any artifact over its images.
-
-    A codebook or a maxent model is shown by what it makes of the images. With --truth, the
-    report has scores, errors and the confusion matrix, and puts the worst images first.
-
-    Example:
-      tmseg render labels.npz --images photos/ --truth truth/ -o report.html
-      tmseg render labels/ --images photos/ --outline --numbers -o overlays/
-    """,
-    shared.MAPS,
-    shared.OBJECTS,
-    shared.PHOTOGRAPHS,
-    shared.truth(required=False),
-    RenderSettings.options(),
-    ScoreSettings.options("match"),
-    shared.output(
-        "FOLDER/ of overlays, a contact sheet FILE.png, or a report FILE.html.", required=True
-    ),
-    shared.FOLDER_RULES,
-    shared.NETWORK,
     shared.COMMON,
 )
