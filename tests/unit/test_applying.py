@@ -1,6 +1,6 @@
 """Windows and planes against the whole image, with a model whose answer is plain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -119,3 +119,62 @@ def test_every_output_takes_a_stack_by_window(small_windows, tmp_path, output):
     else:
         found = tifffile.imread(tmp_path / output.replace("/", "/in.tif"))
     assert np.array_equal(found, whole)
+
+
+def _stack(axes, *shape):
+    return given_images({"in": clouds(*shape)}, ImageSettings(0, axes=axes))
+
+
+def test_a_stack_s_planes_can_be_loaded_again_and_in_any_order():
+    labels = Bright(ImageSettings(0, axes="ZYX"), numbered=True).apply(_stack("ZYX", 4, 40, 50))
+    backwards = [labels.load(key).arrays["objects"] for key in labels.keys[::-1]]
+    forwards = [record.arrays["objects"] for record in labels]
+    assert np.max(forwards) > 1 and np.array_equal(backwards[::-1], forwards)
+
+
+def test_reading_a_large_image_labels_nothing(small_windows, monkeypatch):
+    small_windows()
+    labels = Bright(ImageSettings(0)).apply(_stack(None, 70, 50))
+    monkeypatch.setattr(Bright, "label", None)
+    data = labels.read("in")
+    monkeypatch.undo()
+    assert labels.decode(data).arrays["labels"].shape == (70, 50)
+
+
+@pytest.mark.parametrize("taught", [{}, {"taught": True}])
+def test_windows_keep_the_note_that_an_image_was_taught(small_windows, taught):
+    class Taught(Bright):
+        def label(self, image):
+            return replace(super().label(image), notes=taught)
+
+    small_windows()
+    (record,) = Taught(ImageSettings(0)).apply(_stack(None, 70, 50))
+    assert record.notes.get("taught") == taught.get("taught")
+
+
+class BrightestPlane(Bright):
+    """Marks, at each place, the planes that are as bright as any in the volume."""
+
+    by_volume = True
+
+    def label_volume(self, planes, probabilities):
+        values = np.array([plane.arrays["image"][..., 0] for plane in planes])
+        return [
+            tmseg.Record(plane.key, Kind.LABELS, plane.geometry, {"labels": np.int32(brightest)})
+            for plane, brightest in zip(planes, values == values.max(axis=0))
+        ]
+
+
+def test_a_model_that_labels_volumes_gets_one_time_point_at_a_time():
+    image = np.random.default_rng(0).integers(256, size=(2, 5, 20, 30), dtype=np.uint8)
+    model = BrightestPlane(ImageSettings(0))
+    assert np.array_equal(model.predict(image, axes="TZYX"), image == image.max(1, keepdims=True))
+    planes = model.predict(image[0], axes="TYX")
+    assert np.array_equal(planes, Bright(ImageSettings(0)).predict(image[0], axes="TYX"))
+
+
+def test_a_set_with_no_readable_image_says_why(tmp_path):
+    tifffile.imwrite(tmp_path / "cut.tif", clouds(200, 200), compression="zlib")
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "cut.tif").read_bytes()[:-300] + bytes(300))
+    with pytest.raises(tmseg.DataError, match=r"can be read; \S+cut.tif: \w+"):
+        tmseg.segment(tmp_path, method="gmm", skip_bad=True)

@@ -119,10 +119,11 @@ def _unknown(key: str) -> None:
 
 @dataclass(frozen=True)
 class Source:
-    """Records that are read, or computed, by key and on demand, any number of times.
+    """A lazy collection of records. Any key can be loaded, in any order, any number of times.
 
-    `read(key)` does the I/O and `decode` turns its result into the record. Both that result and
-    `decode` can be pickled, so workers, remote ones too, do the costly part without the files.
+    A record is made in two steps. `read(key)` runs in the calling process and returns data: a
+    file's bytes, say. `decode(data)` does the costly rest and returns the record. Both the data
+    and `decode` can be pickled, so that workers, remote ones too, need no access to the files.
     """
 
     name: str
@@ -135,8 +136,9 @@ class Source:
     decode: Callable[[Any], Record] = operator.call
     stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
     resumed: bool = False  # Whether other keys of the same run were done before.
-    local: bool = False  # Whether its records depend on this process's memory.
-    one_by_one: bool = False  # Whether `read` does long work itself, so none may be read ahead.
+    local: bool = False  # Whether `decode` must run in this process; its threads will do.
+    # Whether `decode` itself shares its work among the workers, so only one may run at a time.
+    one_by_one: bool = False
     # By key, the records that are planes of a stack. A stack's keys follow one another, in order.
     planes: Mapping[str, Plane] = field(default_factory=dict)
     # The keys that only a TIFF can hold, stacks aside: georeferenced, or too large for memory.
@@ -230,6 +232,12 @@ class Source:
         if self.header.kind == Kind.IMAGES:
             return key
         return self.load(self.keys[0]).notes.get("image", key)
+
+
+def none_readable(name: str, reasons: Mapping[str, str], files: Mapping[str, Path]) -> DataError:
+    """The error for a set in which every image is unreadable. `reasons` says why, by key."""
+    each = [f"{files.get(key, key)}: {reason}" for key, reason in reasons.items()]
+    return DataError("; ".join([f"{name}: none of the images can be read", some(each, 1)]))
 
 
 def _count(plane: Plane | None) -> str:

@@ -1,12 +1,11 @@
-"""Applying a model to any image: whole, plane by plane, or window by window."""
+"""Applying a model to any image: whole, window by window, plane by plane, or by volume."""
 
 import math
-import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, product
-from typing import TYPE_CHECKING, Any
+from itertools import chain, groupby, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,73 +16,126 @@ from tmseg.core.records import VOID, Record, Source, unchanged
 from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images
 from tmseg.io.images.view import image_record
-from tmseg.stages.run import Run
+from tmseg.parallel import Workers
+from tmseg.segmenters.labeller import Labeller
+from tmseg.stages.run import Run, by_stack
 
-if TYPE_CHECKING:
-    from tmseg.segmenters.base import Segmenter
-
-# An image of no more pixels is always labelled whole.
+# An image with up to this many pixels is always labelled whole.
 _ALWAYS_WHOLE = 2048**2
 
 
-def labelled(model: "Segmenter", images: Images, run: Run, probabilities: bool = False) -> Source:
-    """The images' labels. Each is computed when it is read, as one task unless it is large."""
+class _ToLabel(NamedTuple):
+    """An image or a plane that has been opened, and how it is to be labelled."""
+
+    image: Image
+    model: Labeller  # With its measurements of the image or the stack fixed.
+    windows: list[tuple[Window, Window]]  # Empty if it is labelled whole.
+
+
+def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = False) -> Source:
+    """The images' labels, as a source. Nothing is computed until a record is asked for.
+
+    An ordinary image is one task for a worker. A large one is a task for each window. A stack is
+    a task for each plane, or else is labelled a volume at a time, if the model can do that.
+    """
     images = images.read_with(model.reading)
     labels = images.derive(model.header(images.header), _step(model, probabilities))
-    sizes = {key: math.prod(images.opened[key][0].size) for key in images.keys}
-    large = {key for key, size in sizes.items() if size > _ALWAYS_WHOLE}
-    if model.by_window and (large or images.planes):
-        read = _reader(model, images, large, run, probabilities)
-        labels = replace(labels, read=read, decode=operator.call, one_by_one=bool(large))
-    if labels.header.facts.objects and labels.planes:
+    stacks = images.stacks()
+
+    @lru_cache(1)
+    def model_for(file_key: str) -> Labeller:
+        """The model with its scale measured once for a whole file, on the middle plane."""
+        return model.for_image(images.image(stacks[file_key][len(stacks[file_key]) // 2]))
+
+    def label_stack(keys: list[str]) -> Iterator[Record]:
         from tmseg.maps.linking import linked
 
-        return run.in_order(lambda planes: linked(map(_held, planes)), labels)
+        plane = images.planes[keys[0]]
+        if model.by_volume and "Z" in plane.axes:
+            planes = _by_volume(model_for(plane.stack), images, keys, run, probabilities)
+            return linked(planes) if "T" in plane.axes and labels.header.facts.objects else planes
+        planes = map(_held, run.records(labels, keys))
+        return linked(planes) if labels.header.facts.objects else planes
+
+    if model.by_window:
+        labels = _in_parts(labels, images, model, model_for, run.workers, probabilities)
+    if labels.header.facts.objects or model.by_volume:
+        return by_stack(labels, label_stack)
     return labels
 
 
-def _step(model: "Segmenter", probabilities: bool) -> Callable[[Record], Record]:
+def _step(model: Labeller, probabilities: bool) -> Callable[[Record], Record]:
     return model.with_probabilities if probabilities else model.label
 
 
 def _held(record: Record) -> Record:
+    """The record with its arrays in memory, even if it was labelled by window."""
     return replace(record, arrays=in_memory(record.arrays))
 
 
-def _reader(
-    model: "Segmenter", images: Images, large: set[str], run: Run, probabilities: bool
-) -> Callable[[str], Callable[[], Record]]:
-    stacks = images.stacks()
+def _by_volume(
+    model: Labeller, images: Images, keys: list[str], run: Run, probabilities: bool
+) -> Iterator[Record]:
+    """The labels of one stack's planes. Each time point is labelled at once, with every core."""
 
-    @lru_cache(1)
-    def model_for(stack: str) -> "Segmenter":
-        """All the parts of an image are labelled alike, as its middle plane calls for."""
-        return model.for_image(images.image(stacks[stack][len(stacks[stack]) // 2]))
+    def label(volume: list[str]) -> list[Record]:
+        planes = list(map(images.load, volume))
+        return list(map(Record.made_from, model.label_volume(planes, probabilities), planes))
 
-    def read(key: str) -> Callable[[], Record]:
+    # Z is the last of a stack's axes, so the rest of a plane's index is its time point.
+    volumes = [list(same) for _, same in groupby(keys, lambda key: images.planes[key].index[:-1])]
+    return chain.from_iterable(
+        run.workers.one_by_one().map(label, volumes, len(volumes), "volumes")
+    )
+
+
+def _in_parts(
+    labels: Source,
+    images: Images,
+    model: Labeller,
+    model_for: Callable[[str], Labeller],
+    workers: Workers,
+    probabilities: bool,
+) -> Source:
+    """`labels`, with one fixed model for all the planes and windows of each file."""
+    large = {key for key in images.keys if math.prod(images.opened[key][0].size) > _ALWAYS_WHOLE}
+    if not (large or images.planes):
+        return labels
+
+    def read(key: str) -> _ToLabel:
         own = model_for(images.file_key(key)) if key in large or key in images.planes else model
-        if key in large and len(_windows(own, image := images.image(key))) > 1:
-            return partial(unchanged, _by_window(own, image, run, probabilities))
-        return partial(_whole, own, probabilities, images.read(key))
+        if key in large and len(windows := _windows(own, image := images.image(key))) > 1:
+            return _ToLabel(image, own, windows)
+        return _ToLabel(images.read(key), own, [])
 
-    return read
+    # Workers cannot be pickled. Only a large image needs them, and it is decoded in this process.
+    decode = partial(_label, workers if large else None, probabilities)
+    return replace(labels, read=read, decode=decode, one_by_one=bool(large))
 
 
-def _whole(model: "Segmenter", probabilities: bool, image: Image) -> Record:
+def _label(workers: Workers | None, probabilities: bool, task: _ToLabel) -> Record:
+    if workers and task.windows:
+        return _by_window(task, workers, probabilities)
+    return _whole(task.model, probabilities, task.image)
+
+
+def _whole(model: Labeller, probabilities: bool, image: Image) -> Record:
     record = image_record(image, model.reading)
     return _step(model, probabilities)(record).made_from(record)
 
 
-def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) -> Record:
-    """The results wait on disk, so memory does not grow with the image."""
+def _by_window(task: _ToLabel, workers: Workers, probabilities: bool) -> Record:
+    """The labels of a large image. They wait on disk, so memory does not grow with the image."""
     from tmseg.maps.linking import Tile, stitched
     from tmseg.maps.mosaic import Shelf, mosaic, within
 
-    (places, outers), shelf, confidences = zip(*_windows(model, image)), Shelf(), []
+    image, model, windows = task
+    (places, outers), shelf, confidences = zip(*windows), Shelf(), []
+    notes: dict[str, Any] = {}
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
     crops = (partial(image.crop, outer) for outer in outers)
-    parts = (partial(unchanged, crop()) if run.workers.scheduler else crop for crop in crops)
-    workers = replace(run.workers, processes=False, ahead=1)
+    parts = (partial(unchanged, crop()) if workers.scheduler else crop for crop in crops)
+    workers = replace(workers, processes=False, ahead=1)
     results = workers.map(partial(_part, model, probabilities), parts, len(places), image.key)
 
     def tiles() -> Iterator[Tile]:
@@ -91,6 +143,7 @@ def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) 
             arrays = {n: array[within(place, outer)] for n, array in result.arrays.items()}
             if seen := int(np.count_nonzero(arrays["labels"] != VOID)):
                 confidences.append((result.notes.get("confidence", 1), seen))
+            notes["taught"] = notes.get("taught") or result.notes.get("taught")
             shelf.append(arrays)
             if "objects" in arrays:
                 yield Tile(place, outer, result.arrays["labels"], result.arrays["objects"])
@@ -100,7 +153,7 @@ def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) 
     objects = stitched(image.name, image.size, chain([first], found)) if first else {}
     arrays: dict[str, Any] = mosaic(image.name, image.size, places, shelf.__getitem__) | objects
     shares, weights = zip(*confidences or [(1, 1)])
-    notes = {
+    notes |= {
         "confidence": round(float(np.average(shares, weights=weights)), 4),
         "plane": image.plane and image.plane.to_json(),
         "calibration": image.calibration.to_json(),
@@ -109,11 +162,11 @@ def _by_window(model: "Segmenter", image: Image, run: Run, probabilities: bool) 
     return Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
 
 
-def _windows(model: "Segmenter", image: Image) -> list[tuple[Window, Window]]:
-    """Row by row, what each gives and what it sees."""
+def _windows(model: Labeller, image: Image) -> list[tuple[Window, Window]]:
+    """Row by row, for each window: the pixels that it labels, and those that it sees to do so."""
     pairs = product(*map(model.stretches, image.size))
     return [((down.given, across.given), (down.seen, across.seen)) for down, across in pairs]
 
 
-def _part(model: "Segmenter", probabilities: bool, crop: Callable[[], Image]) -> Record:
+def _part(model: Labeller, probabilities: bool, crop: Callable[[], Image]) -> Record:
     return _whole(model, probabilities, crop())

@@ -1,7 +1,7 @@
 """What every segmenter offers."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -11,19 +11,19 @@ import numpy as np
 from tmseg.core.commands.request import Request
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
-from tmseg.core.header import Facts, Header
+from tmseg.core.header import Facts
 from tmseg.core.label_array import stacked
-from tmseg.core.raster import Stretch, in_memory
-from tmseg.core.records import Record, Source, unchanged
+from tmseg.core.raster import in_memory
+from tmseg.core.records import Source, unchanged
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.option import is_path
-from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images, PathName, given_images
 from tmseg.io.keys.listing import key_of
 from tmseg.io.output.destination import Destination
 from tmseg.parallel import Workers
 from tmseg.segmenters.applying import labelled
+from tmseg.segmenters.labeller import Labeller
 from tmseg.stages.reading import reading_of
 from tmseg.stages.run import Run
 from tmseg.stages.writing import label_arrays, write
@@ -54,10 +54,11 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Segmenter(ABC):
-    """A model that labels one image at a time. It can be pickled, so any worker can apply it."""
+class Segmenter(Labeller):
+    """A model that labels images, and that can be fitted, saved and loaded.
 
-    reading: ImageSettings
+    `predict` labels an array or a file, and `save` writes the model to a file.
+    """
 
     # The options of `segment` that it takes, beside the common ones.
     options: ClassVar[frozenset[str]] = frozenset()
@@ -99,35 +100,10 @@ class Segmenter(ABC):
     def artifact(self) -> Source:
         """What `save` writes."""
 
-    @abstractmethod
-    def header(self, images: Header) -> Header:
-        """The header of its labels."""
-
-    @abstractmethod
-    def label(self, image: Record) -> Record:
-        """The labels of an image that was read with `reading`."""
-
     @property
     def recipe(self) -> str | None:
         """A digest of its settings, if its header's stages are not enough to tell them."""
         return None
-
-    def with_probabilities(self, image: Record) -> Record:
-        """As `label`, with `probabilities` of (H, W, classes), in the order of its header's."""
-        raise SettingError("only a model from tmseg learn gives probabilities")
-
-    @property
-    def by_window(self) -> bool:
-        """Whether it labels the parts of an image as it would the whole."""
-        return False
-
-    def for_image(self, image: Image) -> "Segmenter":
-        """The model with what it measures on an image fixed, for all the image's parts."""
-        return self
-
-    def stretches(self, length: int) -> list[Stretch]:
-        """After `for_image`: how a side of so many pixels is divided among windows."""
-        return [Stretch(slice(0, length), slice(0, length))]
 
     def apply(self, images: Images, run: Run | None = None, probabilities: bool = False) -> Source:
         """The images' labels, each computed when it is read."""

@@ -1,15 +1,15 @@
 """What every stage is given, and the loop over a source's records."""
 
-import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tmseg.core.errors import BadImageError, DataError
 from tmseg.core.header import Facts
-from tmseg.core.records import Record, Source, required, unchanged
+from tmseg.core.records import Record, Source, none_readable, required, unchanged
 from tmseg.io.artifacts.archive import pack, spool
+from tmseg.maps.mosaic import Shelf
 from tmseg.parallel import Workers
 
 if TYPE_CHECKING:
@@ -79,30 +79,58 @@ class Run:
             else:
                 raise result
         if source.keys and not source.resumed and all(key in skipped for key in source.keys):
-            raise DataError(f"{source.name}: none of the images can be read")
+            raise none_readable(source.name, skipped, source.files)
+
+    def records(self, source: Source, keys: list[str]) -> Iterator[Record]:
+        """The records of these planes, computed on the workers. None of them may be skipped."""
+        return self.each(unchanged, replace(source, keys=keys, skip_bad=False), "planes")
 
     def in_order(
         self, finish: Callable[[Iterator[Record]], Iterator[Record]], source: Source
     ) -> Source:
         """The source, with the planes of each stack passed through `finish` one after another."""
-        if not source.planes:
-            return source
-        stacks, finished = source.stacks(), iter(list[Record]())
-
-        def read(key: str) -> Callable[[], Record]:
-            nonlocal finished
-            if key not in source.planes:
-                return source.fetch(key)
-            if key == (keys := stacks[source.file_key(key)])[0]:
-                stack = replace(source, keys=keys, skip_bad=False)
-                finished = finish(self.each(unchanged, stack, "planes"))
-            return partial(unchanged, next(record for record in finished if record.key == key))
-
-        return replace(source, read=read, decode=operator.call, local=True)
+        return by_stack(source, lambda keys: finish(self.records(source, keys)))
 
     def stored(self, source: Source, label: str = "storing") -> Source:
         """The records, computed once and held on disk, for a fit that reads them twice."""
         return spool(source, self.each(pack, source, label))
+
+
+def by_stack(source: Source, compute: Callable[[list[str]], Iterable[Record]]) -> Source:
+    """The source, with all the planes of a stack made together by `compute(their keys)`.
+
+    This is for results in which a plane depends on the others, as objects' numbers do. The first
+    request for any plane has its whole stack computed into a temporary file. Planes are then read
+    from that file, in any order. Only the latest stack is kept. Plain images are left as they are.
+    """
+    if not source.planes:
+        return source
+    stacks = source.stacks()
+
+    @lru_cache(1)
+    def computed(stack: str) -> tuple[Shelf, dict[str, int]] | BadImageError:
+        planes, positions = Shelf(), dict[str, int]()
+        try:
+            for record in compute(stacks[stack]):
+                planes.append(record)
+                positions[record.key] = len(positions)
+        except BadImageError as error:  # Kept, so that `--skip-bad` does not retry for each plane.
+            return error
+        return planes, positions
+
+    def read(key: str) -> tuple[Record | None, Any]:
+        if key not in source.planes:
+            return None, source.read(key)
+        if isinstance(stack := computed(source.file_key(key)), BadImageError):
+            raise stack
+        planes, positions = stack
+        return planes[positions[key]], None
+
+    def decode(data: tuple[Record | None, Any]) -> Record:
+        plane, image = data
+        return plane or source.decode(image)
+
+    return replace(source, read=read, decode=decode, local=True)
 
 
 def _apply(

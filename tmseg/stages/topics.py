@@ -1,7 +1,6 @@
 """`fit-lda`, `fit-slda` and `infer`."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -52,8 +51,9 @@ def fit(words: Source, settings: TopicSettings, run: Run) -> Source:
         words.name,
         replace(header, facts=header.facts | own),
         list(records),
-        lambda key: partial(label, key),
+        unchanged,  # There is nothing to read: the fit is in memory.
         words.shared | {"topic_word": model.topic_word, "trace": fitted.trace},
+        decode=label,
         stamp=words.stamp,
         local=True,
     )
