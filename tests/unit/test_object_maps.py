@@ -10,8 +10,8 @@ from tmseg.core.header import Kind
 from tmseg.core.planes import Plane
 from tmseg.core.raster import windows
 from tmseg.core.records import Record
-from tmseg.maps.linking import Tile, linked, stitched
-from tmseg.maps.splitting import peaks, split_by_shape
+from tmseg.maps.linking import Tile, linked, stitched_record
+from tmseg.maps.splitting import depth_inside, peaks, split_by_shape
 
 
 def discs(*circles, shape=(64, 96)):
@@ -112,7 +112,48 @@ def test_windows_give_the_objects_of_the_whole(side, margin):
         outer = tuple(slice(max(s.start - margin, 0), s.stop + margin) for s in window)
         return Tile(window, outer, labels[outer], measure.label(labels[outer]).astype(np.int32))
 
-    maps = stitched("a", labels.shape, map(tile, windows(labels.shape, side)))
+    maps = stitched_record("a", labels.shape, map(tile, windows(labels.shape, side))).arrays
     objects, whole = maps["objects"][:, :], measure.label(labels)
     assert same_objects(objects, whole) and objects.max() == whole.max()
     assert np.array_equal(maps["labels"][10:50, 20:], labels[10:50, 20:])
+
+
+@pytest.mark.parametrize("shape, voxel", [((70, 93), (1, 1)), ((9, 30, 41), (1.7, 0.5, 0.6))])
+def test_depth_is_the_exact_distance_wherever_the_array_lies(shape, voxel):
+    labels = clouds(1, shape)
+    inner = ndimage.morphological_gradient(
+        labels, footprint=ndimage.generate_binary_structure(len(shape), 1)
+    )
+    expected = ndimage.distance_transform_edt(inner == 0, voxel) / min(voxel) + 1
+    depth = depth_inside(labels, voxel)
+    assert np.allclose(depth, expected, atol=1e-5)
+    for shift in range(1, 17):
+        moved = np.empty(labels.size + shift, np.int32)[shift:].reshape(shape)
+        moved[:] = labels
+        assert depth_inside(moved, voxel).tobytes() == depth.tobytes()
+
+
+def test_balls_that_touch_along_z_are_cut_in_three_dimensions():
+    z, y, x = np.indices((24, 32, 32)) * np.reshape([2, 1, 1], (3, 1, 1, 1))
+    upper, lower = ((z - at) ** 2 + (y - 16) ** 2 + (x - 16) ** 2 < 121 for at in (13, 32))
+    found = split_by_shape(upper | lower, (2, 1, 1))
+    assert found.max() == 2
+    assert set(found[upper & ~lower]) == {1} and set(found[lower & ~upper]) == {2}
+
+
+def test_an_objects_confidence_is_the_mean_of_its_pieces_by_area():
+    pieces = np.zeros((2, 4, 8), np.int32)
+    pieces[0, 0, :6], pieces[1, 0, :2], pieces[1, 3, 0] = 1, 2, 1
+    records = []
+    for z, sure in enumerate([{1: 1.0}, {1: 0.3, 2: 0.6}]):
+        arrays = {"labels": np.sign(pieces[z]), "objects": pieces[z]}
+        notes = {"plane": Plane("s", "Z", (2,), (z,)).to_json()}
+        record = Record(str(z), Kind.LABELS, Geometry.plain((4, 8)), arrays, notes)
+        records.append(record.with_confidences(sure))
+    assert [each.confidences for each in linked(records)] == [{1: 0.9}, {1: 0.9, 2: 0.3}]
+    whole, row = np.s_[0:4, 0:8], np.sign(pieces[0])
+    tiles = [
+        Tile(np.s_[0:4, 0:4], whole, row, row, {1: 0.9}),
+        Tile(np.s_[0:4, 4:8], whole, row, row, {1: 0.3}),
+    ]
+    assert stitched_record("a", (4, 8), tiles).confidences == {1: 0.7}

@@ -1,6 +1,6 @@
 """Objects that were found plane by plane, or window by window, get one number each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tmseg.core.raster import Raster, Window
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Kind
+from tmseg.core.raster import Window
 from tmseg.core.records import Record
 from tmseg.maps.mosaic import Shelf, mosaic, within
 from tmseg.maps.overlaps import largest, overlaps, summed, totals
@@ -25,13 +27,18 @@ class _Pieces:
 
     def __init__(self) -> None:
         self.count, self.tables, self.links = 0, [np.zeros((1, 3), np.int64)], [_NO_PAIRS]
+        self.sure: dict[int, float] = {}
 
-    def add(self, objects: np.ndarray, labels: np.ndarray, counted: Any = ...) -> np.ndarray:
+    def add(
+        self, objects: np.ndarray, labels: np.ndarray, sure: Mapping[int, float], counted: Any = ...
+    ) -> np.ndarray:
         """The map with its pieces' numbers. Only the pixels in `counted` give them area."""
+        last = int(objects.max())
+        self.sure |= {self.count + n: value for n, value in sure.items() if n <= last}
         pieces = np.where(objects > 0, objects + np.int32(self.count), 0)
         rows = overlaps(pieces[counted], labels[counted])
         self.tables.append(rows[rows[:, 0] > 0])
-        self.count += int(objects.max())
+        self.count += last
         return pieces
 
     def join(self, min_area: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +50,15 @@ class _Pieces:
         numbers = only(joined, np.bincount(joined[pieces], pixels, size) >= min_area)
         return numbers, largest(summed(numbers[pieces], labels, pixels))[:, 1]
 
+    def confidences(self, numbers: np.ndarray) -> dict[int, float]:
+        """By object, the mean of its pieces' confidences, weighted by their areas."""
+        pieces, _, pixels = np.concatenate(self.tables).T
+        sure = np.array([self.sure.get(piece, np.nan) for piece in pieces.tolist()])
+        known = ~np.isnan(sure) & (numbers[pieces] > 0)
+        owners, pixels = numbers[pieces[known]], pixels[known]
+        means = totals(owners, pixels * sure[known]) / totals(owners, pixels)
+        return dict(zip(owners.tolist(), means.tolist()))
+
 
 class _Volume:
     """The planes of one moment, with their objects joined into bodies."""
@@ -50,13 +66,16 @@ class _Volume:
     def __init__(self, planes: Iterable[Record], branching: bool, min_area: int) -> None:
         self.shelf, pieces, before = Shelf(), _Pieces(), None
         for record in planes:
-            numbers = pieces.add(record.arrays["objects"], record.arrays["labels"])
+            numbers = pieces.add(
+                record.arrays["objects"], record.arrays["labels"], record.confidences
+            )
             self.shelf.append(_with_objects(record, numbers))
             if before is not None:
                 classes = dict(largest(np.concatenate(pieces.tables[-2:]))[:, :2].tolist())
                 pieces.links.append(_pairs(overlaps(before, numbers), classes, classes, branching))
             before = numbers
         self.numbers, of_bodies = pieces.join(min_area)
+        self.sure = pieces.confidences(self.numbers)
         self.classes = dict(enumerate(of_bodies.tolist()))
 
     def follow(self, earlier: "_Volume", used: int) -> int:
@@ -68,12 +87,16 @@ class _Volume:
         new = np.flatnonzero(numbers == 0)[1:]
         numbers[new] = used + 1 + np.arange(len(new))
         self.numbers = numbers[self.numbers]
+        self.sure = {int(numbers[body]): value for body, value in self.sure.items()}
         self.classes = dict(zip(numbers.tolist(), self.classes.values()))
         return used + len(new)
 
     def __iter__(self) -> Iterator[Record]:
         for record in map(self.shelf.__getitem__, range(len(self.shelf.ends) - 1)):
-            yield _with_objects(record, self.numbers[record.arrays["objects"]])
+            objects = self.numbers[record.arrays["objects"]]
+            shown = np.unique(objects).tolist() if self.sure else []
+            sure = {number: self.sure[number] for number in shown if number in self.sure}
+            yield _with_objects(record, objects).with_confidences(sure)
 
 
 def _moment(record: Record) -> int:
@@ -128,21 +151,27 @@ class Tile(NamedTuple):
     outer: Window
     labels: np.ndarray
     objects: np.ndarray
+    confidences: Mapping[int, float] = {}  # By number in `objects`.
 
 
-def stitched(
+def stitched(name: str, shape: tuple[int, ...], tiles: Iterable[Tile]) -> dict[str, Any]:
+    """The arrays of `stitched_record`."""
+    return stitched_record(name, shape, tiles).arrays
+
+
+def stitched_record(
     name: str, shape: tuple[int, ...], tiles: Iterable[Tile], min_area: int = 1
-) -> dict[str, Raster]:
-    """The `labels` and `objects` of a map whose tiles form a grid, and come row by row.
+) -> Record:
+    """The labels, objects and confidences of a map whose tiles form a grid, and come row by row.
 
     Two tiles both see the pixels on either side of their seam. Objects that share most of theirs
     are one, and take the class of most of their pixels.
     """
     shelf, pieces, places = Shelf(), _Pieces(), []
     seams: dict[tuple[int, int, int], np.ndarray] = {}
-    for window, outer, labels, objects in tiles:
+    for window, outer, labels, objects, sure in tiles:
         inner = within(window, outer)
-        numbers = pieces.add(objects, labels, inner)
+        numbers = pieces.add(objects, labels, sure, inner)
         shelf.append({"labels": labels[inner], "objects": numbers[inner]})
         places.append(window)
         for axis, lines in enumerate((numbers[:, inner[1]], numbers[inner[0]].T)):
@@ -164,4 +193,6 @@ def stitched(
         labels = np.where(objects, classes[objects], tile["labels"])
         return {"objects": objects, "labels": labels.astype(np.int32)}
 
-    return mosaic(name, shape, places, finished)
+    arrays: dict[str, Any] = mosaic(name, shape, places, finished)
+    record = Record(name, Kind.LABELS, Geometry.plain(shape), arrays)
+    return record.with_confidences(pieces.confidences(numbers))

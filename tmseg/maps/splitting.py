@@ -1,6 +1,13 @@
-"""Telling touching objects apart: each is a peak of some height map, with its slopes."""
+"""Telling touching objects apart, in a plane or in a volume.
 
-import cv2
+Each object is a peak of a height map, together with the slopes that lead up to it. `voxel` is
+the size of one step along each axis, in any one unit; without it, all steps are equal.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
 import numpy as np
 
 from tmseg.core.compiler import kernel
@@ -10,53 +17,113 @@ from tmseg.core.compiler import kernel
 _NECK, _RAGGEDNESS = 0.95, 0.5
 
 
-def depth_inside(regions: np.ndarray) -> np.ndarray:
-    """Each pixel's distance to another region, as float32. The image's edge does not count."""
-    inner = np.ones(regions.shape, bool)
-    across, down = regions[:, 1:] == regions[:, :-1], regions[1:] == regions[:-1]
-    inner[:, 1:] &= across
-    inner[:, :-1] &= across
-    inner[1:] &= down
-    inner[:-1] &= down
-    distance = cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.minimum(distance, max(regions.shape)) + 1
+def depth_inside(regions: np.ndarray, voxel: Sequence[float] | None = None) -> np.ndarray:
+    """Each pixel's distance to another region, as float32, in units of the shortest step.
+
+    A pixel beside another region has depth 1. The array's edge does not count as an outline.
+    """
+    steps = _relative_steps(regions, voxel)
+    squares = np.full(regions.shape, (steps * regions.shape).max() ** 2, np.float32)
+    for axis in range(regions.ndim):
+        ids, along = np.moveaxis(regions, axis, 0), np.moveaxis(squares, axis, 0)
+        changes = ids[1:] != ids[:-1]
+        along[1:][changes] = along[:-1][changes] = 0
+    # OpenCV's exact transform rounds by where the array lies in memory, so that results differ
+    # from run to run, and it has no 3-D. SciPy's needs about ten times the memory of this one.
+    for axis, step in enumerate(steps):
+        before = math.prod(regions.shape[:axis])
+        _spread_squares(squares.reshape(before, regions.shape[axis], -1), step**2)
+    return np.sqrt(squares, out=squares) + 1
 
 
-def split_by_shape(regions: np.ndarray) -> np.ndarray:
+def _relative_steps(regions: np.ndarray, voxel: Sequence[float] | None) -> np.ndarray:
+    return np.ones(regions.ndim) if voxel is None else np.divide(voxel, min(voxel))
+
+
+@kernel
+def _spread_squares(squares: np.ndarray, weight: float) -> None:
+    """Along the middle axis, lower each value to the least `squares[j] + weight * (i - j) ** 2`.
+
+    Done for each axis in turn, this gives exact squared distances. The least values lie on the
+    lower envelope of one parabola for each j (Felzenszwalb and Huttenlocher's method).
+    """
+    length = squares.shape[1]
+    # The envelope's parabolas: where each is centred, its value there, and where it takes over.
+    centres, values, starts = np.zeros(length), np.zeros(length), np.zeros(length)
+    for outer, inner in np.ndindex(squares.shape[0], squares.shape[2]):
+        line, count = squares[outer, :, inner], 0
+        for at in range(length):
+            start = -np.inf
+            while count:
+                centre = centres[count - 1]
+                start = ((line[at] - values[count - 1]) / weight / (at - centre) + at + centre) / 2
+                if start > starts[count - 1]:
+                    break
+                count -= 1
+            centres[count], values[count], starts[count] = at, line[at], start
+            count += 1
+        for at in range(length - 1, -1, -1):
+            while starts[count - 1] > at:
+                count -= 1
+            line[at] = values[count - 1] + weight * (at - centres[count - 1]) ** 2
+
+
+def split_by_shape(regions: np.ndarray, voxel: Sequence[float] | None = None) -> np.ndarray:
     """Number the pieces of each id but 0, cut at their necks."""
-    return peaks(depth_inside(regions), regions, _NECK, _RAGGEDNESS)
+    return peaks(depth_inside(regions, voxel), regions, _NECK, _RAGGEDNESS, voxel)
 
 
-def peaks(height: np.ndarray, regions: np.ndarray, share: float, drop: float) -> np.ndarray:
+def peaks(
+    height: np.ndarray,
+    regions: np.ndarray,
+    share: float,
+    drop: float,
+    voxel: Sequence[float] | None = None,
+) -> np.ndarray:
     """A watershed inside each region but 0, as int32 numbers from 1.
 
     Two peaks are one if the pass between them reaches `share` of the lower one, less `drop`.
+    Pixels that meet only at a corner are neighbours too.
     """
-    regions = np.pad(regions.astype(np.int32, copy=False), 1)
+    # A border of zeros gives every pixel all its neighbours, at fixed offsets in the flat array.
+    regions = np.pad(np.ascontiguousarray(regions, np.int32), 1)
     height = np.pad(height.astype(np.float32, copy=False), 1).ravel()
+    moves = np.array(sorted(product((-1, 0, 1), repeat=regions.ndim), key=np.count_nonzero)[1:])
+    offsets = moves @ regions.strides // regions.itemsize
+    nearness = np.square(moves * _relative_steps(regions, voxel)).sum(1) ** -0.5
     inside = np.flatnonzero(regions)
     order = inside[np.argsort(-height[inside], kind="stable")]
-    found = _flood(height, regions.ravel(), order, regions.shape[1], share, drop)
-    return found.reshape(regions.shape)[1:-1, 1:-1].copy()
+    found = _flood(height, regions.ravel(), order, offsets, nearness, share, drop)
+    return found.reshape(regions.shape)[(slice(1, -1),) * regions.ndim].copy()
 
 
 @kernel
 def _flood(
-    height: np.ndarray, regions: np.ndarray, order: np.ndarray, row: int, share: float, drop: float
+    height: np.ndarray,
+    regions: np.ndarray,
+    order: np.ndarray,
+    offsets: np.ndarray,
+    nearness: np.ndarray,
+    share: float,
+    drop: float,
 ) -> np.ndarray:
-    """From the top down. Peaks are numbered as they appear, so the lower has the larger number."""
+    """From the top down, each pixel joins the neighbour that lies most steeply above it.
+
+    A pixel with none starts a peak. So of two peaks, the lower has the larger number. Peaks that
+    turn out to be one are merged in the union-find forest `parent`.
+    """
     found = np.zeros(len(height), np.int32)
     parent, top = np.zeros(len(order) + 1, np.int32), np.zeros(len(order) + 1, np.float32)
     count = 0
     for at in order:
         steepest = -np.inf
-        for step in (-row, -1, 1, row, -row - 1, -row + 1, row - 1, row + 1):
+        for move, step in enumerate(offsets):
             if not found[at + step] or regions[at + step] != regions[at]:
                 continue
             own, other = _root(parent, found[at]), _root(parent, found[at + step])
             if own and height[at] >= share * top[max(own, other)] - drop:
                 parent[max(own, other)] = min(own, other)
-            slope = (height[at + step] - height[at]) * (1 if abs(step) in (1, row) else 0.5**0.5)
+            slope = (height[at + step] - height[at]) * nearness[move]
             if slope > steepest:
                 steepest, found[at] = slope, other
         if not found[at]:

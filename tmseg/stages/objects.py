@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tmseg.core.settings.objects import ObjectSettings
 from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.masks.class_lists import is_named
 from tmseg.io.masks.records import changed
-from tmseg.maps.linking import Tile, linked, stitched
+from tmseg.maps.linking import Tile, linked, stitched_record
 from tmseg.maps.splitting import only, peaks, split_by_shape
 from tmseg.stages.run import Run
 
@@ -39,8 +38,7 @@ class Finding:
         least, shape = self.settings.min_area, record.geometry.size
         if isinstance(maps[0], Raster):
             tiles = (self._tile(maps, window) for window in windows(shape, _WINDOW))
-            rasters: dict[str, Any] = stitched(record.key, shape, tiles, least)
-            return replace(record, arrays=rasters)
+            return replace(record, arrays=stitched_record(record.key, shape, tiles, least).arrays)
         maps = list(map(record.geometry.expand, maps))
         objects = self._objects(*maps)
         if not record.plane:  # In a stack, it is the whole body that must be large enough.
