@@ -1,8 +1,10 @@
 """Labels as Python callers get them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,19 @@ class LabelArray(np.ndarray):
         made.header, made.records = header, records
         return made
 
+    @property
+    def confidences(self) -> dict[int, float]:
+        """By object number, how sure the network was of it, from 0 to 1.
+
+        An object in several planes has the mean of theirs. Objects that were drawn have none.
+        """
+        listed = defaultdict(list)
+        for record in self.records:
+            for number, confidence in record.confidences.items():
+                listed[number].append(confidence)
+        present = np.unique(np.asarray(self)).tolist() if listed else []
+        return {number: round(fmean(listed[number]), 3) for number in present if number in listed}
+
     def __array_finalize__(self, parent: Any) -> None:
         if isinstance(parent, LabelArray):
             self.header, self.records = parent.header, parent.records
@@ -40,7 +55,7 @@ class LabelArray(np.ndarray):
         return plain[()] if return_scalar else plain
 
     def as_records(self, key: str) -> list[Record] | None:
-        """Under that key. None if it was changed so that only its values can be trusted."""
+        """Its records, under a new key. None if it was changed, so that only its values count."""
         if self.header is None:
             return None
         if np.array_equal(self, _values(self.records)):
@@ -51,8 +66,8 @@ class LabelArray(np.ndarray):
         arrays = {"labels": values}
         if "objects" in first.arrays:
             return None
-        same_grid = self.shape == first.geometry.size and "calibration" in first.notes
-        notes = {"calibration": first.notes["calibration"]} if same_grid else {}
+        kept = ("calibration", "taught") if self.shape == first.geometry.size else ()
+        notes = {name: first.notes[name] for name in kept if name in first.notes}
         return [Record(key, Kind.LABELS, Geometry.plain(self.shape), arrays, notes)]
 
 

@@ -63,6 +63,7 @@ class ImageInput(NamedTuple):
             rgb,
             png_bytes(Image.fromarray(rgb)) if rgb is not None and self.needs_picture else None,
             self.embeds_picture,
+            record.confidences,
         )
 
 

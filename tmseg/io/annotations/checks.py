@@ -67,6 +67,11 @@ def whole_number(value: Any, what: str, low: int = 0, high: int = MAX_ID) -> int
     raise ValueError(f"{what} must be a whole number from {low} to {high:,}, not {value!r:.40}")
 
 
+def confidence(value: Any) -> float | None:
+    """A number from 0 to 1. Other tools also keep "high" or 85 there, which give None."""
+    return float(value) if type(value) in (int, float) and 0 <= value <= 1 else None
+
+
 def class_name(value: Any) -> str:
     name = str(value) if type(value) is int else value
     if not (isinstance(name, str) and name.strip()):

@@ -34,6 +34,7 @@ class _Annotation(NamedTuple):
     is_crowd: bool
     segmentation: Any
     box: Any = None
+    confidence: float | None = None
 
 
 def read(request: Request) -> AnnotationSet | None:
@@ -138,7 +139,8 @@ def _annotations(
             drawn = each.get("segmentation") not in (None, [], [[]], {})
             outline = (each["segmentation"], None) if drawn else (None, each["bbox"])
             name, is_crowd = categories[category].name, each.get("iscrowd") in (1, "1")
-            found[str(each["image_id"])].append(_Annotation(where, name, is_crowd, *outline))
+            score = checks.confidence(each.get("score"))
+            found[str(each["image_id"])].append(_Annotation(where, name, is_crowd, *outline, score))
     boxes = sum(each.segmentation is None for own in found.values() for each in own)
     checks.check_boxes(file, boxes, len(document["annotations"]))
     return found
@@ -158,7 +160,9 @@ def _drawing(
             runs = run_lengths.of_segmentation(each.segmentation, size)
         left, right = run_lengths.columns_of(runs, size[0])
         number = 0 if each.is_crowd else len(masks) + 1
-        shape = Shape(numbering[each.name], number, (left, 0, right, size[0]), runs)
+        shape = Shape(
+            numbering[each.name], number, (left, 0, right, size[0]), runs, each.confidence
+        )
         (beneath if each.name == _VOID_NAME else masks).append(shape)
     masks.sort(key=lambda shape: -shape.outline[1::2].sum())
     return Drawing(Frame(size), beneath + masks, partial(_paint, size[0]), numbering.uncovered)
@@ -212,8 +216,10 @@ class Writer(FileWriter):
         parts = ((runs.window, runs.pixels()) for runs in regions.runs)
         masks = dict(run_lengths.masks(parts, regions.shape))
         for index in order:
-            is_crowd = image.objects is not None and not regions.objects[index]
-            yield int(regions.labels[index]), is_crowd, masks[index + 1]
+            number, mask = int(regions.objects[index]), masks[index + 1]
+            if number in image.confidences:
+                mask["score"] = image.confidences[number]
+            yield int(regions.labels[index]), image.objects is not None and not number, mask
 
     def write(self, parts: Iterable[Any], file: IO[bytes]) -> None:
         images: list[dict[str, Any]] = []

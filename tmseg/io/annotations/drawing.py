@@ -31,6 +31,7 @@ class Shape(NamedTuple):
     number: int  # Of the object that it is part of, or 0.
     bounds: Sequence[float]  # Left, top, right, bottom. They may be too wide.
     outline: Any  # Whatever the format's painter takes.
+    confidence: float | None = None
 
 
 def bounds_of(points: np.ndarray, margin: float = 1) -> Sequence[float]:
@@ -53,6 +54,11 @@ class Drawing:
         numbers = np.array([0, *(shape.number for shape in shapes)], np.int32)
         numbers[np.isin(labels, [uncovered, VOID])] = 0
         self._by_ink = {"labels": labels, "objects": numbers}
+        self._confidences = {
+            number: shape.confidence
+            for number, shape in zip(numbers[1:].tolist(), shapes)
+            if number and shape.confidence is not None
+        }
 
     def record(self, key: str, has_objects: bool, plane: Plane | None) -> Record:
         size, calibration = self._frame
@@ -66,7 +72,8 @@ class Drawing:
             arrays = {name: self._by_ink[name][inks] for name in names}
         notes = {"plane": plane and plane.to_json(), "calibration": calibration.to_json()}
         notes = {name: note for name, note in notes.items() if note}
-        return Record(key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+        record = Record(key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+        return record.with_confidences(self._confidences) if has_objects else record
 
     def _read(self, name: str, window: Window) -> np.ndarray:
         return self._by_ink[name][self._inks(window)]

@@ -119,7 +119,8 @@ def _features(feature: Any, class_property: str | None) -> list[Feature]:
     number = properties.get("object") if "label" in properties else None
     number = number if type(number) is int and 0 < number < 2**30 else None
     found = _class_of(properties, class_property)
-    return [] if geometry.is_empty else [Feature(geometry, found, position, number)]
+    confidence = checks.confidence(properties.get("confidence"))
+    return [] if geometry.is_empty else [Feature(geometry, found, position, number, confidence)]
 
 
 def _class_of(properties: dict[str, Any], class_property: str | None) -> FoundClass | None:
@@ -167,6 +168,8 @@ class Writer(FileWriter):
         for label, number, text in zip(labels, numbers, texts):
             _, name, colour = classes[label]
             properties = {"label": label, "name": name, **({"object": number} if number else {})}
+            if number in image.confidences:
+                properties["confidence"] = image.confidences[number]
             properties["objectType"] = "detection" if number else "annotation"
             properties["classification"] = {"name": name, "color": colour}
             start = json.dumps({"type": "Feature", "properties": properties})[:-1]

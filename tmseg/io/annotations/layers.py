@@ -28,6 +28,7 @@ class Feature(NamedTuple):
     # From 0, along "Z" or "T", or under "" among all the planes. With none, it is on every plane.
     position: Mapping[str, int]
     number: int | None = None  # Of its object, if tmseg exported it.
+    confidence: float | None = None
 
     @property
     def is_area(self) -> bool:
@@ -171,8 +172,9 @@ def _by_plane(
     keys_at = lru_cache(None)(partial(_keys_at, planes, file))
     bounds = shapely.bounds(geometries).tolist()
     for n in np.argsort(-shapely.area(geometries), kind="stable").tolist():
-        shape = Shape(labels[features[n].found], numbers[n], bounds[n], geometries[n])
-        for key in keys_at(*features[n].position.items()):
+        each = features[n]
+        shape = Shape(labels[each.found], numbers[n], bounds[n], geometries[n], each.confidence)
+        for key in keys_at(*each.position.items()):
             shapes[key].append(shape)
     return shapes
 

@@ -69,9 +69,8 @@ class AnnotationSet:
         planes = {key: plane for key, plane in images.planes.items() if key in self.entries}
         files, image_keys = {key: each.file for key, each in self.entries.items()}, set(images.keys)
 
-        def read(key: str) -> Callable[[], Record]:
-            draw = self.entries[key].fetch()
-            return partial(_record, key, draw, self.has_objects, planes.get(key))
+        def read(key: str) -> tuple[str, Callable[[], Drawing], Plane | None]:
+            return key, self.entries[key].fetch(), planes.get(key)
 
         def stamp(key: str) -> str:
             status, image = files[key].stat(), key in image_keys and images.stamp(key)
@@ -82,10 +81,12 @@ class AnnotationSet:
         )
         header = Header(Kind.LABELS, shared_ids=True, facts=facts, classes=self.numbering.classes)
         source = Source(name, header, self.keys, read, files=files, stamp=stamp, planes=planes)
-        return replace(source, in_tiff=images.in_tiff & files.keys())
+        decode = partial(_record, self.has_objects)
+        return replace(source, decode=decode, in_tiff=images.in_tiff & files.keys())
 
 
-def _record(key: str, draw: Callable[[], Drawing], objects: bool, plane: Plane | None) -> Record:
+def _record(objects: bool, data: tuple[str, Callable[[], Drawing], Plane | None]) -> Record:
+    key, draw, plane = data
     return draw().record(key, objects, plane)
 
 

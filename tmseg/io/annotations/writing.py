@@ -35,6 +35,7 @@ class Labelled(NamedTuple):
     rgb: np.ndarray | None = None  # uint8, for a writer that `needs_pixels`.
     picture: bytes | None = None  # A PNG of it, where the tool could not open the image.
     embeds_picture: bool = False  # Whether it cannot lie beside the image, in the user's folder.
+    confidences: Mapping[int, float] = {}  # By object number.
 
 
 @dataclass(frozen=True)

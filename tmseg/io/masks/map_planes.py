@@ -16,6 +16,7 @@ from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.stored_map import StoredMap, load_npy, stored_image, stored_map
+from tmseg.io.output.map_codes import mark_of_plane
 from tmseg.io.output.marks import mark_in
 
 _COUNTED_SIDE = 2048
@@ -100,6 +101,11 @@ def planes_of(
             f"{name}: it has {len(contents)} plane{'s' * bool(shape)}, but its image has "
             f"{' by '.join(map(str, like.shape))}; a mask of one plane is named like {like.key}.png"
         )
+    if isinstance(content, Image):
+        contents = [
+            replace(each, mark=mark_of_plane(each.mark, number))
+            for number, each in enumerate(contents)
+        ]
     if not shape:
         return {key: MapPlane(name, contents[0], path)}
     model: Any = like or contents[0].plane

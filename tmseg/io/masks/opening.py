@@ -212,9 +212,14 @@ def _source(
         name,
         header,
         list(planes),
-        lambda key: partial(read_record, key, planes[key].fetched(), meaning, options.patch),
+        lambda key: (key, planes[key].fetched()),
+        decode=partial(_decoded, meaning, options.patch),
         files={key: each.path for key, each in planes.items() if each.path},
         stamp=stamp,
         planes={key: each.plane for key, each in planes.items() if each.plane},
         in_tiff=frozenset(k for k, p in planes.items() if p.is_large or p.calibration.place),
     )
+
+
+def _decoded(meaning: Meaning, patch: int, data: tuple[str, MapPlane]) -> Record:
+    return read_record(*data, meaning, patch)

@@ -109,8 +109,9 @@ class FolderRun:
         result = result or (held.results[key] if held.is_whole(key) else None)
         if result is None or result.recipe != self._folder.recipe:
             return False
-        # An earlier release wrote a georeferenced image's map as a PNG.
-        is_named_so = self._folder.names or [*result.files] == self._names(key)
+        # A TIFF always serves, and is chosen for very many objects. A PNG is made again where a
+        # TIFF is due: an earlier release wrote a georeferenced image's map as a PNG.
+        is_named_so = self._folder.names or [*result.files] in (self._names(key), [f"{key}.tif"])
         return bool(is_named_so and result.input and result.input == self._stamp(key))
 
     def _stamp(self, key: str) -> str | None:
@@ -118,7 +119,10 @@ class FolderRun:
         return None if None in stamps else stamps[0] if len(stamps) == 1 else json_digest(stamps)
 
     def _check_writable(self, key: str, names: Sequence[str]) -> None:
+        """Refuse unless the key may get files of these names, in place of those that it has."""
         own = self._held.results.get(key)
+        for name in own.files if own else ():  # Those that get no successor are deleted.
+            self._folder.inputs.protect(self._path / name)
         for name in names:
             path = self._path / check_key(name, self._path)
             self._folder.inputs.protect(path)

@@ -9,7 +9,9 @@ from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record
 from tmseg.io.class_choice import background_ids, ground_class
 
-_NOTES_KEPT = "confidence", "flat", "image", "calibration"
+# The notes that a map's file keeps. A stack's file keeps the first three for each of its planes.
+_PLANE_NOTES = "confidences", "mothers", "taught"
+_NOTES_KEPT = *_PLANE_NOTES, "confidence", "flat", "image", "calibration"
 
 
 class ObjectClasses:
@@ -51,7 +53,10 @@ class ObjectClasses:
 
 
 def map_mark(header: Header, record: Record, made: dict[str, Any] | None) -> dict[str, Any]:
-    """`made` tells a later run into the same folder how the result came about."""
+    """The JSON that goes into a map's PNG or TIFF, and says what its pixels mean.
+
+    `made` tells a later run into the same folder how the result came about.
+    """
     mark: dict[str, Any] = record.cells.to_json() | {"key": record.key, "in_folder": bool(made)}
     mark["notes"] = {name: record.notes[name] for name in _NOTES_KEPT if name in record.notes}
     mark |= {"made": made} if made else {}
@@ -61,6 +66,19 @@ def map_mark(header: Header, record: Record, made: dict[str, Any] | None) -> dic
     mark |= {"kind": "labels", "shared_ids": header.shared_ids}
     facts = Facts(model=header.facts.model)
     return mark | {"facts": facts.to_json(), "classes": header.to_json()["classes"]}
+
+
+def plane_notes(record: Record) -> dict[str, Any]:
+    """The notes that a stack's mark keeps for this plane, in its table "planes"."""
+    return {name: record.notes[name] for name in _PLANE_NOTES if name in record.notes}
+
+
+def mark_of_plane(mark: dict[str, Any], plane_number: int) -> dict[str, Any]:
+    """A stack's mark with the notes of one plane alone, so that no worker is sent them all."""
+    if "planes" not in mark:
+        return mark
+    notes = mark.get("notes", {}) | mark["planes"].get(str(plane_number), {})
+    return mark | {"notes": notes, "planes": {}}
 
 
 def decode_map(

@@ -15,6 +15,8 @@ from tmseg.io.output.png_mark import encode
 
 _FIRST_COLOURS = "e6194b 3cb44b 4363d8 ffe119 911eb4 f58231 42d4f4 f032e6 bfef45 9a6324 469990"
 
+MOST_PNG_OBJECTS = 2**16 - 2  # Of the 16 bits' values, one is the ground and one is void.
+
 
 @cache
 def palette(classes: ClassList | None = None) -> np.ndarray:
@@ -49,7 +51,7 @@ def encode_record(header: Header, record: Record, made: dict[str, Any] | None = 
         picture = Image.fromarray(geometry.expand(codes.astype(np.uint8)))  # -1 wraps to 255.
         picture.putpalette(palette(header.classes).tobytes())
         return encode(picture, mark | {"void": 255})
-    if has_objects and highest >= 2**16 - 1:
+    if has_objects and highest > MOST_PNG_OBJECTS:
         raise DataError(f"{record.key}: a PNG numbers at most 65,534 objects; write a .tif")
     void = _unused_code(codes, 2**16 if highest < 2**16 else 2**24)
     if void is None and codes.min() == VOID:

@@ -20,7 +20,7 @@ from tmseg.core.records import VOID, Record, unchanged
 from tmseg.io.images.geotiff import place_tags
 from tmseg.io.images.tiff_metadata import GDAL_METADATA_TAG, MARK_TAG
 from tmseg.io.images.tiff_pages import NO_DATA_TAG
-from tmseg.io.output.map_codes import ObjectClasses, map_mark
+from tmseg.io.output.map_codes import ObjectClasses, map_mark, plane_notes
 from tmseg.io.output.png_writer import palette
 from tmseg.io.output.tile_spool import TILE, TileSpool
 
@@ -108,12 +108,15 @@ class MapTiff(_TiledTiff):
 
     def _begin(self, record: Record) -> TileSpool:
         self._objects = ObjectClasses() if "objects" in record.arrays else None
+        self._plane_notes: dict[int, dict[str, Any]] = {}
         if self._header.kind == Kind.BOUNDARIES:
             return TileSpool(record.geometry.size, np.uint16(0), unchanged)
         narrowed = partial(_narrowed, np.uint16 if self._objects else np.uint8)
         return TileSpool(record.geometry.size, np.int32(VOID), narrowed)
 
     def _add(self, spool: TileSpool, record: Record, number: int, window: Window | None) -> None:
+        if record.plane and (notes := plane_notes(record)):
+            self._plane_notes[number] = notes
         names = ["strength" if self._header.kind == Kind.BOUNDARIES else "labels"]
         for part, arrays in _parts(record, names + ["objects"] * bool(self._objects), window):
             if self._objects:
@@ -125,6 +128,7 @@ class MapTiff(_TiledTiff):
         mark, options = map_mark(self._header, self._first, self._made), {}
         if self._first.plane:  # The other notes are of one plane alone.
             mark["notes"] = {n: v for n, v in mark["notes"].items() if n == "image"}
+            mark |= {"planes": self._plane_notes} if self._plane_notes else {}
         mark["notes"].pop("calibration", None)  # The file's own tags hold it.
         if self._header.kind != Kind.BOUNDARIES:
             mark["void"] = int(np.iinfo(spool.dtype).max)

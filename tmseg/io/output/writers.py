@@ -14,7 +14,7 @@ from tmseg.io.output.destination import Destination, shown_kind
 from tmseg.io.output.files import nameless_file, whole_file
 from tmseg.io.output.folder_contents import COMMON
 from tmseg.io.output.folders import FolderRun, map_name
-from tmseg.io.output.png_writer import encode_record
+from tmseg.io.output.png_writer import MOST_PNG_OBJECTS, encode_record
 
 
 class Writer(NamedTuple):
@@ -83,13 +83,9 @@ def _folder_writer(
     stacks, unfinished = source.stacks(), ExitStack()
     tiffs: dict[str, Any] = {}
 
-    def name(key: str) -> str:
-        is_map = header.kind != Kind.PROBABILITIES
-        return map_name(source, key) if is_map else f"{source.file_key(key)}.tif"
-
     def encoder(key: str) -> Callable[[Record], Any]:
-        if name(key).endswith(".png"):
-            return partial(_png, header, folder.made(key))
+        if header.kind != Kind.PROBABILITIES and map_name(source, key).endswith(".png"):
+            return partial(_png_if_it_fits, header, folder.made(key))
         return partial(_for_tiff, header.kind)
 
     @contextmanager
@@ -97,11 +93,11 @@ def _folder_writer(
         with nameless_file(output.path) as file:
             with _tiff(file, header, folder.made(key)) as tiff:
                 yield tiff
-            folder.add(source.file_key(key), {name(key): file})
+            folder.add(source.file_key(key), {f"{source.file_key(key)}.tif": file})
 
     def add(key: str, result: Any) -> None:
         if isinstance(result, bytes):
-            folder.add(key, {name(key): result})
+            folder.add(key, {f"{key}.png": result})
             return
         if (stack := source.file_key(key)) not in tiffs:
             unfinished.close()
@@ -124,6 +120,14 @@ def _tiff(file: IO[bytes], header: Header, made: dict[str, Any] | None = None) -
 def _png(header: Header, made: dict[str, Any] | None, record: Record) -> bytes:
     record = _as_map(record)
     return encode_record(header, replace(record, arrays=in_memory(record.arrays)), made)
+
+
+def _png_if_it_fits(header: Header, made: dict[str, Any], record: Record) -> bytes | Record:
+    """A PNG's bytes, or the record for a TIFF if it numbers more objects than a PNG can."""
+    record = replace(record, arrays=in_memory(record.arrays))
+    if "objects" in record.arrays and record.arrays["objects"].max() > MOST_PNG_OBJECTS:
+        return _for_tiff(header.kind, record)
+    return _png(header, made, record)
 
 
 def _for_tiff(kind: Kind, record: Record) -> Record:
