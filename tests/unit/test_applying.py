@@ -1,6 +1,6 @@
 """Windows and planes against the whole image, with a model whose answer is plain."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -141,15 +141,28 @@ def test_reading_a_large_image_labels_nothing(small_windows, monkeypatch):
     assert labels.decode(data).arrays["labels"].shape == (70, 50)
 
 
-@pytest.mark.parametrize("taught", [{}, {"taught": True}])
-def test_windows_keep_the_note_that_an_image_was_taught(small_windows, taught):
-    class Taught(Bright):
-        def label(self, image):
-            return replace(super().label(image), notes=taught)
+class Sure(Bright):
+    """It learnt from images of 70 rows, and is sure of each object to 0.75."""
 
-    small_windows()
-    (record,) = Taught(ImageSettings(0)).apply(_stack(None, 70, 50))
-    assert record.notes.get("taught") == taught.get("taught")
+    def has_learnt_from(self, image):
+        return image.size[0] == 70
+
+    def label(self, image):
+        record = super().label(image)
+        numbers = range(1, record.arrays["objects"].max() + 1)
+        return record.with_confidences(dict.fromkeys(numbers, 0.75))
+
+
+@pytest.mark.parametrize("shape", [(70, 90), (71, 90), (2, 70, 90)])
+@pytest.mark.parametrize("in_windows", [False, True])
+def test_labels_keep_their_notes(small_windows, in_windows, shape):
+    if in_windows:
+        small_windows()
+    axes = "ZYX"[-len(shape) :]
+    for record in Sure(ImageSettings(0, axes=axes), numbered=True).apply(_stack(axes, *shape)):
+        numbers = np.unique(record.arrays["objects"][:, :])[1:].tolist()
+        assert numbers and record.confidences == dict.fromkeys(numbers, 0.75)
+        assert record.notes.get("taught", False) == (shape[-2] == 70)
 
 
 class BrightestPlane(Bright):

@@ -1,7 +1,6 @@
 """The data that flows between stages: keyed records under one header."""
 
 import hashlib
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -113,6 +112,11 @@ class Record:
         return record.with_pixel_labels(np.where(transparent, np.int32(VOID), labels))
 
 
+def unchanged(value: Value) -> Value:
+    """The value itself. Unlike a lambda, this can be pickled."""
+    return value
+
+
 def _unknown(key: str) -> None:
     return None
 
@@ -133,7 +137,7 @@ class Source:
     shared: dict[str, np.ndarray] = field(default_factory=dict)
     skip_bad: bool = False
     files: Mapping[str, Path] = field(default_factory=dict)  # By key, where each has its own.
-    decode: Callable[[Any], Record] = operator.call
+    decode: Callable[[Any], Record] = unchanged
     stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
     resumed: bool = False  # Whether other keys of the same run were done before.
     local: bool = False  # Whether `decode` must run in this process; its threads will do.
@@ -143,12 +147,14 @@ class Source:
     planes: Mapping[str, Plane] = field(default_factory=dict)
     # The keys that only a TIFF can hold, stacks aside: georeferenced, or too large for memory.
     in_tiff: frozenset[str] = frozenset()
+    # Those of them with more than MAX_PIXELS pixels, whose maps no PNG or artifact can hold.
+    too_large: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, header: Header, records: Sequence[Record], name: str = "the input") -> "Source":
         """Records that are in memory."""
         by_key = {record.key: record for record in records}
-        source = cls(name, header, list(by_key), by_key.__getitem__, decode=unchanged)
+        source = cls(name, header, list(by_key), by_key.__getitem__)
         return source.with_notes({record.key: record.notes for record in records})
 
     def with_notes(self, notes: Mapping[str, Mapping[str, Any]]) -> Self:
@@ -242,10 +248,6 @@ def none_readable(name: str, reasons: Mapping[str, str], files: Mapping[str, Pat
 
 def _count(plane: Plane | None) -> str:
     return " x ".join(map(str, plane.shape)) + " planes" if plane else "one plane"
-
-
-def unchanged(value: Value) -> Value:
-    return value
 
 
 def required(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -22,14 +22,16 @@ from tmseg.stages.run import Run, by_stack
 
 # An image with up to this many pixels is always labelled whole.
 _ALWAYS_WHOLE = 2048**2
+# Row by row, for each window: the pixels that it labels, and those that it sees to do so.
+Windows = list[tuple[Window, Window]]
 
 
 class _ToLabel(NamedTuple):
     """An image or a plane that has been opened, and how it is to be labelled."""
 
     image: Image
-    model: Labeller  # With its measurements of the image or the stack fixed.
-    windows: list[tuple[Window, Window]]  # Empty if it is labelled whole.
+    model: Labeller | None  # From `for_image`. None for a plain image, which needs no such copy.
+    windows: Windows  # Empty if it is labelled whole.
 
 
 def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = False) -> Source:
@@ -79,7 +81,8 @@ def _by_volume(
     """The labels of one stack's planes. Each time point is labelled at once, with every core."""
 
     def label(volume: list[str]) -> list[Record]:
-        planes = list(map(images.load, volume))
+        stored = [images.read(key) for key in volume]
+        planes = [_noting_taught(model, image, images.decode(image)) for image in stored]
         return list(map(Record.made_from, model.label_volume(planes, probabilities), planes))
 
     # Z is the last of a stack's axes, so the rest of a plane's index is its time point.
@@ -99,24 +102,34 @@ def _in_parts(
 ) -> Source:
     """`labels`, with one fixed model for all the planes and windows of each file."""
     large = {key for key in images.keys if math.prod(images.opened[key][0].size) > _ALWAYS_WHOLE}
-    if not (large or images.planes):
-        return labels
 
     def read(key: str) -> _ToLabel:
-        own = model_for(images.file_key(key)) if key in large or key in images.planes else model
+        if key not in large and key not in images.planes:
+            return _ToLabel(images.read(key), None, [])
+        own = model_for(images.file_key(key))
         if key in large and len(windows := _windows(own, image := images.image(key))) > 1:
             return _ToLabel(image, own, windows)
         return _ToLabel(images.read(key), own, [])
 
     # Workers cannot be pickled. Only a large image needs them, and it is decoded in this process.
-    decode = partial(_label, workers if large else None, probabilities)
+    decode = partial(_label, model, workers if large else None, probabilities)
     return replace(labels, read=read, decode=decode, one_by_one=bool(large))
 
 
-def _label(workers: Workers | None, probabilities: bool, task: _ToLabel) -> Record:
+def _label(model: Labeller, workers: Workers | None, probabilities: bool, task: _ToLabel) -> Record:
+    image, model = task.image, task.model or model
     if workers and task.windows:
-        return _by_window(task, workers, probabilities)
-    return _whole(task.model, probabilities, task.image)
+        labels = _by_window(model, image, task.windows, workers, probabilities)
+    else:
+        image = image.crop(None)  # Into memory, so that the file is decoded only once.
+        labels = _whole(model, probabilities, image)
+    return _noting_taught(model, image, labels)
+
+
+def _noting_taught(model: Labeller, image: Image, record: Record) -> Record:
+    """The record, with the note "taught" if the model learnt from this image."""
+    taught = {"taught": True} if model.has_learnt_from(image) else {}
+    return replace(record, notes=record.notes | taught)
 
 
 def _whole(model: Labeller, probabilities: bool, image: Image) -> Record:
@@ -124,14 +137,14 @@ def _whole(model: Labeller, probabilities: bool, image: Image) -> Record:
     return _step(model, probabilities)(record).made_from(record)
 
 
-def _by_window(task: _ToLabel, workers: Workers, probabilities: bool) -> Record:
+def _by_window(
+    model: Labeller, image: Image, windows: Windows, workers: Workers, probabilities: bool
+) -> Record:
     """The labels of a large image. They wait on disk, so memory does not grow with the image."""
-    from tmseg.maps.linking import Tile, stitched
+    from tmseg.maps.linking import Tile, stitched_record
     from tmseg.maps.mosaic import Shelf, mosaic, within
 
-    image, model, windows = task
     (places, outers), shelf, confidences = zip(*windows), Shelf(), []
-    notes: dict[str, Any] = {}
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
     crops = (partial(image.crop, outer) for outer in outers)
     parts = (partial(unchanged, crop()) if workers.scheduler else crop for crop in crops)
@@ -143,27 +156,28 @@ def _by_window(task: _ToLabel, workers: Workers, probabilities: bool) -> Record:
             arrays = {n: array[within(place, outer)] for n, array in result.arrays.items()}
             if seen := int(np.count_nonzero(arrays["labels"] != VOID)):
                 confidences.append((result.notes.get("confidence", 1), seen))
-            notes["taught"] = notes.get("taught") or result.notes.get("taught")
             shelf.append(arrays)
             if "objects" in arrays:
-                yield Tile(place, outer, result.arrays["labels"], result.arrays["objects"])
+                labels, objects = result.arrays["labels"], result.arrays["objects"]
+                yield Tile(place, outer, labels, objects, result.confidences)
 
     found = tiles()
     first = next(found, None)  # With no objects to stitch, this runs through all the windows.
-    objects = stitched(image.name, image.size, chain([first], found)) if first else {}
-    arrays: dict[str, Any] = mosaic(image.name, image.size, places, shelf.__getitem__) | objects
+    joined = first and stitched_record(image.name, image.size, chain([first], found))
+    arrays: dict[str, Any] = mosaic(image.name, image.size, places, shelf.__getitem__)
+    arrays |= joined.arrays if joined else {}
     shares, weights = zip(*confidences or [(1, 1)])
-    notes |= {
+    notes = {
         "confidence": round(float(np.average(shares, weights=weights)), 4),
         "plane": image.plane and image.plane.to_json(),
         "calibration": image.calibration.to_json(),
     }
     notes = {name: value for name, value in notes.items() if value}
-    return Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
+    record = Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
+    return record.with_confidences(joined.confidences if joined else {})
 
 
-def _windows(model: Labeller, image: Image) -> list[tuple[Window, Window]]:
-    """Row by row, for each window: the pixels that it labels, and those that it sees to do so."""
+def _windows(model: Labeller, image: Image) -> Windows:
     pairs = product(*map(model.stretches, image.size))
     return [((down.given, across.given), (down.seen, across.seen)) for down, across in pairs]
 

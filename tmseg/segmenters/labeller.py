@@ -46,6 +46,13 @@ class Labeller(ABC):
         """
         return self
 
+    def has_learnt_from(self, image: Image) -> bool:
+        """Whether this image or plane, known by its pixel values, was among those that taught it.
+
+        Its labels then get the note "taught". Only a model that is `by_window` is asked.
+        """
+        return False
+
     def stretches(self, length: int) -> list[Stretch]:
         """How a side of `length` pixels is divided among windows. Call `for_image` first."""
         return [Stretch(slice(0, length), slice(0, length))]
