@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+from PIL.Image import Image as PillowImage
 
 from tmseg.api import inputs, outputs
 from tmseg.api.given import Given, call, perform, request_of
@@ -33,20 +34,35 @@ from tmseg.stages.writing import label_arrays, write
 _OUTPUTS = frozenset({"output", "clean", "resume", "probabilities", "least_sure"})
 # With none of these, a model in memory is applied as it is.
 _CHANGE_A_MODEL = (METHOD_OPTIONS | {"seed", "config", *READING}) - _OUTPUTS
+# The options of `segment` that the calls `fit` and `load` do not take.
+NOT_TAKEN = {
+    "fit": _OUTPUTS,
+    "load": _OUTPUTS | FIXED_BY_A_MODEL | {*inputs.LISTING, "model", "save_model"},
+}
 
 
 @overload
-def segment(images: np.ndarray, *, key: str | None = None, **options: Any) -> np.ndarray: ...
+def segment(
+    images: np.ndarray | PillowImage, *, key: str | None = None, **options: Any
+) -> np.ndarray: ...
 @overload
 def segment(images: PathName, *, key: str | None = None, **options: Any) -> Any: ...
 @overload
 def segment(images: Pictures, **options: Any) -> dict[str, np.ndarray]: ...
-def segment(images: Picture | Pictures, *, key: str | None = None, **options: Any) -> Any:
+def segment(
+    images: Picture | Pictures | PillowImage, *, key: str | None = None, **options: Any
+) -> Any:
     """Label images as `tmseg segment` does.
 
     An array or a file gives an int32 array of its height and width, with -1 where the image is
     transparent. A folder, a list or a mapping gives such arrays by key. `key` names a single
     image's random stream: by default a file's stem, or "0". With `output`, they go there.
+
+    Example:
+        >>> import skimage.data, tmseg
+        >>> photo = skimage.data.coins()[:90, :160]
+        >>> tmseg.segment(photo, method="gmm", classes=2).shape
+        (90, 160)
     """
     images = listed(images, options.get("axes"))
     if key is not None and not is_single(images):
@@ -56,7 +72,15 @@ def segment(images: Picture | Pictures, *, key: str | None = None, **options: An
 
 
 def fit(images: Picture | Pictures, **options: Any) -> Segmenter:
-    """The model that `segment` would label these images with, to `predict` with or to `save`."""
+    """The model that `segment` would label these images with, to `predict` with or to `save`.
+
+    Example:
+        >>> import skimage.data, tmseg
+        >>> photo = skimage.data.coins()[:90, :160]
+        >>> model = tmseg.fit([photo], method="gmm", classes=2)
+        >>> model.predict(photo).shape
+        (90, 160)
+    """
     request = request_of("segment", options, images=images)
     request.refuse(_OUTPUTS, "is for segment; fit gives the model")
     return perform(request, job=lambda given: _fitted(given, None)[0].model)
@@ -64,7 +88,14 @@ def fit(images: Picture | Pictures, **options: Any) -> Segmenter:
 
 @one_thread()
 def load(path: PathName, **options: Any) -> Segmenter:
-    """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it."""
+    """A saved model, or the shipped tagger 'local' or 'dinov2', as `segment --model` applies it.
+
+    Example:
+        >>> import skimage.data, tmseg
+        >>> photo = skimage.data.coins()[:90, :160]
+        >>> int(tmseg.load("local", count=3).predict(photo).max())
+        2
+    """
     if not is_path(path):
         raise SettingError(f"path must name a model's file, not {path!r}")
     request = request_of("segment", options, model=path)

@@ -20,7 +20,7 @@ class TmsegError(Exception):
 
     def __str__(self) -> str:
         """As Python shows it, with options as keyword arguments."""
-        return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), self.message)
+        return as_keywords(self.message)
 
 
 class DataError(TmsegError, ValueError):
@@ -49,6 +49,11 @@ class GateError(TmsegError):
     def __init__(self, message: str, scores: Any = None) -> None:
         super().__init__(message)
         self.scores = scores  # What `evaluate` would have returned, if it got that far.
+
+
+def as_keywords(text: str) -> str:
+    """The text with each flag spelt as a keyword argument: `max_side` for `--max-side`."""
+    return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
