@@ -10,7 +10,7 @@ from tmseg.api.given_maps import Maps
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
 from tmseg.core.settings.measuring import MeasureSettings
-from tmseg.io.groups import groups_of
+from tmseg.io.groups import assigned
 from tmseg.io.output.files import check_writable, is_stream, whole_file, write_file
 from tmseg.report.score_outputs import PLOT_SUFFIXES, check_output
 from tmseg.report.tables import csv_text
@@ -34,7 +34,7 @@ def run_measure(given: Given) -> measuring.Table:
     if not (plot or settings.per == "set"):
         given.refuse(["size"], "needs --per set or --plot")
     images = inputs.images_for(given, source)
-    groups = groups_of(given["groups"], source.stacks()) if given.has("groups") else None
+    groups = assigned("group", given["groups"], source.stacks())
     if not is_stream(path):
         check_writable(path, given.inputs)
     if plot:
