@@ -6,6 +6,12 @@ import tifffile
 
 import tmseg
 from helpers import call, refused, save
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.measuring import MeasureSettings
+from tmseg.stages.measuring import measure
+from tmseg.stages.run import Run
 
 
 def table(folder, *options):
@@ -220,3 +226,23 @@ def test_sizes_in_two_units_are_converted_but_not_pooled_with_pixels(tmp_path):
 def test_an_image_with_no_labels_has_no_rows(per, tmp_path):
     options = {"images": np.ones((4, 4), np.uint8), "plot": tmp_path / "sizes.pdf"}
     assert tmseg.measure(np.full((4, 4), -1), per=per, **options) == []
+
+
+def test_groups_that_differ_only_in_case_are_refused_and_other_slips_forgiven(folder):
+    groups = folder / "groups.csv"
+    groups.write_text("image,group\n=a,Control\nb,control\n")
+    assert "'Control' and 'control'" in refused("measure", folder / "masks", "--groups", groups)
+    groups.write_text("Plate 1, May\n\nimage;group;dose\n=a;wild  type;0,5\n;;\nb; wild type ;1\n")
+    assert {row["group"] for row in table(folder, "--groups", groups)} == {"wild type"}
+
+
+def test_a_region_has_its_objects_confidence():
+    numbers = np.array([[0, 7, 7, 0, 3]], np.int32)
+    arrays = {"labels": np.sign(numbers), "objects": numbers}
+    record = Record("a", Kind.LABELS, Geometry.plain(numbers.shape), arrays)
+    header = Header(Kind.LABELS, facts=Facts(objects=True))
+    for sure, expected in ({7: 0.25}, [None, 0.25]), ({}, ["no column"] * 2):
+        source = Source.of(header, [record.with_confidences(sure)])
+        found, _ = measure(source, None, MeasureSettings(per="region"), Run())
+        rows = [dict(zip(found.heading, row)) for row in found.rows()]
+        assert [row.get("confidence", "no column") for row in rows] == expected

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tmseg.core.columns import BAND_STATISTICS
 from tmseg.core.raster import Window, windows
 from tmseg.maps.regions import WINDOW_SIDE, Regions, Runs
 
@@ -45,13 +46,9 @@ class Intensities(NamedTuple):
     def statistics(self) -> dict[str, np.ndarray]:
         """NaN where every pixel is missing."""
         pixels = np.where(self.pixels > 0, self.pixels, np.nan)
-        return {
-            "mean": self.total / pixels,
-            "sum": np.where(self.pixels > 0, self.total, np.nan),
-            "std": np.sqrt(self.squares / pixels),
-            "min": self.least,
-            "max": self.most,
-        }
+        total = np.where(self.pixels > 0, self.total, np.nan)
+        values = total / pixels, total, np.sqrt(self.squares / pixels), self.least, self.most
+        return dict(zip(BAND_STATISTICS, values))
 
 
 def intensities(

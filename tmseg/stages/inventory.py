@@ -124,6 +124,8 @@ class _Measuring:
         scale, regions = scale_of(record, stated, self.pixel_size), regions_of(record)
         columns = measures.sizes(regions, scale) | {"object": regions.objects}
         columns["is_ground"] = (regions.objects == 0) & ("objects" in record.arrays)
+        sure = record.confidences
+        columns["confidence"] = np.array([sure.get(n, np.nan) for n in regions.objects.tolist()])
         if self.ground is not None:
             columns["is_ground"] &= np.isin(regions.labels, self.ground)
         if self.shapes:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.calibration import METRES
+from tmseg.core.columns import MEASURES_FIRST, MEASURES_LAST, MEASURES_THEN
 from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import Header
 from tmseg.core.records import VOID, Source
@@ -23,12 +24,6 @@ from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
 
-# The columns' order. Mean intensities come between these two, and other intensities last.
-_FIRST = """image label name region pixels fraction regions area centroid_x centroid_y box_x box_y
-    box_width box_height perimeter equivalent_diameter touches_edge""".split()  # noqa: SIM905
-_THEN = """unit feret_max feret_min length width orientation solidity circularity outline_length
-    major_axis minor_axis plane frame seconds volume sphere_diameter centroid_z planes
-    largest_plane map_x map_y group""".split()  # noqa: SIM905
 _SIZES_FROM_SHAPES = "feret_max", "feret_min", "length", "width"
 _DIGITS = 10
 _ROWS_AT_ONCE = 10_000
@@ -94,10 +89,14 @@ def measure(
         part["name"] = np.array([names.get(n, str(n)) for n in part["label"].tolist()], object)
     present = dict.fromkeys(name for part in parts for name in part)
     in_pixels = not settings.pixel_size and all(each.scale.unit == PIXELS for each in found)
+    if not any(np.isfinite(part.get("confidence", ())).any() for part in parts):
+        present.pop("confidence", None)
     if settings.per == "image" and in_pixels:
         del present["area"]
     means = [n for n in present if n == "mean_intensity" or n.startswith("mean_band_")]
-    heading = dict.fromkeys(n for n in (*_FIRST, *means, *_THEN, *present) if n in present)
+    others = [n for n in present if n not in MEASURES_LAST]
+    order = *MEASURES_FIRST, *means, *MEASURES_THEN, *others, *MEASURES_LAST
+    heading = dict.fromkeys(n for n in order if n in present)
     return Table(list(heading), parts), spread
 
 
