@@ -23,7 +23,8 @@ from tmseg.io.keys.splits import select
 from tmseg.io.masks import truth
 from tmseg.io.masks.maps import Maps, open_maps, restrict
 from tmseg.io.masks.options import FOR_BOTH_SIDES, MapOptions, TruthOptions
-from tmseg.io.output.folder_index import INDEX
+from tmseg.io.output.folder_index import listed_files
+from tmseg.stages.cropping import cropped_truth
 from tmseg.stages.reading import reading_of
 
 AnySource = TypeVar("AnySource", bound=Source)
@@ -32,6 +33,8 @@ LISTING = "recursive", "only", "skip_bad"
 
 def _opened(given: Given, source: AnySource) -> AnySource:
     given.inputs.add(source.files.values())
+    for image in source.headers() if isinstance(source, Images) else ():
+        given.inputs.add(image.other_files)
     return source
 
 
@@ -55,7 +58,7 @@ def images_read_with(
     wanted: Collection[str] | None = None,
 ) -> Images:
     """The job's images: files and folders, or what a Python caller holds."""
-    images = given["images"]
+    images, settings = given["images"], replace(settings, crop=given.get("crop"))
     if _are_paths(images):
         return _opened(given, open_images(images, settings, **listing, wanted=wanted))
     skip_bad = bool(listing.get("skip_bad"))
@@ -127,7 +130,7 @@ def source(given: Given, *kinds: Kind) -> Source:
 def _image_headers(given: Given, maps: object) -> Images | None:
     """Annotations and label stacks take their keys, sizes and planes from the images."""
     is_own = isinstance(maps, Source) or (
-        isinstance(maps, Path) and (maps.suffix.lower() == ".npz" or (maps / INDEX).is_file())
+        isinstance(maps, Path) and (maps.suffix.lower() == ".npz" or listed_files(maps) is not None)
     )
     if is_own or not given.has("images"):
         return None
@@ -158,9 +161,11 @@ def truth_for(
 ) -> truth.TruthSet:
     """The `--truth` of a source's keys. `needs` are further fields of `TruthOptions`."""
     reading = TruthOptions.of({**given, "names": given.names}, **needs)
+    cropped = source if isinstance(source, Images) and given.get("crop") else None
+    source = cropped.uncut() if cropped else source  # Truth is drawn on the whole images.
     masks = given_truth(given["truth"], source)
     found = truth.truth_for(source, masks, reading, given.run.workers, complete)
     given.inputs.add(path for paths in found.files.values() for path in paths)
     if announce:
         found.announce()
-    return found
+    return cropped_truth(found, cropped) if cropped else found

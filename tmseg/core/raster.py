@@ -52,6 +52,12 @@ def in_memory(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     }
 
 
+def inside(outer: Window, window: Window) -> Window:
+    """A window that is counted from `outer`'s corner, now counted from the map's."""
+    rows, columns = (slice(o.start + w.start, o.start + w.stop) for o, w in zip(outer, window))
+    return rows, columns
+
+
 def windows(shape: tuple[int, ...], side: int) -> Iterator[Window]:
     """Squares that cover a map, row by row. Those at the far edges are cut short."""
     for top in range(0, shape[0], side):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tmseg.core.settings.images import MAX_SIDE, parse_bands
+from tmseg.core.settings.images import MAX_SIDE, parse_bands, parse_crop
 from tmseg.core.settings.option import Data, Option, Output
 
 # The options that are fields of `ImageSettings`.
@@ -35,6 +35,9 @@ LISTING = (
 BANDS = (
     Option("bands", "The bands to use, counted from 1.", parse_bands, metavar="N,N,..."),
     Option("axes", "The axes of a TIFF or array that does not state them.", metavar="ZCYX"),
+)
+CROP = Option(
+    "crop", "Only this part of each image counts; the rest is void.", parse_crop, metavar="X,Y,W,H"
 )
 
 

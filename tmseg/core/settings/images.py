@@ -46,7 +46,7 @@ class ImageSettings:
 
     Without a `value_range`, each deep image is stretched by itself. `full` also keeps an 8-bit
     copy at full size, where the working copy is smaller. Without a `view`, only the first three
-    bands are seen.
+    bands are seen. `axes` and `crop` act when a file is opened, and no model keeps them.
     """
 
     max_side: int = MAX_SIDE
@@ -56,6 +56,7 @@ class ImageSettings:
     axes: str | None = None
     view: BandView | None = None
     vouched: bool = False  # The user chose the bands, so their names need not be the view's.
+    crop: tuple[int, ...] | None = None  # X, Y, width and height of the only part that counts.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.max_side, Integral) and self.max_side >= 0):
@@ -74,6 +75,18 @@ def parse_bands(bands: Any) -> tuple[int, ...]:
     texts = [str(band).strip() for band in (bands if hasattr(bands, "__len__") else [bands])]
     if not (1 <= len(texts) <= MAX_BANDS and all(text.isdecimal() and int(text) for text in texts)):
         raise SettingError(f"--bands takes 1 to {MAX_BANDS} numbers, counted from 1, like 3,2,1")
+    return tuple(map(int, texts))
+
+
+def parse_crop(crop: Any) -> tuple[int, ...]:
+    """From text like "0,0,1024,700", or four numbers."""
+    parts = crop.split(",") if isinstance(crop, str) else crop if hasattr(crop, "__len__") else ()
+    texts = [str(part).strip() for part in parts]
+    if not (len(texts) == 4 and all(map(str.isdecimal, texts)) and all(map(int, texts[2:]))):
+        raise SettingError(
+            "--crop takes X,Y,W,H in whole pixels from the top left corner, like 0,0,1024,700; "
+            f"not {crop!r}"
+        )
     return tuple(map(int, texts))
 
 

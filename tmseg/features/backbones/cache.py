@@ -46,7 +46,10 @@ def cached_embedding(
         result = embed()
         return {"shape": result.shape, "dtype": result.dtype.str}, result.tobytes()
 
-    store = _store(Path(place).expanduser(), ".embedding", EMBEDDING_BYTES)
+    folder = os.path.expanduser(place)
+    if folder.startswith("~"):  # No such user, or no home folder.
+        return embed()
+    store = _store(Path(folder), ".embedding", EMBEDDING_BYTES)
     facts, data = store.fetch(stamp.hexdigest(), build)
     return np.frombuffer(bytearray(data), facts["dtype"]).reshape(facts["shape"])
 

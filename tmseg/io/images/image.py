@@ -5,20 +5,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tmseg.core.calibration import Calibration
 from tmseg.core.errors import BadImageError, DataError
 from tmseg.core.planes import Plane
-from tmseg.core.raster import TOO_LARGE, Window
+from tmseg.core.raster import TOO_LARGE, Window, inside
 from tmseg.core.records import unchanged
 from tmseg.core.settings.images import MAX_PIXELS, ValueRange
 from tmseg.io.images.pixels import Pixels, opacity_of, reading
 from tmseg.io.images.storage import MAX_BYTES, InMemory, Samples, Storage
 
 Bands = Sequence[int] | None
+
+
+class Cutout(NamedTuple):
+    """The part of a larger image that `--crop` leaves."""
+
+    window: Window
+    whole_size: tuple[int, int]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        rows, columns = self.window
+        return rows.stop - rows.start, columns.stop - columns.start
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,8 @@ class Image:
     other_files: tuple[Path, ...] = ()  # That hold some of its planes or bands.
     # The exposure of the whole stack or image, for a part of it. It is measured when first needed.
     exposure: Callable[[], ValueRange] | None = field(default=None, repr=False)
+    # If set, `size` and every window are this part's. The calibration stays the whole's.
+    cutout: Cutout | None = None
 
     @property
     def bands(self) -> tuple[int, ...]:
@@ -82,6 +96,19 @@ class Image:
     def at(self, index: tuple[int, ...]) -> "Image":
         plane = Plane(self.key, self.axes, self.stack, index, self.z_first)
         return replace(self, key=plane.key, plane=plane)
+
+    def cut_to(self, x: int, y: int, width: int, height: int) -> "Image":
+        """The image as if its file held only this rectangle, or as much of it as there is."""
+        rows, columns = self.size
+        if x >= columns or y >= rows:
+            raise BadImageError(f"{self.name}: --crop lies outside its {columns}x{rows} pixels")
+        window = slice(y, min(y + height, rows)), slice(x, min(x + width, columns))
+        cutout = Cutout(window, self.size)
+        return replace(self, size=cutout.size, cutout=cutout)
+
+    def uncut(self) -> "Image":
+        """The whole image again, after `cut_to`."""
+        return replace(self, size=self.cutout.whole_size, cutout=None) if self.cutout else self
 
     def chosen(self, bands: Bands) -> tuple[int, ...]:
         """The numbers of the named bands, or else of all that hold data."""
@@ -120,6 +147,7 @@ class Image:
             storage=InMemory(stored, valid),
             size=(stored.shape[0], stored.shape[1]),
             to_rgb=None,
+            cutout=None,
             axes="",
             stack=(),
             exposure=self.exposure and partial(unchanged, self.exposure()),
@@ -130,7 +158,7 @@ class Image:
         if self.is_large:
             return replace(self, exposure=self.exposure and partial(unchanged, self.exposure()))
         with reading(self.name):
-            storage = None if self.stack else self.storage.portable()
+            storage = None if self.stack or self.uncut().is_large else self.storage.portable()
         return self.crop(None) if storage is None else replace(self, storage=storage)
 
     def _stored(self, window: Window | None) -> Samples:
@@ -143,6 +171,8 @@ class Image:
             window = rows, columns
         elif self.is_large:
             raise BadImageError(f"{self.name}: {TOO_LARGE}")
+        if self.cutout:
+            window = inside(self.cutout.window, window) if window else self.cutout.window
         index = self.plane.index if self.plane and self.stack else ()
         with reading(self.name):
             bands, valid = self.storage.read(index, window)

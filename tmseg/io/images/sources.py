@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,8 +15,8 @@ import numpy as np
 from tmseg.core.errors import BadImageError, DataError, SettingError, some
 from tmseg.core.header import Facts, Header, Kind, json_digest
 from tmseg.core.planes import Plane
-from tmseg.core.records import Source
-from tmseg.core.settings.images import MAX_SIDE, ImageSettings
+from tmseg.core.records import Source, none_readable
+from tmseg.core.settings.images import MAX_PIXELS, MAX_SIDE, ImageSettings
 from tmseg.io.images.bands import check_view
 from tmseg.io.images.image import Image
 from tmseg.io.images.opening import open_image
@@ -80,6 +81,12 @@ class Images(Source):
         opened = {key: self.opened[each] for key, each in own.items()}
         return replace(super().renamed(own), opened=opened).read_with(self.settings)
 
+    def uncut(self) -> "Images":
+        """The whole images, without `--crop`."""
+        wholes = {id(image): image.uncut() for image in self.headers()}
+        opened = {k: (wholes.get(id(i), i), plane) for k, (i, plane) in self.opened.items()}
+        return replace(self, opened=opened).read_with(self.settings)
+
     def headers(self) -> list[Image]:
         """Each file or array once, however many planes it has."""
         wholes = (self.opened[key][0] for key in self.keys if key in self.opened)
@@ -132,6 +139,7 @@ def open_images(
         keys = sorted(needed) or keys
     wholes: dict[str, Image] = {}
     joined: set[Path] = set()
+    reasons = header.skipped if skip_bad else {}
     for key in keys:
         if joined and files[key].resolve() in joined:
             continue  # It is part of an OME-TIFF that is listed already.
@@ -139,10 +147,11 @@ def open_images(
             wholes[key] = opener.open(key, files[key])
             joined.update(wholes[key].other_files)
         except BadImageError as error:
-            if skip_bad:
-                header.skipped[key] = error.message.removeprefix(f"{files[key]}: ")
-            elif needed:
+            if needed and not skip_bad:
                 raise
+            reasons[key] = error.message.removeprefix(f"{files[key]}: ")
+    if not wholes:
+        raise none_readable(name, reasons, files)
     images = _images(name, header, wholes, files, settings)
     stamp = cache(lambda key: opener.stamp(files[key], wholes[key]))
     return replace(images, skip_bad=skip_bad, stamp=lambda key: stamp(images.file_key(key)))
@@ -179,7 +188,8 @@ class _FileOpener:
             others = [ImageFile(other).digest() for other in image.other_files]
         except OSError:
             return None
-        axes = self._settings.axes
+        axes, crop = self._settings.axes, self._settings.crop
+        others += [str(crop)] if crop else []
         return json_digest([own, others, axes]) if others or axes else own
 
 
@@ -197,6 +207,8 @@ def given_images(
             if not (skip_bad and key in files):
                 raise
             header.skipped[key] = error.message.removeprefix(f"{name}: ")
+    if not wholes:
+        raise none_readable("the images", header.skipped, files)
     return replace(_images("the images", header, wholes, files, settings), skip_bad=skip_bad)
 
 
@@ -204,7 +216,7 @@ def _opened(key: str, given: Any, name: str, settings: ImageSettings) -> Image:
     image = open_image(given, name, settings.axes, pages_are_bands=bool(settings.bands))
     image.chosen(settings.bands)
     check_view(image, settings)
-    return replace(image, key=key)
+    return replace(image.cut_to(*settings.crop) if settings.crop else image, key=key)
 
 
 def _images(
@@ -214,8 +226,6 @@ def _images(
     files: Mapping[str, Path],
     settings: ImageSettings,
 ) -> Images:
-    if not wholes:
-        raise DataError(f"{name}: none of the images can be read")
     opened: dict[str, tuple[Image, Plane | None]] = {}
     for whole in wholes.values():
         for each in whole.planes():
@@ -227,15 +237,18 @@ def _images(
         raise SettingError(f"--axes {settings.axes} fits none of the images")
     # A stack's file is listed under its own key and under each plane's.
     files = {**files} | {key: files[w.key] for key, (w, _) in opened.items() if w.key in files}
+    # Results have the size of the whole image, also under --crop.
+    uncut = {key: whole.uncut() for key, (whole, _) in opened.items()}
     return Images(
         name,
         header,
         list(opened),
         files=files,
         planes={key: plane for key, (_, plane) in opened.items() if plane},
-        in_tiff=frozenset(k for k, (w, _) in opened.items() if w.calibration.place or w.is_large),
+        in_tiff=frozenset(k for k, w in uncut.items() if w.calibration.place or w.is_large),
+        too_large=frozenset(k for k, w in uncut.items() if math.prod(w.size) > MAX_PIXELS),
         opened=opened,
-    ).read_with(settings)
+    ).read_with(replace(settings, crop=None))  # It has acted, and must not pass into a model.
 
 
 def _has_axes(image: Image, axes: str) -> bool:

@@ -73,7 +73,10 @@ def find_files(
                 unnamed[ascii(key)] = "its name cannot be a key; rename the file"
                 continue
             if found.setdefault(key, path) is not path and found[key].resolve() != path.resolve():
-                raise DataError(f"{found[key]} and {path} have the same key, '{key}'; rename one")
+                hint = "rename one"
+                if found[key].parent != path.parent:  # Then their folders can tell them apart.
+                    hint = "name a folder that holds both, with --recursive"
+                raise DataError(f"{found[key]} and {path} have the same key, '{key}'; {hint}")
     return dict(sorted(found.items()))
 
 
