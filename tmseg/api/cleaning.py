@@ -1,4 +1,4 @@
-"""The stages that clean labels."""
+"""The jobs of the commands that clean labels."""
 
 import logging
 from contextlib import ExitStack
@@ -18,11 +18,13 @@ log = logging.getLogger(__name__)
 
 
 def mask(given: Given) -> None:
+    """Run `tmseg mask`: clean labels with the frequency or the connection mask."""
     settings, output = given.settings(MaskSettings), outputs.destination(given)
     write(cleaning.mask(inputs.source(given, Kind.LABELS), settings, given.run), output, given.run)
 
 
 def refine(given: Given) -> None:
+    """Run `tmseg refine`: move labels onto the images' edges, or vote inside given regions."""
     if given.has("images") == given.has("regions"):
         raise SettingError("give either --images or --regions")
     settings, output = given.settings(RefineSettings), outputs.destination(given)
@@ -35,6 +37,7 @@ def refine(given: Given) -> None:
 
 
 def sweep(given: Given) -> None:
+    """Run `tmseg sweep`: score a grid of mask settings, and write the table and its plot."""
     from tmseg.report.tables import csv_text
     from tmseg.stages import sweeping
 

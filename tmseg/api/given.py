@@ -18,14 +18,18 @@ from tmseg.stages.run import Run
 
 
 class Shell(NamedTuple):
-    """What a command has and a Python call lacks."""
+    """The terminal that a command runs in. A Python call has none."""
 
     show: Callable[[str], None]  # Prints on standard output.
     progress: bool
 
 
 class Given(Request):
-    """A request, with its workers and the files that it reads, which no output may replace."""
+    """What a job works from: a request's options, with its workers and its input files.
+
+    `run` holds the seed and the workers. `inputs` lists the files that no output may replace.
+    `shell` is None in a Python call.
+    """
 
     def __init__(self, request: Request, shell: Shell | None = None) -> None:
         super().__init__(request.name, request.flags, request.tables)
@@ -40,14 +44,17 @@ class Given(Request):
 
     @cached_property
     def names(self) -> ClassList | None:
-        """Labels and truth both need the class list, and a pipe can be read only once."""
+        """The class list of `--names`. It is read only once, since it may come from a pipe."""
         return class_list(self.get("names"))
 
 
 def perform(
     request: Request, shell: Shell | None = None, job: Callable[[Given], Any] | None = None
 ) -> Any:
-    """Do a command's job, or another with the same options."""
+    """Check that the required options are there, run the command's job, and return its result.
+
+    Another `job` may be given to run with the same options.
+    """
     given = Given(request, shell)
     for option in request.command.options.values():
         if option.required and not given.has(option.name):
@@ -59,11 +66,12 @@ def perform(
 
 
 def call(name: str, options: Mapping[str, Any], **inputs: Any) -> Any:
-    """A command as a Python call. `inputs` are its positional arguments."""
+    """Run the command `name` as a Python call. `inputs` are its positional arguments."""
     return perform(request_of(name, options, **inputs))
 
 
 def request_of(name: str, options: Mapping[str, Any], **inputs: Any) -> Request:
+    """The checked request for a Python call's keyword `options` and positional `inputs`."""
     if "source" in inputs and inputs["source"] is None:  # The command would read standard input.
         raise DataError("labels must be arrays or a path, not None")
     return Request.of(name, {**options, **inputs})

@@ -10,6 +10,7 @@ from tmseg.report.summary import describe_source, summary_text
 
 
 def info(given: Given) -> None:
+    """Run `tmseg info`: print what an artifact holds and how it was made."""
     summary = describe_source(inputs.source(given, *MADE_BY, Kind.BERKELEY))
     assert given.shell
     given.shell.show(

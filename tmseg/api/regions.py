@@ -12,6 +12,7 @@ from tmseg.stages.writing import write
 
 
 def superpixel_gmm(given: Given) -> None:
+    """Run `tmseg superpixel-gmm`: label each image by a Gaussian mixture of its own."""
     from tmseg.stages import mixtures
 
     settings, output = given.settings(MixtureSettings), outputs.destination(given)
@@ -21,6 +22,7 @@ def superpixel_gmm(given: Given) -> None:
 
 
 def maxent_train(given: Given) -> None:
+    """Run `tmseg maxent-train`: train a boundary tagger on images and their truth."""
     from tmseg.stages import training
 
     settings, output = given.settings(MaxentSettings), outputs.destination(given, maps=False)
@@ -32,6 +34,7 @@ def maxent_train(given: Given) -> None:
 
 
 def maxent_predict(given: Given) -> None:
+    """Run `tmseg maxent-predict`: write each pixel's probability of being a boundary."""
     from tmseg.stages import contours
 
     settings, output = given.settings(PredictSettings), outputs.destination(given)
@@ -42,6 +45,7 @@ def maxent_predict(given: Given) -> None:
 
 
 def regions(given: Given) -> None:
+    """Run `tmseg regions`: turn boundaries into closed regions, or into a hierarchy of them."""
     from tmseg.stages import contours
 
     settings, output = given.settings(CutSettings), outputs.destination(given)

@@ -104,6 +104,7 @@ def load(path: PathName, **options: Any) -> Segmenter:
 
 
 def run_segment(given: Given) -> dict[str, Any] | None:
+    """Run `segment`: write the labels, or return them by key if a call names no output."""
     output = outputs.wanted(given)
     (model, labels, _), recipe = _fitted(given, output)
     with ExitStack() as opened:
@@ -118,7 +119,7 @@ def run_segment(given: Given) -> dict[str, Any] | None:
 def _beside(
     given: Given, labels: Source, output: Destination | None
 ) -> Iterator[AbstractContextManager[Writer]]:
-    """The outputs that a learnt model can give beside its labels."""
+    """The writers of `--least-sure` and `--probabilities`, which only a learnt model has."""
     if not labels.header.stages or labels.header.stages[0]["stage"] != "learn":
         return  # A config file may name them for other runs.
     if path := given["least_sure"]:
@@ -137,7 +138,10 @@ def _beside(
 
 
 def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | None]:
-    """The model and its labels. Also its recipe, if it was fitted to these images just now."""
+    """Load or fit the model, save it if that is asked for, and return it with its labels.
+
+    The second result is the model's recipe if it was fitted to these images just now, else None.
+    """
     saving = _saving(given, output)
     request, recipe = _without_rivals(given), None
     if request["model"] is not None:
@@ -167,7 +171,7 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
 
 
 def _without_rivals(request: Request) -> Request:
-    """A flag for another method than the config's cancels the config's features and model."""
+    """The request without the config's `features` and `model`, if a flag changes the method."""
     table = request.tables.get("segment", {})
     if request["method"] == table.get("method", request.command.options["method"].default):
         return request
@@ -176,6 +180,7 @@ def _without_rivals(request: Request) -> Request:
 
 
 def _given_model(given: Given) -> Segmenter:
+    """The model that `--model` names or is. Options that it cannot use are refused."""
     model = given["model"]
     if not (isinstance(model, Segmenter) or is_path(model)):
         raise SettingError(f"--model must be a model or its file, not {model!r}")
@@ -196,11 +201,13 @@ def _given_model(given: Given) -> Segmenter:
 
 
 def _images(given: Given, kind: type[Segmenter], reading: ImageSettings) -> Images:
+    """The images, listed as the config table of the method's first stage says."""
     first = given.stage(kind.first_stage, *inputs.LISTING)
     return inputs.images_read_with(given, reading, {name: first[name] for name in inputs.LISTING})
 
 
 def _saving(given: Given, output: Destination | None) -> Destination | None:
+    """Where `--save-model` writes, checked before any work is done. None without that option."""
     if not (path := given["save_model"]):
         return None
     if output and Path(path).resolve() == output.path.resolve():

@@ -22,6 +22,7 @@ from tmseg.stages.writing import write
 
 
 def describe(given: Given) -> None:
+    """Run `tmseg describe`: write the descriptors of each image's patches."""
     from tmseg.stages import words
 
     settings, output = given.settings(DescriptorSettings), outputs.destination(given, maps=False)
@@ -30,6 +31,7 @@ def describe(given: Given) -> None:
 
 
 def codebook(given: Given) -> None:
+    """Run `tmseg codebook`: cluster descriptors, or those of images, into visual words."""
     from tmseg.stages import words
 
     descriptors, settings = given.settings(DescriptorSettings), given.settings(CodebookSettings)
@@ -42,6 +44,7 @@ def codebook(given: Given) -> None:
 
 
 def quantize(given: Given) -> None:
+    """Run `tmseg quantize`: turn images or descriptors into grids of visual words."""
     from tmseg.stages import words
 
     output = outputs.destination(given, maps=False)
@@ -52,15 +55,20 @@ def quantize(given: Given) -> None:
 
 
 def fit_lda(given: Given) -> None:
+    """Run `tmseg fit-lda`: find topics in visual words with LDA."""
     _fit(given, given.settings(LdaSettings))
 
 
 def fit_slda(given: Given) -> None:
+    """Run `tmseg fit-slda`: find topics in visual words with Spatial LDA."""
     _fit(given, given.settings(SpatialLdaSettings))
 
 
 def _fit(given: Given, settings: TopicSettings) -> None:
-    """A folder keeps the model, and `--resume` applies it."""
+    """Fit a topic model and write its labels.
+
+    An output folder also keeps the model. `--resume` applies that one, and does not fit again.
+    """
     from tmseg.stages import topics
 
     output, run = outputs.destination(given), given.run
@@ -77,6 +85,7 @@ def _fit(given: Given, settings: TopicSettings) -> None:
 
 
 def infer(given: Given) -> None:
+    """Run `tmseg infer`: label new images' words with a saved topic model."""
     from tmseg.stages import topics
 
     settings, output = given.settings(InferSettings), outputs.destination(given)

@@ -34,6 +34,7 @@ class Hierarchy(NamedTuple):
 
     @classmethod
     def of(cls, record: "Record") -> "Hierarchy":
+        """The hierarchy that a record of that kind holds in its arrays."""
         return cls(*(record.arrays[name] for name in cls._fields))
 
 
@@ -67,15 +68,20 @@ class Record:
 
     @property
     def cells(self) -> Geometry:
-        """The grid that a mask's size counts on. Labels may hold finer detail than it does."""
+        """The grid in which `mask` counts its window's size, such as the grid of patches.
+
+        It is the record's own grid, unless the labels were later enlarged to pixels.
+        """
         return Geometry.from_json(self.notes["cells"]) if "cells" in self.notes else self.geometry
 
     @property
     def plane(self) -> Plane | None:
+        """Where the record lies in its stack, or None for a plain image."""
         return Plane.from_json(self.notes["plane"]) if "plane" in self.notes else None
 
     @property
     def calibration(self) -> Calibration:
+        """The pixel size and the place on the map, as far as the image's file states them."""
         return Calibration.from_json(self.notes.get("calibration", {}))
 
     @property
@@ -90,13 +96,16 @@ class Record:
         return replace(self, notes=notes | ({"confidences": stored} if stored else {}))
 
     def with_pixel_labels(self, labels: np.ndarray) -> "Record":
-        """The record with these labels of the image's size, still knowing its cells."""
+        """The record with these labels of the image's full size. `cells` stays as it was."""
         plain = Geometry.plain(self.geometry.size)
         notes = self.notes if self.cells == plain else self.notes | {"cells": self.cells.to_json()}
         return replace(self, geometry=plain, arrays=self.arrays | {"labels": labels}, notes=notes)
 
     def made_from(self, source: "Record") -> "Record":
-        """The record with what every stage hands on, and void where the image is transparent."""
+        """This result, with the lasting notes of the record that it was computed from.
+
+        Where that record is transparent, the labels become void and the objects 0.
+        """
         kept = {name: source.notes[name] for name in _HANDED_ON if name in source.notes}
         record = replace(self, notes=kept | self.notes)
         if (transparent := source.arrays.get("transparent")) is None:
@@ -130,35 +139,35 @@ class Source:
     and `decode` can be pickled, so that workers, remote ones too, need no access to the files.
     """
 
-    name: str
+    name: str  # What messages call it: a path, say.
     header: Header
     keys: list[str] = field(default_factory=list)
     read: Callable[[str], Any] = _unknown
-    shared: dict[str, np.ndarray] = field(default_factory=dict)
-    skip_bad: bool = False
+    shared: dict[str, np.ndarray] = field(default_factory=dict)  # Arrays of no one image: a model.
+    skip_bad: bool = False  # Whether unreadable images are left out, rather than stop the run.
     files: Mapping[str, Path] = field(default_factory=dict)  # By key, where each has its own.
     decode: Callable[[Any], Record] = unchanged
-    stamp: Callable[[str], str | None] = _unknown  # Changes when the key's input does.
+    stamp: Callable[[str], str | None] = _unknown  # A digest of the key's input, for `--resume`.
     resumed: bool = False  # Whether other keys of the same run were done before.
     local: bool = False  # Whether `decode` must run in this process; its threads will do.
     # Whether `decode` itself shares its work among the workers, so only one may run at a time.
     one_by_one: bool = False
     # By key, the records that are planes of a stack. A stack's keys follow one another, in order.
     planes: Mapping[str, Plane] = field(default_factory=dict)
-    # The keys that only a TIFF can hold, stacks aside: georeferenced, or too large for memory.
+    # The keys whose results must be TIFFs, because they are georeferenced or too large for memory.
     in_tiff: frozenset[str] = frozenset()
     # Those of them with more than MAX_PIXELS pixels, whose maps no PNG or artifact can hold.
     too_large: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, header: Header, records: Sequence[Record], name: str = "the input") -> "Source":
-        """Records that are in memory."""
+        """A source of records that are already in memory."""
         by_key = {record.key: record for record in records}
         source = cls(name, header, list(by_key), by_key.__getitem__)
         return source.with_notes({record.key: record.notes for record in records})
 
     def with_notes(self, notes: Mapping[str, Mapping[str, Any]]) -> Self:
-        """With the planes and places that its records' notes tell."""
+        """The source with `planes` and `in_tiff` filled in from its records' notes, by key."""
         planes = {key: Plane.from_json(n["plane"]) for key, n in notes.items() if "plane" in n}
         placed = (key for key, each in notes.items() if "place" in each.get("calibration", ()))
         return replace(self, planes=planes, in_tiff=frozenset(placed))
@@ -172,10 +181,11 @@ class Source:
         return {name: list(keys) for name, keys in groupby(self.keys, self.file_key)}
 
     def load(self, key: str) -> Record:
+        """The record under this key, read and decoded now."""
         return self.fetch(key)()
 
     def fetch(self, key: str) -> Callable[[], Record]:
-        """A picklable call that gives the record."""
+        """Read the key's data now, and return a picklable call that decodes it later."""
         return partial(self.decode, self.read(key))
 
     def __iter__(self) -> Iterator[Record]:
@@ -184,9 +194,10 @@ class Source:
     def derive(
         self, header: Header, function: Callable[..., Record], *others: "Source"
     ) -> "Source":
-        """`function` of each record and of the others' under its key. Nothing is computed yet.
+        """A new source, whose record under a key is `function(own record, *others' records)`.
 
-        A chain of derived sources takes an image from its file to its result in one task.
+        Nothing is computed yet. A chain of derived sources takes an image from its file to its
+        result in one task.
         """
         others = tuple(other.paired_with(self) for other in others)
 
@@ -201,9 +212,10 @@ class Source:
         return replace(self, header=header, read=read, decode=decode, stamp=stamp, shared={})
 
     def paired_with(self, source: "Source") -> Self:
-        """This source, once it is known to hold every key of the other.
+        """This source, ready to be read under every key of `source`; an error if some are missing.
 
-        One image and one result belong together, whatever their names, and so do two stacks.
+        Keys normally pair by name. But a single image and a single result belong together whatever
+        their names, and so do two single stacks: this source then takes the other's keys.
         """
         known = set(self.keys)
         if not (missing := [key for key in source.keys if key not in known]):
@@ -223,7 +235,7 @@ class Source:
         return replace(self.renamed(keys), planes=source.planes)
 
     def renamed(self, own: Mapping[str, str]) -> Self:
-        """Under other keys, each of which stands for one of its `own`."""
+        """The same records under new keys. `own` maps each new key to the present one."""
         return replace(
             self,
             keys=list(own),
@@ -233,7 +245,10 @@ class Source:
         )
 
     def image_key(self) -> str:
-        """The key of the image or stack behind a lone result, which may be saved under any name."""
+        """For a source of one image or stack: the key of the image that it was made from.
+
+        That differs from its own key if the result was saved under another name.
+        """
         (key,) = self.stacks()
         if self.header.kind == Kind.IMAGES:
             return key
@@ -251,7 +266,10 @@ def _count(plane: Plane | None) -> str:
 
 
 def required(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it for a second input. Only the images themselves may be skipped as unreadable."""
+    """Call `function` to read a second input, such as truth, whose failure must stop the run.
+
+    `--skip-bad` passes over a `BadImageError`, so that becomes a plain `DataError`.
+    """
     try:
         return function(*arguments)
     except BadImageError as error:
@@ -261,6 +279,7 @@ def required(function: Callable[..., Any], *arguments: Any) -> Any:
 def _derived(
     function: Callable[..., Record], decoders: list[Callable[[Any], Record]], inputs: list[Any]
 ) -> Record:
+    """The `decode` of a derived source: decodes each input, and applies `function` to them."""
     record = decoders[0](inputs[0])
     others = list(map(required, decoders[1:], inputs[1:]))
     result = function(record, *others)
@@ -293,5 +312,5 @@ def digest(*arrays: np.ndarray) -> str:
 
 
 def to_strength(probability: np.ndarray) -> np.ndarray:
-    """Values in [0, 1] as stored."""
+    """Boundary probabilities in [0, 1] as the 16-bit integers that are stored."""
     return np.rint(probability * FULL_STRENGTH).astype(np.uint16)

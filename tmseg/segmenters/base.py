@@ -1,4 +1,4 @@
-"""What every segmenter offers."""
+"""The base class of all segmenters, and what they are fitted with."""
 
 import os
 from abc import abstractmethod
@@ -33,14 +33,17 @@ Own = TypeVar("Own")
 
 @dataclass(frozen=True)
 class Setup(Generic[Own]):
-    """All that a segmenter is fitted or loaded with, resolved before any image is read."""
+    """What a segmenter is fitted or loaded with. All of it is known before any image is read."""
 
-    settings: Own
+    settings: Own  # What the segmenter's `settings_of` gave.
     reading: dict[str, Any]  # The fields of `ImageSettings` that the user chose.
     run: Run
 
     def reading_of(self, model: Facts, full: bool = False) -> ImageSettings:
-        """How the model's own images were read, under what the user chose."""
+        """How to read images: as the model's own were read, unless the user chose otherwise.
+
+        With `full`, each record also holds the image at full size.
+        """
         return replace(reading_of(model, **self.reading), full=full)
 
 
@@ -67,42 +70,49 @@ class Segmenter(Labeller):
 
     @classmethod
     def chosen_by(cls, request: Request) -> type["Segmenter"]:
-        """Of a method with several kinds of model, the one that is asked for."""
+        """The class to fit. A method with several kinds of model picks one by the request."""
         return cls
 
     @classmethod
     def settings_of(cls, request: Request) -> Any:
-        """Its own typed settings, from `segment`'s options and its stages' config tables."""
+        """The segmenter's own settings, from `segment`'s options and the config's tables."""
         return None
 
     @classmethod
     def setup(cls, request: Request, workers: Workers) -> Setup[Any]:
+        """Gather from the request all that `fit` and `from_artifact` need."""
         first = request.stage(cls.first_stage, *READING)
         reading = {name: first.chosen.get(name) for name in READING}
         return Setup(cls.settings_of(request), reading, Run.of(first, workers))
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[Any]) -> Fitted:
-        """A model for these images. Those in `registry.METHODS` have this."""
+        """Fit a model to these images. Each class in `registry.METHODS` implements this."""
         raise NotImplementedError
 
     @classmethod
     def fit_recipe(cls, images: Images, setup: Setup[Any]) -> str | None:
-        """If `fit` learns from the images: the `recipe` that its model will have."""
+        """The `recipe` that `fit` would give its model, or None if it learns nothing from images.
+
+        `--resume` compares it with the output folder's, to tell whether the fit can be skipped.
+        """
         return None
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[Any]) -> "Segmenter":
-        """A saved model. Those in `registry.MODELS` have this."""
+        """Load a saved model. Each class in `registry.MODELS` implements this."""
         raise NotImplementedError
 
     @abstractmethod
     def artifact(self) -> Source:
-        """What `save` writes."""
+        """The model as an artifact, which `save` writes and `from_artifact` reads."""
 
     @property
     def recipe(self) -> str | None:
-        """A digest of its settings, if its header's stages are not enough to tell them."""
+        """A digest of the settings that shape its labels, by which `--resume` knows them.
+
+        None means that the stages in the labels' header say it all.
+        """
         return None
 
     def apply(self, images: Images, run: Run | None = None, probabilities: bool = False) -> Source:
@@ -137,7 +147,7 @@ class Segmenter(Labeller):
 
 
 def with_key(image: Any, key: str | None) -> dict[str, Any]:
-    """One array or file, under the given key or its own."""
+    """A mapping that holds one array or file: under `key`, the file's stem, or else "0"."""
     if is_path(image) and Path(image).is_dir():
         raise SettingError(f"{image} is a folder; label it with tmseg.segment(folder, model=model)")
     if not isinstance(key, str | None):

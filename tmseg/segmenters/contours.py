@@ -17,11 +17,12 @@ from tmseg.stages.shipped import SHIPPED_MODELS
 
 _STAGE = "maxent-predict"
 DEFAULT_TAGGER = "dinov2"
-# Where regions are cut: by the first of these among the tagger's groups, or else as for 'local'.
+# The default threshold of a cut, by the tagger's feature groups. The first that it has decides.
 THRESHOLDS = {"head": 0.22, "dinov2": 0.2, "local": 0.16}
 
 
 def threshold_of(tagger: Facts) -> float:
+    """The boundary strength at which this tagger's regions are cut by default."""
     return next(
         THRESHOLDS[name] for name in THRESHOLDS if name in (*(tagger.groups or ()), "local")
     )
@@ -29,7 +30,7 @@ def threshold_of(tagger: Facts) -> float:
 
 @dataclass(frozen=True)
 class TaggerSettings:
-    """From an image to regions. None leaves the tagger, or the cut, to the segmenter."""
+    """Which tagger finds boundaries, and where they are cut. None means the default."""
 
     model: str | None
     predicting: PredictSettings
@@ -37,6 +38,7 @@ class TaggerSettings:
 
     @classmethod
     def of(cls, request: Request) -> "TaggerSettings":
+        """From `segment`'s options, and the config's [maxent-predict] and [regions]."""
         stage = request.stage(_STAGE)
         cut = request.stage("regions", "threshold", "count").settings(CutSettings)
         model = stage.chosen.get("model")
@@ -45,6 +47,8 @@ class TaggerSettings:
 
 @dataclass(frozen=True)
 class ContourSegmenter(Segmenter):
+    """Finds boundaries with a trained tagger, and cuts them into closed regions."""
+
     predicting: Predicting
     cutting: Cutting
     arrays: dict[str, np.ndarray]
@@ -54,6 +58,7 @@ class ContourSegmenter(Segmenter):
 
     @classmethod
     def settings_of(cls, request: Request) -> TaggerSettings:
+        """The tagger and the cut. Here `--features` names a shipped tagger."""
         if request["features"] not in (None, *SHIPPED_MODELS) and request["model"] is None:
             raise SettingError("--method contours takes --features local or dinov2")
         settings = TaggerSettings.of(request)
@@ -62,12 +67,14 @@ class ContourSegmenter(Segmenter):
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[TaggerSettings]) -> Fitted:
+        """Open the tagger. Nothing is learnt from the images."""
         saved = open_tagger(setup.settings.model or DEFAULT_TAGGER)
         model = cls.from_artifact(saved, setup)
         return Fitted(model, model.apply(images))
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[TaggerSettings]) -> "ContourSegmenter":
+        """The segmenter for a saved tagger."""
         facts = saved.header.facts
         predicting = Predicting.of(saved, setup.settings.predicting, setup.run)
         cutting = Cutting(setup.settings.cut or CutSettings(threshold_of(facts)), predicting.thin)
@@ -76,6 +83,7 @@ class ContourSegmenter(Segmenter):
         return cls(reading, predicting, cutting, saved.shared)
 
     def artifact(self) -> Source:
+        """The tagger, with this segmenter's settings stored as config tables."""
         tables = {
             _STAGE: asdict(self.predicting.settings) | {"max_side": self.reading.max_side},
             "regions": asdict(self.cutting.settings),
@@ -85,7 +93,9 @@ class ContourSegmenter(Segmenter):
         return Source("the model", replace(header, facts=facts), shared=self.arrays)
 
     def header(self, images: Header) -> Header:
+        """The header of the regions."""
         return self.cutting.header(self.predicting.header(images))
 
     def label(self, image: Record) -> Record:
+        """The image's regions, at its full size."""
         return at_full_size(self.cutting(self.predicting(image)), image)

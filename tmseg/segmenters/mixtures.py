@@ -23,6 +23,8 @@ class _Settings(NamedTuple):
 
 @dataclass(frozen=True)
 class MixtureSegmenter(Segmenter):
+    """Labels each image by a Gaussian mixture that is fitted to that image alone."""
+
     mixing: Mixing
 
     options = frozenset({"features", "classes", "sample"})
@@ -30,11 +32,13 @@ class MixtureSegmenter(Segmenter):
 
     @classmethod
     def settings_of(cls, request: Request) -> _Settings:
+        """From `segment`'s options, and the config's [superpixel-gmm]."""
         stage = request.stage(_STAGE, *cls.options)
         return _Settings(stage.settings(MixtureSettings), stage["regions"])
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[_Settings]) -> Fitted:
+        """The model, which is only settings. The labels use the config's superpixels, if any."""
         model = cls.from_artifact(images, setup)
         if (path := setup.settings.superpixels) is None:
             return Fitted(model, model.apply(images))
@@ -44,16 +48,20 @@ class MixtureSegmenter(Segmenter):
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[_Settings]) -> "MixtureSegmenter":
+        """The segmenter with `setup`'s settings. `saved` only says how images are read."""
         reading = setup.reading_of(saved.header.facts, full=True)
         return cls(reading, Mixing(setup.settings.mixture, setup.run.seed))
 
     def artifact(self) -> Source:
+        """The settings as an artifact, with no arrays."""
         tables = {_STAGE: asdict(self.mixing.settings)}
         facts = Facts(self.reading.max_side, self.reading.bands, tables=tables)
         return Source("the model", Header(Kind.MIXTURES, facts=facts))
 
     def header(self, images: Header) -> Header:
+        """The header of the labels."""
         return self.mixing.header(images)
 
     def label(self, image: Record) -> Record:
+        """Fit a mixture to the image, and return its labels."""
         return self.mixing(image)

@@ -1,4 +1,4 @@
-"""Topics of visual words: a codebook, a topic model, and an ending that cleans its labels."""
+"""Topics of visual words: a codebook, a topic model, and the steps that clean its labels."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -20,6 +20,7 @@ from tmseg.stages.reading import with_common_range
 
 
 def _fit_digest(setup: Setup[TopicPipeline]) -> str:
+    """A digest of the settings and seeds that decide the fit."""
     steps = asdict(setup.settings)
     fit = {name: steps[name] for name in ("descriptors", "clustering", "sampler")}
     return json_digest(
@@ -29,7 +30,9 @@ def _fit_digest(setup: Setup[TopicPipeline]) -> str:
 
 @dataclass(frozen=True)
 class TopicSegmenter(TopicMethod):
-    made: Header
+    """Describes patches, turns them into visual words, infers their topics, and cleans those."""
+
+    made: Header  # The saved model's header, which says how it was made.
     arrays: dict[str, np.ndarray]
     describing: words.Describing
     quantizing: words.Quantizing
@@ -38,16 +41,19 @@ class TopicSegmenter(TopicMethod):
 
     @classmethod
     def settings_of(cls, request: Request) -> TopicPipeline:
+        """The settings of each step, with the defaults for a model of words."""
         return TopicPipeline.of(request, False, SEGMENT_SAMPLER)
 
     @classmethod
     def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
+        """The `recipe` that `fit` would give its model."""
         settings, run = setup.settings, setup.run
         ending = Ending.of(settings.ending, words.Describing.of(settings.descriptors, run), run)
         return ending.recipe(_fit_digest(setup), images.settings, settings.inference_seed)
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
+        """Fit the codebook and the topic model. The images keep their topics from the fit."""
         settings, run = setup.settings, setup.run
         describing = words.Describing.of(settings.descriptors, run)
         ending = Ending.of(settings.ending, describing, run)
@@ -76,6 +82,7 @@ class TopicSegmenter(TopicMethod):
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[TopicPipeline]) -> "TopicSegmenter":
+        """The segmenter for a saved topic model, which holds its codebook."""
         facts, settings = saved.header.facts, setup.settings
         describing = words.Describing.for_codebook(facts, setup.run)
         ending = Ending.of(settings.ending, describing, setup.run)
@@ -90,26 +97,33 @@ class TopicSegmenter(TopicMethod):
         )
 
     def artifact(self) -> Source:
+        """The codebook and the topic model, with the cleaning steps stored as config tables."""
         facts = replace(self.made.facts, tables=self.ending.tables())
         facts = replace(facts, max_side=self.reading.max_side, bands=self.reading.bands)
         return Source("the model", replace(self.made, facts=facts, skipped={}), shared=self.arrays)
 
     @property
     def recipe(self) -> str:
+        """A digest of the fit, and of all that changes how it is applied."""
         fit = self.made.facts.recipe or self.made.recipe()
         return self.ending.recipe(fit, self.reading, self.inferring.seed)
 
     def header(self, images: Header) -> Header:
+        """The header of the labels, which lists every step."""
         quantized = self.quantizing.header(self.describing.header(images))
         return self.ending.header(self.inferring.header(quantized), images)
 
     def label(self, image: Record) -> Record:
+        """The image's topics, cleaned."""
         described = _describe(self.describing, self.ending, image)
         return self.ending(self.inferring(self.quantizing(described)), image, described)
 
 
 def _describe(describing: words.Describing, ending: Ending, image: Record) -> Record:
-    """One pass of a network serves both the topics and the boundaries."""
+    """The image's descriptors. If the tagger reads the same tokens, its boundaries come too.
+
+    The network then runs only once for both.
+    """
     network = describing.descriptor.network
     if not (ending.shares_tokens and ending.predicting and network):
         return describing(image)

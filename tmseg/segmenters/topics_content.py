@@ -26,15 +26,19 @@ _JUDGED_CELLS = 16_000
 
 @dataclass(frozen=True)
 class ContentStep:
-    """Describes an image. With `predicting`, the same pass of the network gives its boundaries."""
+    """The step that describes what each patch of an image shows, apart from where it lies.
+
+    With `predicting`, the same pass of the network also gives the image's boundaries.
+    """
 
     network: Network
-    positions: np.ndarray
+    positions: np.ndarray  # The directions in token space that encode position. They are removed.
     patch: int | None
     predicting: Predicting | None
-    version2: bool = False
+    version2: bool = False  # Whether to describe as the models of format version 2 did.
 
     def header(self, images: Header) -> Header:
+        """The header of the descriptors."""
         width = 2 * self.network.width() + content.COLOURS + content.CONTRASTS
         patch = self.patch or LastLayer.default_patch
         own = Facts(features=SEGMENT_FEATURES, patch=patch, dimensions=width)
@@ -65,6 +69,7 @@ class ContentStep:
 
 
 def _visible(record: Record, grid: tuple[int, ...]) -> np.ndarray:
+    """For each cell of the grid, whether most of its pixels are opaque."""
     if (transparent := record.arrays.get("transparent")) is None:
         return np.ones(grid[:2], bool)
     hidden = transparent * np.uint8(255)
@@ -72,7 +77,7 @@ def _visible(record: Record, grid: tuple[int, ...]) -> np.ndarray:
 
 
 def sample_content(described: Source, size: int, seed: int) -> tuple[Sample, Scenes]:
-    """A sample of the descriptors that are not transparent, and some images' whole grids."""
+    """A sample of the opaque cells' descriptors to fit on, and some whole grids to judge by."""
     grids = list[tuple[np.ndarray, np.ndarray]]()
 
     def cells(number: int, record: Record) -> tuple[str, np.ndarray]:

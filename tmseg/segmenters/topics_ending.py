@@ -17,13 +17,16 @@ from tmseg.stages.contours import Cutting, Predicting, open_tagger
 from tmseg.stages.run import Run
 from tmseg.stages.words import Describing
 
-# Where the regions are cut: lower for a network's topics, whose patches are larger.
+# The boundary strength at which the regions for the vote are cut. It is lower for topics of a
+# network's tokens, whose patches are larger.
 _THRESHOLD, _TOKEN_THRESHOLD = 0.12, 0.06
 _TOKEN_TAGGER = "dinov2-linear"
 
 
 @dataclass(frozen=True)
 class EndingSettings:
+    """Which steps clean the topics' labels, and the settings of each."""
+
     mask: MaskSettings | None
     mask_seed: int
     refine: str  # "regions", "images" or "none".
@@ -32,7 +35,11 @@ class EndingSettings:
 
     @classmethod
     def of(cls, request: Request, of_tokens: bool) -> "EndingSettings":
-        """Topics `of_tokens` follow the image's edges, unless regions are asked for."""
+        """From `segment`'s options and the config's tables.
+
+        By default, topics of words vote in a tagger's regions. Topics `of_tokens` follow the
+        image's edges instead, unless a threshold or a count of regions is given.
+        """
         masking, regions = request.stage("mask"), TaggerSettings.of(request)
         has_table = bool(request.tables.get("mask", {}).keys() - {"seed"})
         steps = request.settings(PipelineSettings, mask=has_table)
@@ -48,6 +55,12 @@ class EndingSettings:
 
 @dataclass(frozen=True)
 class Ending:
+    """The steps that clean a topic model's labels. Each is None if it is not used.
+
+    First comes the mask. Then the labels either move onto the image's edges (`snapping`), or vote
+    in the regions that a tagger finds (`predicting` and `cutting`).
+    """
+
     masking: Masking | None = None
     snapping: Snapping | None = None
     predicting: Predicting | None = None
@@ -58,6 +71,7 @@ class Ending:
     def of(
         cls, settings: EndingSettings, describing: Describing, run: Run, of_tokens: bool = False
     ) -> "Ending":
+        """Build the steps. `describing` tells whether the tagger can share the topics' tokens."""
         ending = cls(Masking(settings.mask, settings.mask_seed) if settings.mask else None)
         if settings.refine == "images":
             snapping = Upsampling if of_tokens else Snapping
@@ -73,7 +87,7 @@ class Ending:
         return replace(ending, predicting=predicting, cutting=cutting, shares_tokens=shares)
 
     def tables(self) -> dict[str, dict[str, Any]]:
-        """The config that gives this ending."""
+        """The config tables that would give these steps, for a saved model to store."""
         refine = "images" if self.snapping else "regions" if self.cutting else "none"
         steps: dict[str, Any] = {
             "mask": self.masking,
@@ -85,16 +99,21 @@ class Ending:
         return tables | {"segment": {"refine": refine}}
 
     def recipe(self, fit: str, reading: ImageSettings, inference: int) -> str:
-        """A digest of a run that ends so. `inference` is the model's seed, or its sweeps."""
+        """A digest of a whole run, for `--resume`: the `fit`, the reading, and these steps.
+
+        `inference` is the seed of a model of words, or the number of sweeps of a model of tokens.
+        """
         return json_digest([fit, reading.max_side, reading.bands, self.tables(), inference])
 
     def header(self, labels: Header, images: Header) -> Header:
+        """The header of the cleaned labels."""
         labels = self.masking.header(labels) if self.masking else labels
         if self.predicting and self.cutting:
             return voted_header(labels, self.cutting.header(self.predicting.header(images)))
         return self.snapping.header(labels, images) if self.snapping else labels
 
     def __call__(self, labels: Record, image: Record, described: Record | None = None) -> Record:
+        """The cleaned labels. Boundaries that `described` holds are not computed again."""
         labels = self.masking(labels) if self.masking else labels
         if not (self.predicting and self.cutting):
             return self.snapping(labels, image) if self.snapping else labels
@@ -107,7 +126,10 @@ class Ending:
 
 
 def _tagger(named: str | None, describing: Describing) -> Source:
-    """The config's; or the DINOv2 tagger if it can read the topics' tokens; or the local one."""
+    """The tagger that the config names, if any.
+
+    Otherwise it is the DINOv2 tagger if that can read the topics' tokens, or else the local one.
+    """
     if named:
         return open_tagger(named)
     if describing.descriptor.network and _shares_tokens(
@@ -118,6 +140,7 @@ def _tagger(named: str | None, describing: Describing) -> Source:
 
 
 def _shares_tokens(tagger: Source, describing: Describing) -> bool:
+    """Whether the tagger reads the very tokens that the descriptors are made from."""
     network, patch = describing.descriptor.network, describing.descriptor.patch
     same_weights = network is not None and network.digest() == tagger.header.facts.weights
     return same_weights and patch == readout.PATCH

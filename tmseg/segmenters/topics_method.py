@@ -27,7 +27,7 @@ _WORD_KEYS -= {"topics"}
 
 @dataclass(frozen=True)
 class TopicPipeline:
-    """The settings of each step, for either model."""
+    """The settings of each step from images to clean topics, for a model of words or of tokens."""
 
     descriptors: DescriptorSettings
     clustering: CodebookSettings
@@ -42,7 +42,10 @@ class TopicPipeline:
     def of(
         cls, request: Request, of_tokens: bool, sampler: dict[str, Any], **clustering: Any
     ) -> "TopicPipeline":
-        """`sampler` and `clustering` are the model's own defaults."""
+        """From `segment`'s options and the config's tables.
+
+        `sampler` and `clustering` hold the defaults in which the two models differ.
+        """
         codebook = request.stage("codebook", "features", "patch", "words")
         name = f"fit-{request['sampler']}"
         fit, infer = request.stage(name, "topics", "iterations"), request.stage("infer")
@@ -60,7 +63,7 @@ class TopicPipeline:
 
 @dataclass(frozen=True)
 class TopicMethod(Segmenter):
-    """Topics of DINOv2's tokens, or of visual words."""
+    """The base of both topic segmenters: that of DINOv2's tokens, and that of visual words."""
 
     options = frozenset(
         {"features", "words", "patch", "topics", "topics_of", "iterations", "sampler"}
@@ -70,6 +73,7 @@ class TopicMethod(Segmenter):
 
     @classmethod
     def chosen_by(cls, request: Request) -> type[Segmenter]:
+        """The model of tokens, unless other features or `--topics-of words` are asked for."""
         features = request.stage("codebook", "features").chosen.get("features", SEGMENT_FEATURES)
         has_tokens = features == SEGMENT_FEATURES
         if request["topics_of"] == "tokens" and not has_tokens:

@@ -40,6 +40,7 @@ def _steps(setup: Setup[TopicPipeline]) -> tuple[Describing, Ending]:
 
 
 def _fit_digest(settings: TopicPipeline, weights: str | None) -> str:
+    """A digest of the settings, the seed and the network's weights, which decide the fit."""
     steps = asdict(settings)
     fit = {name: steps[name] for name in ("descriptors", "clustering", "sampler")}
     return json_digest([fit | {"seed": settings.sampler_seed}, weights])
@@ -47,7 +48,9 @@ def _fit_digest(settings: TopicPipeline, weights: str | None) -> str:
 
 @dataclass(frozen=True)
 class TokenTopicSegmenter(TopicMethod):
-    made: Header
+    """Gives each of DINOv2's tokens a topic, and brings the labels to the image's full size."""
+
+    made: Header  # The saved model's header, which says how it was made.
     describing: ContentStep
     topics: TokenTopics
     sampler: TopicSettings
@@ -55,10 +58,12 @@ class TokenTopicSegmenter(TopicMethod):
 
     @classmethod
     def settings_of(cls, request: Request) -> TopicPipeline:
+        """The settings of each step, with the defaults for a model of tokens."""
         return TopicPipeline.of(request, True, TOKEN_SAMPLER, sample_size=TOKEN_SAMPLE_SIZE)
 
     @classmethod
     def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
+        """The `recipe` that `fit` would give its model."""
         settings = setup.settings
         describing, ending = _steps(setup)
         fit = _fit_digest(settings, describing.descriptor.facts().weights)
@@ -66,6 +71,7 @@ class TokenTopicSegmenter(TopicMethod):
 
     @classmethod
     def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
+        """Fit topics to at most `FITTED_IMAGES` of the images, and label them all."""
         images, described, step = describe_for_fit(images, setup)
         model = cls.fit_described(described, step, setup)
         # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
@@ -77,7 +83,7 @@ class TokenTopicSegmenter(TopicMethod):
     def fit_described(
         cls, described: Source, step: ContentStep, setup: Setup[TopicPipeline]
     ) -> "TokenTopicSegmenter":
-        """The part of `fit` that follows `describe_for_fit`."""
+        """Fit topics to the descriptors that `describe_for_fit` stored."""
         settings = setup.settings
         clustering, seed = settings.clustering, settings.sampler_seed
         sample = sample_content(described, max(clustering.sample_size, clustering.words or 0), seed)
@@ -93,6 +99,7 @@ class TokenTopicSegmenter(TopicMethod):
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[TopicPipeline]) -> "TokenTopicSegmenter":
+        """The segmenter for saved topics of tokens, of any format version."""
         facts, arrays = saved.header.facts, saved.shared
         describing = Describing.for_codebook(facts, setup.run)
         ending = Ending.of(setup.settings.ending, describing, setup.run, of_tokens=True)
@@ -110,6 +117,7 @@ class TokenTopicSegmenter(TopicMethod):
         )
 
     def artifact(self) -> Source:
+        """The topics, with the cleaning steps stored as config tables."""
         own = Facts(tables=self.ending.tables(), topic_model=asdict(self.sampler))
         facts = replace(self.made.facts, max_side=self.reading.max_side, bands=self.reading.bands)
         header = replace(self.made, facts=facts | own, skipped={})
@@ -117,10 +125,12 @@ class TokenTopicSegmenter(TopicMethod):
 
     @property
     def recipe(self) -> str:
+        """A digest of the fit, and of all that changes how it is applied."""
         fit = self.made.facts.recipe or self.made.recipe()
         return self.ending.recipe(fit, self.reading, self.sampler.iterations)
 
     def header(self, images: Header) -> Header:
+        """The header of the labels."""
         made = self.made.facts
         settings = images.facts.to_json() | {"iterations": self.sampler.iterations}
         facts = Facts(features=made.features, weights=made.weights, model=made.model)
@@ -130,19 +140,21 @@ class TokenTopicSegmenter(TopicMethod):
         return self.ending.header(labels, images)
 
     def label(self, image: Record, described: Record | None = None) -> Record:
+        """The image's topics. Pass its descriptors as `described` if they are known already."""
         described = described or self.describing(image)
         record = self._cell_labels(described.made_from(image))
         record = self.ending(record, image, described)
         return at_full_size(record, image) if self.ending.cutting else record
 
     def _cell_labels(self, described: Record, kind: Kind = Kind.LABELS) -> Record:
+        """The likeliest topic of each token, and the probabilities of all the topics."""
         geometry, patch = described.geometry, self.describing.patch or LastLayer.default_patch
         cells = described.arrays["descriptors"]
         shares = self.topics.probabilities(cells)
         if self.describing.version2:
             shares = swept(shares, cells, self.sampler, patch)
         if described.notes.get("flat"):
-            # One colour is one thing, whatever trace of position is left in its tokens.
+            # An image of one colour gets one topic, though its tokens still differ by position.
             shares[:] = shares.mean(axis=(0, 1))
         labels = shares.argmax(axis=-1).astype(np.int32)
         arrays = {"labels": labels, "probabilities": shares.astype(np.float16)}
@@ -162,7 +174,11 @@ class TokenTopicSegmenter(TopicMethod):
 def describe_for_fit(
     images: Images, setup: Setup[TopicPipeline]
 ) -> tuple[Images, Source, ContentStep]:
-    """The images as they are read, the stored descriptors of those to fit on, and their maker."""
+    """Describe the images that the fit will see, into a temporary file.
+
+    Returns all the images, set to be read as the model will read them; the stored descriptors; and
+    the step that made those.
+    """
     settings, run = setup.settings, setup.run
     describing, ending = _steps(setup)
     step = _content_step(describing, settings.descriptors.patch, ending)
@@ -192,7 +208,7 @@ def _content_step(
 
 
 def _fitted_keys(keys: list[str]) -> list[str]:
-    """Chosen by a hash of their names, so that adding a few images changes the choice little."""
+    """The images to fit on, chosen by a hash of their keys: adding a few changes it little."""
     chosen = set(sorted(keys, key=partial(stream_seed, 0, "fitted"))[:FITTED_IMAGES])
     return [key for key in keys if key in chosen]
 

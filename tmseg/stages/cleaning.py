@@ -1,4 +1,4 @@
-"""`mask` and `refine`."""
+"""The stages `mask` and `refine`, which clean label maps."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -18,10 +18,13 @@ from tmseg.stages.run import Run, check_same_size
 
 @dataclass(frozen=True)
 class Masking:
+    """The step that cleans one label map with the frequency or the connection mask."""
+
     settings: MaskSettings
     seed: int
 
     def header(self, labels: Header) -> Header:
+        """The header of the cleaned labels."""
         resolved = {"auto": True} if self.settings.auto else _resolved(self.settings)
         return labels.after("mask", resolved | {"seed": self.seed}, Kind.LABELS)
 
@@ -54,6 +57,7 @@ def cell_labels(record: Record) -> np.ndarray:
 
 
 def _resolved(settings: MaskSettings) -> dict[str, Any]:
+    """The settings that the mask really uses, for the header and the notes."""
     resolved = {"method": settings.method, "size": settings.window, "iterations": settings.passes}
     return resolved | (
         {"proportion": settings.proportion} if settings.method == "connection" else {}
@@ -63,7 +67,7 @@ def _resolved(settings: MaskSettings) -> dict[str, Any]:
 def _cleaned(
     record: Record, geometry: Geometry, labels: np.ndarray, notes: dict[str, Any]
 ) -> Record:
-    """The first labels stay with the record, for the report's before and after."""
+    """A record of these labels. It keeps the original ones too, which the report shows."""
     arrays = {"labels": labels, "unmasked": record.arrays.get("unmasked", record.arrays["labels"])}
     notes = {"unmasked": record.geometry.to_json()} | record.notes | notes
     notes.pop("cells", None)
@@ -71,15 +75,18 @@ def _cleaned(
 
 
 def mask(labels: Source, settings: MaskSettings, run: Run) -> Source:
+    """The labels, each cleaned by the mask that `settings` describe."""
     step = Masking(settings, run.seed)
     return labels.derive(step.header(labels.header), step)
 
 
 def voted_header(labels: Header, regions: Header) -> Header:
+    """The header of labels that `vote_in_regions` has refined."""
     return labels.after("refine", {"regions": regions.stages}, Kind.LABELS)
 
 
 def vote_in_regions(record: Record, regions: Record) -> Record:
+    """The labels, with each of the `regions` given the label that most of its pixels have."""
     check_same_size(record, regions, "map of regions")
     geometry = replace(
         record.geometry, work=max(record.geometry.work, regions.geometry.work), patch=1
@@ -92,16 +99,18 @@ def vote_in_regions(record: Record, regions: Record) -> Record:
 
 
 def refine_by_regions(labels: Source, regions: Source) -> Source:
+    """`vote_in_regions` for every image."""
     return labels.derive(voted_header(labels.header, regions.header), vote_in_regions, regions)
 
 
 @dataclass(frozen=True)
 class Snapping:
-    """Moves labels onto an image's edges."""
+    """The step that moves the borders of labels onto the image's edges."""
 
     settings: RefineSettings
 
     def header(self, labels: Header, images: Header) -> Header:
+        """The header of the refined labels."""
         return labels.after("refine", asdict(self.settings) | images.facts.to_json(), Kind.LABELS)
 
     def __call__(self, record: Record, image: Record) -> Record:
@@ -114,9 +123,13 @@ class Snapping:
 
 
 class Upsampling(Snapping):
-    """Brings a grid's probabilities, or a mask's labels, to full size along the image's edges."""
+    """The step that brings a coarse grid of labels to full size, along the image's edges.
+
+    It uses the grid's probabilities. After a mask there are none, and the labels stand in.
+    """
 
     def header(self, labels: Header, images: Header) -> Header:
+        """The header of the full-size labels."""
         return labels.after("upsample", {}, Kind.LABELS)
 
     def __call__(self, record: Record, image: Record) -> Record:
@@ -141,5 +154,6 @@ class Upsampling(Snapping):
 
 
 def refine_by_images(labels: Source, images: Images, settings: RefineSettings) -> Source:
+    """The labels, with their borders moved onto the edges of their images."""
     step = Snapping(settings)
     return labels.derive(step.header(labels.header, images.header), step, images.in_full())

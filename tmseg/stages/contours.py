@@ -1,4 +1,4 @@
-"""`maxent-predict` and `regions`."""
+"""The stages `maxent-predict` and `regions`: from images to boundaries to closed regions."""
 
 import os
 from dataclasses import asdict, dataclass, fields, replace
@@ -25,6 +25,7 @@ from tmseg.stages.shipped import model_path
 
 
 def open_tagger(model: str | os.PathLike[str]) -> Source:
+    """The artifact of a boundary tagger, from its file or a shipped model's name."""
     return expect(open_artifact(model_path(model)), Kind.MAXENT)
 
 
@@ -34,6 +35,7 @@ def load_tagger(model: str | os.PathLike[str] = "local") -> Tagger:
 
 
 def tagger_of(model: Source) -> Tagger:
+    """The tagger that an opened artifact holds."""
     facts, arrays = model.header.facts, model.shared
     try:
         head = Head.among(arrays)
@@ -46,7 +48,7 @@ def tagger_of(model: Source) -> Tagger:
 
 @dataclass(frozen=True)
 class Predicting:
-    """Images to boundaries."""
+    """The step that gives each pixel of an image its probability of being a boundary."""
 
     tagger: Tagger
     model: Header
@@ -55,15 +57,18 @@ class Predicting:
 
     @classmethod
     def of(cls, model: Source, settings: PredictSettings, run: Run) -> "Predicting":
+        """The step for a tagger's artifact, with the network that it was trained on, if any."""
         facts = model.header.facts
         network = run.network().as_stored(facts) if facts.weights else None
         return cls(tagger_of(model), model.header, network, settings)
 
     @property
     def thin(self) -> bool:
+        """Whether the boundaries are thinned to lines. A threshold implies that."""
         return self.settings.thin or self.settings.threshold is not None
 
     def header(self, images: Header) -> Header:
+        """The header of the boundaries. Its history starts with the tagger's training."""
         made = self.model.facts
         facts = Facts(
             features=made.features, model=made.model, weights=made.weights, thin=self.thin
@@ -76,6 +81,7 @@ class Predicting:
         )
 
     def __call__(self, image: Record, tokens: np.ndarray | None = None) -> Record:
+        """The image's boundaries. Pass DINOv2's `tokens` if they have been computed already."""
         pixels, threshold = image.arrays["image"], self.settings.threshold
         if self.network and tokens is None:
             tokens = self.network.tokens(pixels, readout.PATCH)
@@ -90,22 +96,28 @@ class Predicting:
 
 
 def maxent_predict(images: Images, model: Source, settings: PredictSettings, run: Run) -> Source:
+    """Each image's boundary map, by the tagger `model`."""
     step = Predicting.of(model, settings, run)
     return images.derive(step.header(images.header), step)
 
 
 @dataclass(frozen=True)
 class Cutting:
-    """Boundaries or a hierarchy to labels; or, with nowhere to cut, to a hierarchy."""
+    """The step that cuts a boundary map or a hierarchy into regions.
+
+    With neither a threshold nor a count, it gives the whole hierarchy instead.
+    """
 
     settings: CutSettings
     thin: bool | None
 
     @property
     def kind(self) -> Kind:
+        """What it gives: labels, or a hierarchy."""
         return Kind.HIERARCHY if self.settings == CutSettings() else Kind.LABELS
 
     def header(self, before: Header) -> Header:
+        """The header of the result. A region's id means nothing in another image."""
         return before.after("regions", asdict(self.settings), self.kind, shared_ids=False)
 
     def __call__(self, record: Record) -> Record:
@@ -122,6 +134,7 @@ class Cutting:
 
 
 def regions(source: Source, settings: CutSettings) -> Source:
+    """The regions, or the hierarchy of regions, of each boundary map or hierarchy."""
     if source.header.facts.of_hierarchy:
         raise DataError(
             f"{source.name} only pictures a hierarchy, and would give other regions than it; "

@@ -4,7 +4,10 @@ from tmseg.core.records import Record
 
 
 def at_full_size(record: Record, image: Record) -> Record:
-    """`record` has a label for each pixel of the image's working copy."""
+    """The labels of an image's working copy, enlarged to its full size along its edges.
+
+    The record is returned as it is if `image` holds no larger copy.
+    """
     if "full" not in image.arrays:
         return record
     from tmseg.maps.upsampling import enlarge_labels

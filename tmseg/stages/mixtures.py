@@ -1,4 +1,4 @@
-"""`superpixel-gmm`."""
+"""The stage `superpixel-gmm`: a Gaussian mixture for each image, and a vote in superpixels."""
 
 from dataclasses import asdict, dataclass
 
@@ -13,12 +13,13 @@ from tmseg.stages.run import Run, check_same_size
 
 @dataclass(frozen=True)
 class Mixing:
-    """An image, and perhaps its superpixels, to labels."""
+    """The step that fits a mixture to one image and labels it. Superpixels may be given."""
 
     settings: MixtureSettings
     seed: int
 
     def header(self, images: Header, regions: Header | None = None) -> Header:
+        """The header of the labels, from those of the images and of any given superpixels."""
         resolved = asdict(self.settings) | images.facts.to_json() | {"seed": self.seed}
         resolved |= {"regions": regions.stages} if regions else {}
         return images.after("superpixel-gmm", resolved, Kind.LABELS, shared_ids=False)
@@ -39,6 +40,7 @@ class Mixing:
 def superpixel_gmm(
     images: Images, settings: MixtureSettings, run: Run, regions: Source | None = None
 ) -> Source:
+    """Each image's labels by a mixture of its own. `regions` replace the computed superpixels."""
     images = images.in_full()
     step, others = Mixing(settings, run.seed), [regions] if regions else []
     return images.derive(step.header(images.header, *(o.header for o in others)), step, *others)

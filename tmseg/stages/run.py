@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from tmseg.features.backbones.protocol import Backbone
 
 Result = TypeVar("Result")
+# Reads a key's data, and gives a picklable call that finishes the work in a worker.
 Fetch = Callable[[str], Callable[[], Any]]
 
 
 @dataclass(frozen=True)
 class Run:
-    """The seed, the workers, and where DINOv2 is found and run."""
+    """What every stage of one run shares: the seed, the workers, and where DINOv2 is and runs."""
 
     seed: int = 0
     workers: Workers = field(default_factory=Workers)
@@ -31,9 +32,11 @@ class Run:
 
     @classmethod
     def of(cls, options: Mapping[str, Any], workers: Workers) -> "Run":
+        """The run that a command's options describe."""
         return cls(options["seed"], workers, options.get("weights"), options.get("device", "cpu"))
 
     def network(self, expected: str | None = None) -> "Network":
+        """DINOv2, with this run's weights. If a digest is `expected`, other weights are refused."""
         from tmseg.features.backbones.dinov2 import DEFAULT_WEIGHTS, Network
 
         return Network(self.weights or DEFAULT_WEIGHTS, self.device, expected)
@@ -49,15 +52,17 @@ class Run:
     def each(
         self, function: Callable[..., Result], source: Source, label: str, *others: Fetch
     ) -> Iterator[Result]:
-        """The results of `by_key` alone."""
+        """As `by_key`, without the keys."""
         return (result for _, result in self.by_key(function, source, label, *others))
 
     def by_key(
         self, function: Callable[..., Result], source: Source, label: str, *others: Fetch
     ) -> Iterator[tuple[str, Result]]:
-        """`function` of each record, and of what `others` hold under the same key.
+        """Run `function` on each record, on the workers, and yield (key, result) in order.
 
-        Images that a `skip_bad` source cannot read go into its header's `skipped` instead.
+        Each of `others`, such as `truth.fetch`, gives one more argument under the same key. `label`
+        names the progress bar. If the source has `skip_bad`, an unreadable image is entered in its
+        header's `skipped`, and yields nothing.
         """
         skipped = source.header.skipped
         keys = [key for key in source.keys if not (source.skip_bad and key in skipped)]
@@ -92,7 +97,7 @@ class Run:
         return by_stack(source, lambda keys: finish(self.records(source, keys)))
 
     def stored(self, source: Source, label: str = "storing") -> Source:
-        """The records, computed once and held on disk, for a fit that reads them twice."""
+        """Compute all the records now into a temporary file, for a fit that reads them twice."""
         return spool(source, self.each(pack, source, label))
 
 
@@ -136,6 +141,7 @@ def by_stack(source: Source, compute: Callable[[list[str]], Iterable[Record]]) -
 def _apply(
     function: Callable[..., Any], decode: Callable[[Any], Record], inputs: list[Any] | BadImageError
 ) -> Any:
+    """One worker's task. An unreadable image's error is returned, so that the others go on."""
     if isinstance(inputs, BadImageError):
         return inputs
     try:
@@ -146,6 +152,7 @@ def _apply(
 
 
 def check_same_size(record: Record, other: Record, what: str) -> None:
+    """Raise an error unless both records are of images of one size. `what` names `other`."""
     (height, width), (other_height, other_width) = record.geometry.size, other.geometry.size
     if (height, width) != (other_height, other_width):
         raise DataError(

@@ -8,6 +8,7 @@ SHIPPED_MODELS = ("local", "dinov2", "dinov2-linear")
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:
+    """The file of a shipped model's name, or else the given path."""
     if model in SHIPPED_MODELS:
         return Path(__file__).parent.parent / "models" / f"{model}.npz"
     return Path(model)

@@ -27,7 +27,11 @@ Overlaps = dict[tuple[int, int], np.ndarray]
 def sweep(
     labels: Source, truth: TruthSet, grid: Sequence[MaskSettings], run: Run
 ) -> list[dict[str, Any]]:
-    """One row per setting and pass, from 0. All settings have the same number of passes."""
+    """Score each mask setting in `grid` against the truth, after each of its passes.
+
+    There is a row for each setting and pass, where pass 0 is the labels as they came. All the
+    settings must have the same number of passes.
+    """
     pairing = pair_classes(labels.header, truth)
     function = partial(_sweep_image, grid, pairing is not None, run.seed)
     totals, images, with_classes = np.zeros((len(grid), grid[0].passes + 1, 2)), 0, True
@@ -59,6 +63,10 @@ def sweep(
 def _sweep_image(
     grid: Sequence[MaskSettings], shared_ids: bool, seed: int, record: Record, truth: Truth
 ) -> tuple[np.ndarray, Overlaps] | None:
+    """One image's (pair F1, ARI) and its pixels by (label, class), for each setting and pass.
+
+    None if its truth has no regions.
+    """
     check_size(truth, record.geometry.size, record.key)
     ids, start = compact(cell_labels(record))
     cells = record.cells.expand(np.arange(start.size).reshape(start.shape))

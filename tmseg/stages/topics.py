@@ -1,4 +1,4 @@
-"""`fit-lda`, `fit-slda` and `infer`."""
+"""The stages `fit-lda`, `fit-slda` and `infer`: from visual words to topics."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -18,14 +18,17 @@ from tmseg.topics.words.gibbs import TopicMap, TopicModel
 
 
 def fit_header(words: Header, settings: TopicSettings, seed: int) -> Header:
-    """The header of a fit, as far as it is known beforehand."""
+    """The header that `fit` will give, as far as it is known before the fit has run."""
     stage = "fit-slda" if isinstance(settings, SpatialLdaSettings) else "fit-lda"
     resolved = asdict(settings) | {"auto_topics": settings.topics == "auto", "seed": seed}
     return words.after(stage, resolved, Kind.TOPICS)
 
 
 def fit(words: Source, settings: TopicSettings, run: Run) -> Source:
-    """LDA or Spatial LDA, by the type of `settings`."""
+    """Fit LDA or Spatial LDA, by the type of `settings`.
+
+    The result holds the model in its shared arrays, and each image's topics as its records.
+    """
     records = {record.key: record for record in run.each(unchanged, words, "words")}
     facts, centres = words.header.facts, words.shared["centres"]
     by_cosine = descriptor_class(facts.features).emphasis is None
@@ -66,7 +69,7 @@ def _topic_record(words: Record, result: TopicMap) -> Record:
 
 @dataclass(frozen=True)
 class Inferring:
-    """Words to topics, by a fitted model."""
+    """The step that labels one image's visual words with a fitted topic model."""
 
     model: TopicModel
     sweeps: int
@@ -74,12 +77,14 @@ class Inferring:
 
     @classmethod
     def of(cls, topics: Source, settings: InferSettings, seed: int) -> "Inferring":
+        """The step for the model in the artifact `topics`."""
         facts, topic_word = topics.header.facts, topics.shared["topic_word"]
         sampler = replace(topic_settings(facts.topic_model or {}), topics=len(topic_word))
         model = TopicModel(sampler, facts.patch or 1, topic_word)
         return cls(model, model.sweeps(settings.iterations), seed)
 
     def header(self, words: Header) -> Header:
+        """The header of the labels."""
         settings = {"iterations": self.sweeps, "seed": self.seed}
         return words.after(
             "infer", settings, Kind.LABELS, Facts(model=digest(self.model.topic_word))
@@ -91,6 +96,7 @@ class Inferring:
 
 
 def infer(words: Source, topics: Source, settings: InferSettings, run: Run) -> Source:
+    """Label new images' words with a saved topic model, under any names that `relabel` gave it."""
     if words.header.facts.codebook != topics.header.facts.codebook:
         raise DataError(
             f"{words.name} holds words from another codebook than the model {topics.name}; "

@@ -1,4 +1,4 @@
-"""`maxent-train`."""
+"""The stage `maxent-train`: training a boundary tagger."""
 
 import logging
 import tempfile
@@ -42,6 +42,7 @@ class _Examples:
         return len(self._offsets)
 
     def add(self, key: str, examples: list[readout.Example]) -> None:
+        """Store an image's examples. The first must be the image as it is, not mirrored."""
         self.unflipped[key] = len(self)
         for example in examples:
             self._offsets.append(self._file.tell())
@@ -49,18 +50,24 @@ class _Examples:
                 np.save(self._file, array)
 
     def read(self, index: int) -> readout.Example:
+        """The tokens and the targets of one example."""
         with self._lock:
             self._file.seek(self._offsets[index])
             return np.load(self._file), np.load(self._file)
 
     def fetch_tokens(self, key: str) -> Callable[[], np.ndarray | None]:
+        """A call that gives the image's stored tokens, or None if no examples were stored."""
         return partial(unchanged, self.read(self.unflipped[key])[0] if self.unflipped else None)
 
 
 def maxent_train(
     images: Images, truth: TruthSet, settings: MaxentSettings, run: Run, head: Head | None = None
 ) -> Source:
-    """Train on the images that have truth. `head` stands in for the shipped tagger's."""
+    """Train a boundary tagger on the images that have truth, and return its artifact.
+
+    The feature group "head" is a small network that comes with the shipped tagger. A given `head`
+    is used in its place.
+    """
     features = FeatureSet(settings.features, chosen_groups(settings))
     images = replace(images, keys=[key for key in images.keys if key in truth.files])
     images = with_common_range(images, run)
@@ -99,6 +106,7 @@ def maxent_train(
 
 
 def _with_shipped_head(features: FeatureSet, settings: MaxentSettings, run: Run) -> FeatureSet:
+    """The features with the shipped head, or without any if it was made for other weights."""
     shipped = open_tagger("dinov2")
     if run.network().digest() == shipped.header.facts.weights:
         log.info("the shipped head was trained on BSDS500; --without head leaves it out")
@@ -118,6 +126,7 @@ def _has_boundary(image: Record, truth: Truth) -> bool:
 
 
 def _examples(network: Network, image: Record, truth: Truth) -> tuple[str, list[readout.Example]]:
+    """The image's key, and the read-out's examples: the image and its mirror image."""
     pixels, target = image.arrays["image"], _target(image, truth)
     return image.key, [
         (network.tokens(pixels[:, ::way], readout.PATCH), readout.cell_targets(target[:, ::way]))
@@ -134,6 +143,7 @@ def _sample(
     truth: Truth,
     tokens: np.ndarray | None,
 ) -> Pixels:
+    """The features and targets of `count` random pixels of one image."""
     pixels, rng = image.arrays["image"], generator(seed, "pixels", image.key)
     if network and tokens is None:
         tokens = network.tokens(pixels, readout.PATCH)

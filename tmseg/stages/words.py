@@ -1,4 +1,4 @@
-"""`describe`, `codebook` and `quantize`."""
+"""The stages `describe`, `codebook` and `quantize`: from images to visual words."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -21,7 +21,7 @@ _MUST_AGREE = ("features", "patch", "dimensions", "weights")
 
 @dataclass(frozen=True)
 class Describing:
-    """Images to descriptors."""
+    """The step that turns an image into a grid of descriptors, one for each patch."""
 
     features: str
     descriptor: Descriptor
@@ -30,7 +30,7 @@ class Describing:
     def of(
         cls, settings: DescriptorSettings, run: Run, stored: Facts | None = None
     ) -> "Describing":
-        """`stored` says which network it must be."""
+        """The step for these settings. A saved model's `stored` facts say which network to use."""
         kind, network = descriptor_class(settings.features), None
         if kind.needs_network:
             network = run.network().as_stored(stored or run.network().facts())
@@ -39,9 +39,11 @@ class Describing:
 
     @classmethod
     def for_codebook(cls, book: Facts, run: Run) -> "Describing":
+        """The step that describes images as the codebook's own images were described."""
         return cls.of(DescriptorSettings(str(book.features), book.patch), run, book)
 
     def header(self, images: Header) -> Header:
+        """The header of the descriptors."""
         own = Facts(features=self.features, patch=self.descriptor.patch) | self.descriptor.facts()
         return images.after("describe", (images.facts | own).to_json(), Kind.DESCRIPTORS, own)
 
@@ -49,17 +51,19 @@ class Describing:
         return self.record(image, self.descriptor(image.arrays["image"]))
 
     def record(self, image: Record, descriptors: np.ndarray) -> Record:
+        """The record that holds these descriptors of the image."""
         geometry = replace(image.geometry, patch=self.descriptor.patch)
         return Record(image.key, Kind.DESCRIPTORS, geometry, {"descriptors": descriptors})
 
 
 def describe(images: Images, settings: DescriptorSettings, run: Run) -> Source:
+    """Each image's descriptors. All the images are read with one range of values."""
     images, step = with_common_range(images, run), Describing.of(settings, run)
     return images.derive(step.header(images.header), step)
 
 
 def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
-    """Cluster a sample of the descriptors."""
+    """Cluster a sample of the descriptors into visual words. The result has no records."""
     facts, kind = described.header.facts, descriptor_class(described.header.facts.features)
     patches = (
         (record.key, record.arrays["descriptors"].reshape(-1, facts.dimensions or 0))
@@ -88,19 +92,20 @@ def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
 
 @dataclass(frozen=True)
 class Quantizing:
-    """Descriptors to words."""
+    """The step that replaces each descriptor by the nearest word of a codebook."""
 
     book: Codebook
-    made: Header
+    made: Header  # The codebook's header.
     name: str
 
     @classmethod
     def of(cls, book: Source) -> "Quantizing":
-        """`book` is a codebook, or topics, which carry theirs."""
+        """The step for a codebook's artifact, or a topic model's, which holds its codebook."""
         arrays = (book.shared[name] for name in ("centres", "mean", "scale"))
         return cls(Codebook(*arrays), book.header, book.name)
 
     def header(self, described: Header, name: str = "the input") -> Header:
+        """The header of the words. Descriptors that were made unlike the codebook's are refused."""
         facts, wanted = described.facts, self.made.facts
         ranges = ["value_range"] if facts.value_range and wanted.value_range else []
         for fact in (*_MUST_AGREE, *ranges):
@@ -120,7 +125,7 @@ class Quantizing:
 
 
 def quantize(source: Source, book: Source, run: Run) -> Source:
-    """Images or descriptors to words."""
+    """Each image's grid of visual words. `source` holds images, or their descriptors."""
     if isinstance(source, Images):
         source = source.read_with(
             replace(source.settings, value_range=book.header.facts.value_range)

@@ -30,13 +30,17 @@ def write(
     common: Mapping[str, bytes] | None = None,
     beside: Sequence[Writer] = (),
 ) -> None:
-    """Compute the records and store them. A folder also gets the `common` files."""
+    """Compute the source's records, and store them in `output`.
+
+    A folder also gets the `common` files, and notes the `recipe`, a digest of the settings that
+    `--resume` compares. The writers `beside` get the same records, for further outputs.
+    """
     with open_writer(output, source, recipe, common or {}) as writer:
         fill(source, [writer, *beside], run)
 
 
 def label_arrays(labels: Source, run: Run, beside: Sequence[Writer] = ()) -> dict[str, LabelArray]:
-    """The results in memory, by key. The planes of a stack become one array."""
+    """Compute the labels, and return them as arrays by key. A stack's planes become one array."""
     stacks: dict[str, list[Record]] = defaultdict(list)
 
     def add(key: str, record: Record) -> None:
@@ -53,7 +57,10 @@ def _labels_alone(record: Record) -> Record:
 
 
 def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
-    """Compute each record that some writer lacks, once."""
+    """Compute each record that a writer still lacks, once, and hand it to the writers that do.
+
+    Afterwards, warn of images that were skipped or that came out as a single region.
+    """
     lacking = [set(writer.keys) for writer in writers]
 
     def encoders(key: str) -> Callable[[], Encoders]:
@@ -78,7 +85,11 @@ def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
 
 
 def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict[int, Any], bool]:
-    """Probabilities that were computed for a writer beside the first stay out of the first."""
+    """In a worker: the record as each writer stores it, and whether it is a single region.
+
+    If there are several writers, the probabilities were computed for a later one, such as that of
+    `--probabilities`. They are kept out of the first, which is the main output.
+    """
     plain = {n: a for n, a in record.arrays.items() if not (has_beside and n == "probabilities")}
     results = {
         number: encode(record if number else replace(record, arrays=plain))
@@ -88,7 +99,10 @@ def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict
 
 
 def _is_one_region(record: Record) -> bool:
-    """Which is no surprise in a flat image, or in one plane of a stack."""
+    """Whether all labelled pixels have one label, which suggests that the method failed.
+
+    An image of one colour and a plane of a stack never count, since there it is no surprise.
+    """
     labels = record.arrays.get("labels")
     if not isinstance(labels, np.ndarray) or record.notes.get("flat") or record.plane:
         return False

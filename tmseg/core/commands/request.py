@@ -14,9 +14,9 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 class Request(Mapping[str, Any]):
-    """Every option's value by name.
+    """Every option's value by name: from a flag, or else the config file, or else the default.
 
-    `flags` were given to this very call, and `chosen` are those and the config's.
+    `flags` holds only what was given to this very call. `chosen` holds that and the config's.
     """
 
     def __init__(self, name: str, flags: Mapping[str, Any], tables: Tables) -> None:
@@ -31,7 +31,7 @@ class Request(Mapping[str, Any]):
 
     @classmethod
     def of(cls, name: str, arguments: Mapping[str, Any]) -> "Request":
-        """Checks the arguments, of which None means not given, and reads the config file."""
+        """Check the arguments and read the config file. An argument of None counts as not given."""
         options = command_named(name).options
         for unknown in sorted(arguments.keys() - options.keys()):
             raise SettingError(f"no argument '{unknown}'; {suggestion(unknown, options)}")
@@ -42,6 +42,7 @@ class Request(Mapping[str, Any]):
         return request
 
     def _check_needs(self, option: Option) -> None:
+        """Refuse an option if another that it `needs` is missing, or has the wrong value."""
         for need in option.needs.split():
             other, _, listed = need.partition("=")
             words = listed.split("|") if listed else []
@@ -49,7 +50,7 @@ class Request(Mapping[str, Any]):
                 self.refuse([option.name], f"needs {flag_of(other)} {' or '.join(words)}".strip())
 
     def has(self, name: str) -> bool:
-        """Whether an input is given, or a switch is on. An array has no truth value to ask."""
+        """Whether an input is given, or a switch is on. Unlike `bool`, this is safe for arrays."""
         value = self.get(name)
         return not (value is None or value is False or (isinstance(value, tuple) and not value))
 
@@ -64,29 +65,38 @@ class Request(Mapping[str, Any]):
         return len(self.command.options)
 
     def settings(self, kind: type[AnySettings], **defaults: Any) -> AnySettings:
-        """`defaults` stand in for the class's own."""
+        """The settings class `kind`, filled from the chosen values. `defaults` replace its own."""
         names = {each.name for each in fields(kind)}
         return kind(**{key: v for key, v in (defaults | self.chosen).items() if key in names})
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
-        """A flag that would do nothing is an error. A config file may serve other runs too."""
+        """Raise an error if any of these options was given as a flag, where it would do nothing.
+
+        The config file may set them, since it may serve other runs too.
+        """
         for name in sorted(self.flags.keys() & set(names)):
             raise SettingError(f"{flag_of(name)} {reason}")
 
     def refuse_network(self, used: object) -> None:
+        """Refuse `--weights` and `--device` unless DINOv2 is `used`."""
         if not used:
             self.refuse(("weights", "device"), "is for DINOv2, which this run does not use")
 
     def stage(self, name: str, *handed_on: str) -> "Request":
-        """The request of a stage that this command runs: its table, under some of our options."""
+        """The request for the stage `name` that this command runs.
+
+        It reads that stage's config table. The options `handed_on`, the seed and the network's
+        options are passed to it as flags.
+        """
         names = *handed_on, "seed", "weights", "device"
         return Request(name, {n: self.chosen[n] for n in names if n in self.chosen}, self.tables)
 
     def with_tables(self, tables: Tables) -> "Request":
+        """The same flags, over other config tables."""
         return Request(self.name, self.flags, tables)
 
     def over(self, stored: Tables | None) -> "Request":
-        """This request, with the tables that a model was saved with beneath its own."""
+        """This request, with a saved model's `stored` tables as defaults beneath its config."""
         tables = {
             name: {key: value for key, value in table.items() if value is not None}
             for name, table in (stored or {}).items()

@@ -22,7 +22,7 @@ def setting(
 
 @dataclass(frozen=True)
 class Settings:
-    """Checks each field against its range."""
+    """The base of the settings classes. It checks each field against its range."""
 
     def __post_init__(self) -> None:
         for option in self.options():

@@ -20,18 +20,21 @@ class Output:
 
 
 def flag_of(name: str) -> str:
+    """An option's name as the command line spells it: `--max-side` for `max_side`."""
     return "--" + name.replace("_", "-")
 
 
 def is_path(value: object) -> bool:
+    """Whether the value is text or a path object."""
     return isinstance(value, str | os.PathLike)
 
 
 @dataclass(frozen=True)
 class Option:
-    """`type` is bool, int, float, str, Path, Data, Output, or a function that parses the value.
+    """One option of a command, which is also a key of its config table and a Python keyword.
 
-    A value is one of the `words`, or else of the type; text with `words` can be nothing else.
+    `type` is bool, int, float, str, Path, Data, Output, or a function that parses the value. A
+    value is one of the `words`, or else of the type. Text with `words` can be nothing else.
     """
 
     name: str
@@ -54,6 +57,7 @@ class Option:
     shown_default: str | None = None
 
     def checked(self, value: Any) -> Any:
+        """The value in the option's type, or a `SettingError` that says what is wrong with it."""
         if not self.many:
             return self._one(value)
         values = value if isinstance(value, list | tuple | set) else [value]
