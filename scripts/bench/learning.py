@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from studies import WORKERS
 from taught import FOLDER_SETS, Maps, masks_of, names_of, score
@@ -60,7 +61,7 @@ def forest(folder: Path) -> Maps:
     return dict(zip([path.stem for path in check], each(map(delayed(labels), check))))
 
 
-def learnt(features: str, folder: Path) -> Maps:
+def learnt(features: Any, folder: Path) -> Maps:
     teach, names = folder / "teach", names_of(folder)
     model = tmseg.learn(teach / "images", teach / "masks", names=names, features=features)
     return tmseg.segment(folder / "check/images", model=model)

@@ -1,5 +1,6 @@
 """Measuring 100,000 regions, against scikit-image's `regionprops_table`."""
 
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -30,7 +31,7 @@ def ellipses() -> tuple[np.ndarray, np.ndarray]:
 
 def main(msrc: Path, bsds: Path) -> None:
     numbers, image = ellipses()
-    options = {"images": image, "objects": True, "per": "region", "jobs": 1}
-    ours = seconds(lambda: tmseg.measure(numbers, **options), repeats=2)
+    measure = partial(tmseg.measure, numbers, images=image, objects=True, per="region", jobs=1)
+    ours = seconds(measure, repeats=2)
     theirs = seconds(lambda: regionprops_table(numbers, image, PROPERTIES))
     versus("measure, 100,000 regions, one core", ours, "regionprops_table", theirs)

@@ -14,6 +14,7 @@ import write_stub
 import tmseg
 from helpers import ROOT
 from tmseg.core.commands import GROUPS, command_named
+from tmseg.core.commands.request import Request
 
 EVERYDAY = sorted(GROUPS["Everyday jobs"].keys() - {"info", "paint"})
 
@@ -77,3 +78,12 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
 def test_importing_the_package_loads_no_library():
     script = "import sys, tmseg; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_shipped_config_is_found_by_name_unless_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    by_path = Request.of("mask", {"config": ROOT / "configs/topic-masks.toml"}).tables
+    (tmp_path / "topic-masks").mkdir()  # An output folder of that name does not hide it.
+    assert by_path and Request.of("mask", {"config": "topic-masks"}).tables == by_path
+    (tmp_path / "maxent").write_text("[mask]\nsize = 5")
+    assert Request.of("mask", {"config": "maxent"})["size"] == 5

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -35,7 +34,6 @@ def desk(tmp_path):
             soft = ndimage.gaussian_filter(lines * 500.0, 1.2).clip(0, 255)
             save(tmp_path / f"{folder}/{key}.png", soft.astype(np.uint8))
     (tmp_path / "classes.txt").write_text("sky\ngrass\nroad\n")
-    shutil.copytree(ROOT / "configs", tmp_path / "configs")
     write_stack(tmp_path)
     write_scenes(tmp_path)
     return tmp_path

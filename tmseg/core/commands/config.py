@@ -8,6 +8,14 @@ from tmseg.core.commands import COMMANDS, command_named
 from tmseg.core.errors import DataError, SettingError, suggestion
 
 Tables = dict[str, dict[str, Any]]
+# The exact setting of each of the three sources. `--config` takes these by name.
+SHIPPED_CONFIGS = Path(__file__).parents[2] / "configs"
+
+
+def config_path(given: Path) -> Path:
+    """The file that `--config` means: the user's own, or else the shipped config of that name."""
+    shipped = {Path(path.stem): path for path in SHIPPED_CONFIGS.glob("*.toml")}
+    return given if given.is_file() else shipped.get(given, given)
 
 
 def read_config(path: Path) -> Tables:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from tmseg.core.commands import command_named
-from tmseg.core.commands.config import Tables, read_config
+from tmseg.core.commands.config import Tables, config_path, read_config
 from tmseg.core.errors import SettingError, suggestion
 from tmseg.core.settings.base import Settings
 from tmseg.core.settings.option import Option, flag_of
@@ -36,6 +36,8 @@ class Request(Mapping[str, Any]):
         for unknown in sorted(arguments.keys() - options.keys()):
             raise SettingError(f"no argument '{unknown}'; {suggestion(unknown, options)}")
         flags = {key: options[key].checked(v) for key, v in arguments.items() if v is not None}
+        if "config" in flags:
+            flags["config"] = config_path(flags["config"])
         request = cls(name, flags, read_config(flags["config"]) if "config" in flags else {})
         for key in (key for key, value in flags.items() if value is not False):
             request._check_needs(options[key])
