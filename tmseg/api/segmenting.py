@@ -28,17 +28,16 @@ from tmseg.io.output.destination import KEPT_MODEL, Destination, folder_named
 from tmseg.io.output.writers import Writer, open_writer
 from tmseg.segmenters.base import Fitted, Segmenter, with_key
 from tmseg.segmenters.saved import load_model, open_model
+from tmseg.stages.cropping import in_whole_images
 from tmseg.stages.shipped import model_path
 from tmseg.stages.writing import label_arrays, write
 
 _OUTPUTS = frozenset({"output", "clean", "resume", "probabilities", "least_sure"})
 # With none of these, a model in memory is applied as it is.
 _CHANGE_A_MODEL = (METHOD_OPTIONS | {"seed", "config", *READING}) - _OUTPUTS
-# The options of `segment` that the calls `fit` and `load` do not take.
-NOT_TAKEN = {
-    "fit": _OUTPUTS,
-    "load": _OUTPUTS | FIXED_BY_A_MODEL | {*inputs.LISTING, "model", "save_model"},
-}
+_NOT_FOR_LOAD = _OUTPUTS | {*inputs.LISTING, "save_model", "crop"}
+# The options of `segment` that `calls.py` leaves out of the signatures of `fit` and `load`.
+NOT_TAKEN = {"fit": _OUTPUTS, "load": _NOT_FOR_LOAD | FIXED_BY_A_MODEL | {"model"}}
 
 
 @overload
@@ -99,7 +98,7 @@ def load(path: PathName, **options: Any) -> Segmenter:
     if not is_path(path):
         raise SettingError(f"path must name a model's file, not {path!r}")
     request = request_of("segment", options, model=path)
-    request.refuse({*_OUTPUTS, *inputs.LISTING, "save_model"}, "is for segment, not for load")
+    request.refuse(_NOT_FOR_LOAD, "is for segment, not for load")
     return _given_model(Given(request))
 
 
@@ -167,7 +166,7 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
             fitted = kind.fit(images, setup)
     if saving:
         write(fitted.saved or fitted.model.artifact(), saving, given.run)
-    return fitted, recipe
+    return fitted._replace(labels=in_whole_images(fitted.labels, images)), recipe
 
 
 def _without_rivals(request: Request) -> Request:

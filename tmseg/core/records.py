@@ -22,7 +22,7 @@ VOID = -1
 FULL_STRENGTH = 65535
 # The notes on an image that hold for everything made from it. `taught` marks the labels of an
 # image that the model learnt from, which can therefore not be used to check it.
-_HANDED_ON = "flat", "image", "plane", "calibration", "taught"
+_HANDED_ON = "flat", "image", "plane", "calibration", "orientation", "taught"
 
 
 class Hierarchy(NamedTuple):

@@ -9,6 +9,7 @@ from tmseg.core.errors import BadImageError, DataError
 from tmseg.core.header import Facts
 from tmseg.core.records import Record, Source, none_readable, required, unchanged
 from tmseg.io.artifacts.archive import pack, spool
+from tmseg.io.images.grids import check_same_grid
 from tmseg.maps.mosaic import Shelf
 from tmseg.parallel import Workers
 
@@ -152,9 +153,12 @@ def _apply(
 
 
 def check_same_size(record: Record, other: Record, what: str) -> None:
-    """Raise an error unless both records are of images of one size. `what` names `other`."""
+    """Raise an error unless both records have one size and one place. `what` names `other`."""
     (height, width), (other_height, other_width) = record.geometry.size, other.geometry.size
     if (height, width) != (other_height, other_width):
         raise DataError(
             f"{record.key} is {width}x{height}, but its {what} is {other_width}x{other_height}"
         )
+    check_same_grid(
+        record.geometry.size, record.key, record.calibration, f"its {what}", other.calibration
+    )
