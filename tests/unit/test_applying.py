@@ -15,7 +15,7 @@ from tmseg.io.images.sources import given_images
 from tmseg.io.output.destination import Destination
 from tmseg.segmenters import applying, classes
 from tmseg.stages.run import Run
-from tmseg.stages.writing import write
+from tmseg.stages.writing import label_arrays, write
 
 
 @dataclass(frozen=True)
@@ -191,3 +191,22 @@ def test_a_set_with_no_readable_image_says_why(tmp_path):
     (tmp_path / "cut.tif").write_bytes((tmp_path / "cut.tif").read_bytes()[:-300] + bytes(300))
     with pytest.raises(tmseg.DataError, match=r"can be read; \S+cut.tif: \w+"):
         tmseg.segment(tmp_path, method="gmm", skip_bad=True)
+
+
+def test_a_stack_of_objects_with_a_damaged_plane_is_skipped_whole(tmp_path, caplog):
+    path = tmp_path / "stack.tif"
+    tifffile.imwrite(
+        path,
+        clouds(4, 40, 50),
+        metadata={"axes": "ZYX"},
+        photometric="minisblack",
+        compression="zlib",
+    )
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages[2].dataoffsets[0])
+        file.write(bytes(20))
+    images = given_images({"stack": path, "plain": clouds(40, 50)}, ImageSettings(0), skip_bad=True)
+    labels = Bright(ImageSettings(0), numbered=True).apply(images)
+    assert list(label_arrays(labels, Run())) == ["plain"]
+    (warning,) = caplog.messages
+    assert "stack.tif (stack@z1, stack@z2, stack@z3 and 1 more): cannot read" in warning

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,11 @@ def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
             "%d of %d images came out as a single region: %s",
             *(len(collapsed), len(keys), some(collapsed)),
         )
-    for key, reason in source.header.skipped.items() if source.skip_bad else ():
-        log.warning("skipped %s: %s", source.files.get(key, key), reason)
+    skipped = source.header.skipped if source.skip_bad else {}
+    for _name, same_file in groupby(skipped, source.file_key):
+        first, *_ = left_out = list(same_file)
+        planes = f" ({some(left_out, 3)})" if first in source.planes else ""
+        log.warning("skipped %s%s: %s", source.files.get(first, first), planes, skipped[first])
 
 
 def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict[int, Any], bool]:
