@@ -19,13 +19,20 @@ def relabel(labels: Maps | Segmenter, **options: Any) -> Any:
     """Name, merge and drop labels as `tmseg relabel` does, by `map={0: "sky"}` or by `truth`.
 
     Labels give arrays in the form that they came in, and a model gives a model.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.relabel(labels, map={0: "ground", 1: "ground"}).tolist()
+        [[0, 0, 0, 0], [0, 0, 0, 0]]
     """
     return outputs.like(labels, call("relabel", options, source=labels))
 
 
 def run_relabel(given: Given) -> Any:
-    if given.has("map") == given.has("truth"):
-        raise SettingError("give either --map or --truth")
+    """The job of `relabel`: work out the change, and make it to the labels or the model."""
+    if not any(map(given.has, ("map", "truth", "colours", "names"))):
+        raise SettingError("give --map, --truth, --colours or --names")
     if isinstance(given["source"], Segmenter):
         source = expect(given["source"].artifact(), *relabelling.MODEL_KINDS)
     else:
@@ -38,10 +45,15 @@ def run_relabel(given: Given) -> Any:
     known = relabelling.known_classes(source, given.run)
     if given["map"]:
         change = relabelling.by_map(",".join(given["map"]), known, given.names, is_model)
-    else:
+    elif given.has("truth"):
         labels = _labels_to_vote(given, source, is_model)
         truth = inputs.truth_for(given, labels, False, expected=Kind.LABELS, strokes=True)
         change = relabelling.by_majority(labels, known, truth, given.run)
+    else:
+        given.refuse(["images"], "is for --truth")
+        change = relabelling.keeping_ids(known, given.names)
+    if given["colours"]:
+        change = relabelling.with_colours(change, ",".join(given["colours"]))
     changed = relabelling.relabel(source, change)
     if is_model and output is None:
         return _model(given, changed)
@@ -49,7 +61,7 @@ def run_relabel(given: Given) -> Any:
 
 
 def _labels_to_vote(given: Given, source: Source, is_model: bool) -> Source:
-    """What `--truth` lays its masks over: a model's labels of `--images`, or its own."""
+    """The labels to compare with `--truth`: a model's labels of `--images`, or those it stores."""
     if is_model and given.has("images"):
         return _model(given, source).apply(inputs.all_images(given))
     if not source.keys:
@@ -58,5 +70,6 @@ def _labels_to_vote(given: Given, source: Source, is_model: bool) -> Source:
 
 
 def _model(given: Given, saved: Source) -> Segmenter:
+    """The saved model, ready to apply with the options that `segment` would give it."""
     segment = Request("segment", given.stage("segment").flags, {})
     return load_model(saved, segment, given.run.workers)

@@ -1,11 +1,13 @@
 """`relabel`: naming, merging and dropping labels."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL import ImageColor
 
 from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
@@ -18,6 +20,7 @@ from tmseg.io.masks.class_lists import (
     ids_by_name,
     is_void,
     real_classes,
+    renamed,
 )
 from tmseg.io.masks.legend import Arrays
 from tmseg.io.masks.records import changed
@@ -37,15 +40,19 @@ class Relabelling:
 
     @classmethod
     def kept_in(cls, model: Header) -> "Relabelling | None":
+        """The change that an earlier `relabel` stored in a model, if any."""
         if model.facts.relabel is None:
             return None
         return cls(dict(model.facts.relabel), model.classes or ())
 
     def header(self, labels: Header) -> Header:
+        """The header that labels have after the change."""
         pairs = ",".join(
             f"{old}={'void' if new == VOID else new}" for old, new in self.table.items()
         )
         settings = {"map": pairs, "names": [each.name for each in self.classes]}
+        if any(each.colour for each in self.classes):  # So that --resume sees new colours.
+            settings["colours"] = [str(each.colour) for each in self.classes]
         header = labels.after("relabel", settings, labels.kind, shared_ids=True)
         return replace(header, classes=self.classes)
 
@@ -53,12 +60,12 @@ class Relabelling:
         return changed(record, self._new_arrays)
 
     def _new_arrays(self, arrays: Arrays) -> Arrays:
-        """Probabilities are dropped, since they are those of the old labels."""
+        """The arrays with the new ids. Probabilities are dropped: they are of the old labels."""
         lookup = np.full(max(self.table, default=0) + 2, VOID, np.int32)
         lookup[list(self.table)] = list(self.table.values())
         names = arrays.keys() & {"labels", "unmasked"}
         new = {name: lookup[np.minimum(arrays[name], len(lookup) - 1)] for name in sorted(names)}
-        if "objects" in arrays:  # An object ends with its class, or on joining the background.
+        if "objects" in arrays:  # Objects whose class becomes void or background are removed.
             gone = np.isin(new["labels"], [VOID, ids_by_name(self.classes).get("background", VOID)])
             new["objects"] = np.where(gone, 0, arrays["objects"])
         return new
@@ -99,9 +106,41 @@ def _ids(record: Record) -> list[int]:
     return np.unique(record.arrays["labels"]).tolist()
 
 
-def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool) -> Relabelling:
-    """From text like `0=sky,3=sky,2=void`. `complete` says that `known` has every possible id.
+def keeping_ids(known: ClassList, names: ClassList | None) -> Relabelling:
+    """The change that keeps every id, and takes the names and colours of a list that fits."""
+    classes = renamed(known, names) if names else known
+    if classes is None:
+        raise SettingError(f"--names must list all of {some(c.name for c in known)}; or give --map")
+    return _checked({each.id: each.id for each in known}, classes)
 
+
+def with_colours(change: Relabelling, text: str) -> Relabelling:
+    """The change with the colours in text like `sky=teal,2=#1b7837,road=90,90,90`."""
+    classes = {each.id: each for each in change.classes}
+    # A comma ends an entry only where the next part has an equals sign.
+    for entry in re.split(r",(?=[^,]*=)", text.strip(", ")):
+        name, _, colour = (normal(part.strip()) for part in entry.partition("="))
+        try:
+            red, green, blue = ImageColor.getrgb(f"rgb({colour})" if "," in colour else colour)  # type: ignore[misc]
+            bytes([red, green, blue])  # Pillow lets values over 255 pass.
+        except ValueError:
+            raise SettingError(
+                f"--colours: '{entry}' is not like sky=teal, sky=#008080 or sky=0,128,128"
+            ) from None
+        id_ = int(name) if name.isdecimal() else id_named(name, change.classes, "--colours")
+        if id_ not in classes:
+            raise SettingError(f"--colours: there is no class {name}")
+        classes[id_] = classes[id_]._replace(colour=(red, green, blue))
+    colours = [each.colour for each in classes.values() if each.colour]
+    if len(set(colours)) < len(colours):  # Masks in colour tell their classes apart by it.
+        raise SettingError("--colours: two classes would have the same colour")
+    return replace(change, classes=tuple(classes.values()))
+
+
+def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool) -> Relabelling:
+    """The change that text like `0=sky,3=sky,2=void` asks for.
+
+    `complete` says that `known` has every possible id, so that any other id is an error.
     A class takes its id from `names`, or else keeps the lowest id of those that it joins.
     """
     now = {each.id: each for each in known}
@@ -115,7 +154,7 @@ def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool)
     staying = {id_: each for id_, each in now.items() if id_ not in wanted}
     groups = defaultdict(list)
     for id_, name in sorted(wanted.items()):
-        # A number stands for that label, under whatever name it is getting.
+        # In `3=0,0=sky`, label 3 follows label 0 and becomes sky too.
         followed = wanted.get(int(name), name) if name.isdecimal() else name
         groups[name if followed.isdecimal() else followed].append(id_)
     table, classes = dict.fromkeys(wanted, VOID), dict[int, LabelClass]()
@@ -136,6 +175,7 @@ def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool)
         classes[target.id] = target
         table |= dict.fromkeys(ids, target.id)
     classes |= {each.id: each for each in listed.values()}
+    # The labels that the map does not mention keep their ids, unless a listed class has taken it.
     joined = {int(name) for name in groups if name.isdecimal()}
     for id_, each in staying.items():
         new = listed.get(canonical(each.name), each)
@@ -153,6 +193,7 @@ def by_map(text: str, known: ClassList, names: ClassList | None, complete: bool)
 
 
 def _entries(text: str, known: ClassList) -> dict[int, str]:
+    """For each old id in the text of `--map`, the name or id that it is to get."""
     entries: dict[int, str] = {}
     for entry in filter(str.strip, text.split(",")):
         old, _, new = (normal(part.strip()) for part in entry.partition("="))
@@ -191,6 +232,7 @@ def by_majority(labels: Source, known: ClassList, truth: TruthSet, run: Run) -> 
 
 
 def _overlaps(record: Record, truth: Truth) -> Counter[tuple[int, int]]:
+    """The number of pixels for each pair of a label and a true class."""
     check_size(truth, record.geometry.size, record.key)
     labels = record.geometry.expand(np.asarray(record.arrays["labels"]))
     mask = truth.segmentations[0]

@@ -57,7 +57,8 @@ class MapOptions:
     @staticmethod
     def _own_side(flags: Mapping[str, Any], both: frozenset[str]) -> dict[str, Any]:
         if flags.get("truth") is None:
-            both = frozenset({"names"} if flags.get("map") else ())
+            both = frozenset({"names"} if "map" in flags else ())
+            both |= {"objects"} if flags.get("within") is not None else set()
         side = {
             "both_sides": both,
             "shared_ids": bool(flags.get("shared_ids") or flags.get("match")),
