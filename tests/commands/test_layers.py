@@ -1,14 +1,16 @@
 """GeoJSON and ImageJ's ROIs, in and out, against rasterio, shapely and roifile."""
 
+import csv
 import json
+import zipfile
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
-from roifile import ImagejRoi, roiwrite
+from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
-from helpers import blobs, call, refused, save
+from helpers import blobs, call, refused, run, save
 from tmseg.core.errors import DataError, SettingError
 from tmseg.io.annotations import drawing, open_annotations
 from tmseg.io.images.sources import open_images
@@ -80,6 +82,110 @@ def test_a_gis_layer_in_any_system(tmp_path, system, name):
     names, objects = read(path, scene(tmp_path / "a.tif"))["a"]
     assert np.array_equal(objects, burnt(RING, PAIR))
     assert np.array_equal(names == "object", objects > 0)
+
+
+def named(system):
+    return {"type": "name", "properties": {"name": system}}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "urn:ogc:def:crs,crs:EPSG::32616,crs:EPSG::5703",
+        "EPSG:32616+5703",
+        "crs-compound?1=def/crs/EPSG/0/32616&2=def/crs/EPSG/0/5703",
+    ],
+)
+def test_a_compound_system_counts_by_its_horizontal_part(tmp_path, name):
+    ring = shapely.force_3d(shapely.geometry.shape(on_map(RING, "EPSG:32616")), 120)
+    path = layer(tmp_path / "a.geojson", [ring], crs=named(name))
+    for crs in "EPSG:32616", "EPSG:32616+5703":
+        assert np.array_equal(read(path, scene(tmp_path / "a.tif", crs))["a"][1], burnt(RING))
+
+
+def exported_again(tmp_path, image, mask):
+    """The geometries that a mask on the image is exported as. They must give the mask back."""
+    path, out = save(tmp_path / "mask.png", np.uint8(mask)), tmp_path / "out.geojson"
+    call("export", path, "--keep", 1, "--images", image, "--format", "geojson", "-o", out)
+    assert np.array_equal(read(out, image)["a"][1] > 0, mask)
+    return shapely.get_parts(shapely.from_geojson(out.read_text()))
+
+
+@pytest.mark.parametrize("crs", ['LOCAL_CS["Trench",UNIT["metre",1]]', None])
+def test_a_local_grid_has_its_own_coordinates(tmp_path, crs):
+    grid = rasterio.Affine(0.5, 0, 10, 0, -0.5, 40)
+    image = scene(tmp_path / "a.tif", crs, grid)
+    ring = shapely.affinity.affine_transform(RING, grid.to_shapely())
+    assert np.array_equal(read(layer(tmp_path / "a.geojson", [ring]), image)["a"][1], burnt(RING))
+    assert exported_again(tmp_path, image, burnt(RING))[0].equals(ring)
+    qupaths = layer(tmp_path / "a.geojson", [RING], [{"objectType": "annotation"}])
+    assert np.array_equal(read(qupaths, image)["a"][1], burnt(RING))
+
+
+@pytest.mark.parametrize(
+    ("crs", "place", "step", "box"),
+    [
+        ("EPSG:32632", (9, 50), 10, (8.5, 50, 9.5, 51)),
+        ("EPSG:32632", (9, 50), 10, (-180, 50, 180, 90)),
+        ("EPSG:3413", (0, 90), 30_000, (-100, 84, 100, 86)),
+        ("EPSG:32660", (180, 50), 10, (-180, 49, -179, 50)),
+        ("EPSG:32660", (180, 50), 10, (179.998, 49, 180.002, 50)),
+        ("EPSG:4326", (204, 20), 0.001, (-155.99, 19.98, -155.97, 20.01)),
+        ("EPSG:4269", (204, 20), 0.001, (-155.99, 19.98, -155.97, 20.01)),
+        ("EPSG:4326", (-156, 20), 0.001, (204.01, 19.98, 204.03, 20.01)),
+        ("EPSG:4326", (180, 0), 4, (-20, -20, 40, 40)),
+    ],
+)
+def test_a_box_in_degrees_covers_the_pixels_within_those_degrees(tmp_path, crs, place, step, box):
+    is_geographic = rasterio.CRS.from_string(crs).is_geographic
+    (x,), (y,) = zip(place) if is_geographic else warp.transform("EPSG:4326", crs, *zip(place))
+    grid = rasterio.Affine(step, 0, x - 45 * step, 0, -step, y + 30 * step)
+    image = scene(tmp_path / "a.tif", crs, grid)
+    centres = (np.indices(SIZE)[::-1].reshape(2, -1).T + 0.5) * (step, -step) + (grid.c, grid.f)
+    east, north = (
+        centres.T if is_geographic else np.array(warp.transform(crs, "EPSG:4326", *centres.T))
+    )
+    inside = ((east - box[0]) % 360 < box[2] - box[0]) & (box[1] < north) & (north < box[3])
+    found = read(layer(tmp_path / "a.geojson", [shapely.box(*box)]), image)["a"][1] > 0
+    assert inside.sum() > 100 and np.array_equal(found.ravel(), inside)
+    west = shapely.bounds(exported_again(tmp_path, image, found))[:, 0]
+    assert ((west >= -180) & (west < 180)).all()
+
+
+@pytest.mark.parametrize("side", ["a.npz", "b.npz", "b.tif"])
+def test_truth_from_another_place_is_refused_in_any_file(tmp_path, side):
+    for name, east in ("a", UTM.c), ("b", UTM.c + 300):
+        grid = rasterio.Affine(30, 0, east, 0, -30, UTM.f)
+        scene(tmp_path / f"{name}/x.tif", transform=grid, pixels=burnt(RING))
+        for suffix in "npz", "tif":
+            run("relabel", name, "--map", "1=ring", "-o", f"{name}.{suffix}", cwd=tmp_path)
+    labels, truth = (side, "b.tif") if side == "a.npz" else ("a.tif", side)
+    assert "grid" in refused("evaluate", labels, "--truth", truth, cwd=tmp_path)
+
+
+def test_a_shape_that_crosses_itself_keeps_both_loops(tmp_path):
+    bow = shapely.Polygon([(2, 2), (85, 51), (85, 2), (2, 51)])
+    path = layer(tmp_path / "a.geojson", [on_map(bow, "EPSG:4326")])
+    assert (read(path, scene(tmp_path / "a.tif"))["a"][1] != burnt(bow)).sum() <= 2
+
+
+@pytest.mark.parametrize("kind", ["cell", "detection", "annotation"])
+def test_the_annotations_that_cells_were_sought_in_are_no_cells(tmp_path, photo, kind):
+    cells = [shapely.box(x, 10, x + 8, 18) for x in (4, 20, 36)]
+    parent, empty = shapely.box(2, 2, 42, 50), shapely.box(50, 2, 88, 30)
+    by_hand = shapely.box(60, 40, 70, 50)
+    kinds = [{"objectType": each} for each in [kind] * 3 + ["annotation"] * 3]
+    path = layer(tmp_path / "a.geojson", [*cells, parent, empty, by_hand], kinds)
+    assert np.array_equal(read(path, photo)["a"][1], burnt(*cells, by_hand))
+
+
+def test_annotations_of_classes_may_lie_in_one_another(tmp_path, photo):
+    shapes = [shapely.box(2, 2, 42, 50), shapely.box(4, 4, 8, 8), shapely.box(14, 4, 18, 8)]
+    names = "Stroma", "Tumor", "Tumor"
+    kinds = [{"objectType": "annotation", "classification": {"name": name}} for name in names]
+    assert np.array_equal(
+        read(layer(tmp_path / "a.json", shapes, kinds), photo)["a"][1], burnt(*shapes)
+    )
 
 
 def test_one_layer_serves_the_tiles_that_it_reaches(tmp_path, photo):
@@ -181,6 +287,61 @@ def test_rois_lie_on_their_planes(tmp_path):
     assert annotations.undrawn == {"a@t1z3", "a@t2z2"}
 
 
+def film(path, axes, *lengths):
+    tifffile.imwrite(path, np.zeros((*lengths, *SIZE), "u1"), imagej=True, metadata={"axes": axes})
+    return path
+
+
+@pytest.mark.parametrize("position", [{"t": 2}, {"z": 2}, {"position": 2}, {"z": 0, "t": 2}])
+def test_a_roi_keeps_its_frame_in_and_out(tmp_path, position):
+    image, out = film(tmp_path / "a.tif", "TYX", 4), tmp_path / "out.zip"
+    square_roi(10, **position).tofile(tmp_path / "a.roi")
+    call("export", tmp_path / "a.roi", "--images", image, "--format", "imagej", "-o", out)
+    (roi,) = ImagejRoi.fromfile(out)
+    assert roi.t_position == 3 and roi.name == "0003-0002-0012 object-t3-1"
+    assert [(objects > 0).sum() for _, objects in read(out, image).values()] == [0, 0, 25, 0]
+
+
+@pytest.mark.parametrize(("channels", "pages"), [(1, [1, 3, 3, 0]), (2, [2, 5, 6, 0])])
+def test_each_point_lies_on_its_own_plane(tmp_path, channels, pages):
+    roi = ImagejRoi.frompoints([[1, 0], [2, 0], [3, 0], [4, 0]])
+    roi.roitype, roi.position = ROI_TYPE.POINT, -2
+    roi.counters, roi.counter_positions = np.zeros(4, "u1"), np.array(pages, "u4")
+    roi.tofile(tmp_path / "a.roi")
+    found = read(tmp_path / "a.roi", film(tmp_path / "a.tif", "ZCYX", 3, channels))
+    marked = [np.flatnonzero(names != "void").tolist() for names, _ in found.values()]
+    assert marked == [[1, 4], [4], [2, 3, 4]]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_rois_count_from_a_tiffs_stored_rows(tmp_path, orientation):
+    stored, image, out = np.zeros(SIZE, np.uint8), tmp_path / "a.tif", tmp_path / "out.zip"
+    stored[:5, 70:75] = 200
+    tifffile.imwrite(image, stored, extratags=[(274, "H", 1, orientation, True)])
+    square_roi(70).tofile(tmp_path / "a.roi")
+    table = run("measure", tmp_path / "a.roi", "--images", image, "--per", "region").decode()
+    (row,) = csv.DictReader(table.splitlines())
+    assert (float(row["mean_intensity"]), row["pixels"]) == (200, "25")
+    call("export", tmp_path / "a.roi", "--images", image, "--format", "imagej", "-o", out)
+    assert shapely.Polygon(ImagejRoi.fromfile(out)[0].coordinates()).bounds == (70, 0, 75, 5)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_damaged_roi_set_is_read_or_named(tmp_path, photo, method):
+    path, random = tmp_path / "a.zip", np.random.default_rng(0)
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("a.roi", square_roi(10).tobytes())
+    whole, images, refusals = path.read_bytes(), open_images([photo]), 0
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + random.bytes(1) + whole[at + 1 :])
+        try:
+            list(open_annotations(path, images=images).source(""))
+        except DataError as error:
+            refusals += 1
+            assert "a.zip" in error.message
+    assert refusals > 50
+
+
 def test_a_folder_of_roi_sets_with_groups(tmp_path):
     (tmp_path / "rois").mkdir()
     for group, name in enumerate(["a.zip", "b_RoiSet.zip", "RoiSet_c.zip", "d.roi"], 1):
@@ -239,6 +400,9 @@ def test_a_stack_is_one_file_and_its_objects_keep_their_numbers(tmp_path, bodies
     call(*command, "-o", f"{tmp_path}/{output}")
     found = read(tmp_path / output, tmp_path / "bodies.tif")
     assert np.array_equal([objects for _, objects in found.values()], bodies)
+    options = "--images", tmp_path / "bodies.tif", "--per", "region"
+    table = csv.DictReader(run("measure", tmp_path / output, *options).decode().splitlines())
+    assert [row["pixels"] for row in table] == ["800", "400"]
     if output == "RoiSet.zip":
         assert [roi.position for roi in ImagejRoi.fromfile(tmp_path / output)] == [1, 2, 2]
 

@@ -14,11 +14,18 @@ _WITH_PICTURES = "labelme", "yolo", "voc", "cutouts"
 
 
 def export(labels: Maps, output: PathName, **options: Any) -> None:
-    """Write labels for another tool, as `tmseg export` does."""
+    """Write labels for another tool, as `tmseg export` does.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.export(labels, "outlines.json", format="coco")
+    """
     call("export", options, source=labels, output=output)
 
 
 def run_export(given: Given) -> None:
+    """The job of `export`: refuse options that the format cannot use, then write the labels."""
     settings = given.settings(ExportSettings)
     given.refuse(["max_side"], "does not apply: an export has the image's full size")
     if settings.per_class:

@@ -23,21 +23,22 @@ _PLAIN_MODES = ("L", "P", "RGB", "RGBA")
 
 
 def frames_of(images: Images) -> Source:
-    """Records with no pixels, which only have each image's size and calibration."""
+    """The images as records without pixels: only their size, calibration and orientation."""
 
     def read(key: str) -> Record:
-        size, calibration = frame_in(images, key)
-        notes = {"calibration": calibration.to_json()}
-        return Record(key, Kind.PICTURES, Geometry.plain(size), {}, notes)
+        frame = frame_in(images, key)
+        notes = {"calibration": frame.calibration.to_json(), "orientation": frame.orientation}
+        return Record(key, Kind.PICTURES, Geometry.plain(frame.size), {}, notes)
 
     return replace(images, read=read, decode=unchanged)
 
 
 def placed(labels: Record, frame: Record) -> Record:
-    """Labels that have no pixel size or place take their image's."""
+    """The labels, with their image's pixel size and place if they have none of their own."""
     check_same_size(labels, frame, "image")
     is_known = labels.calibration.to_json() or not frame.calibration.to_json()
-    return labels if is_known else replace(labels, notes=labels.notes | frame.notes)
+    taken = {} if is_known else {"calibration": frame.notes["calibration"]}
+    return replace(labels, notes=labels.notes | taken)
 
 
 class ImageInput(NamedTuple):
@@ -50,6 +51,7 @@ class ImageInput(NamedTuple):
     embeds_picture: bool = False
 
     def labelled(self, record: Record) -> Labelled:
+        """The labels at full size, together with what a writer needs of their image."""
         record = placed(record, self.frame) if self.frame else record
         objects = record.arrays.get("objects")
         rgb = full_size(required(self.view)) if self.view else None
@@ -64,11 +66,15 @@ class ImageInput(NamedTuple):
             png_bytes(Image.fromarray(rgb)) if rgb is not None and self.needs_picture else None,
             self.embeds_picture,
             record.confidences,
+            (self.frame or record).notes.get("orientation", 1),
         )
 
 
 class ExportedImages:
-    """An image is copied as it is, or as an 8-bit PNG of its view if the tool could not open it."""
+    """The images that go with an export: what each is called, and whether it is copied.
+
+    An image is copied as it is, or as an 8-bit PNG if the other tool could not open it.
+    """
 
     def __init__(
         self, source: Source, images: Images | None, writer: Writer, folder: Path | None
@@ -80,26 +86,29 @@ class ExportedImages:
         self._ours = {name for result in held for name in result.files}
 
     def image_key(self, key: str) -> str:
-        """A single result may have another name than its image."""
+        """The key of the labels' image. A single result may be saved under another name."""
         if self._images is None or key in self._source.planes:
             return key
         return self._images.opened[key][0].key
 
     def stamp(self, key: str) -> str | None:
-        """Changes when the labels or the image do."""
+        """Text that changes when the labels or the image do, so that `--resume` can tell."""
         stamps = [each.stamp(key) for each in (self._source, self._images) if each]
         bands = self._images.settings.bands if self._images else None
         return None if None in stamps else "+".join(map(str, [*stamps, *(bands or ())]))
 
     def copy_name(self, key: str) -> str | None:
+        """The path of the image's copy in the output folder, or None if none is written."""
         place = self._place(key)
         return None if place is None or self._is_there(key) else place + self._suffix(key)
 
     def plain_copies(self, key: str) -> dict[str, bytes]:
+        """The image's bytes under its copy's name, if it is to be copied unchanged."""
         name = None if self._needs_picture(key) else self.copy_name(key)
         return {name: self._files[key].read_bytes()} if name else {}
 
     def fetch(self, key: str) -> Callable[[], ImageInput]:
+        """Read what the writer needs of an image. The call that it returns can go to a worker."""
         name = (key if self._place(key) else self.image_key(key)) + self._suffix(key)
         if self._images is None:
             return partial(ImageInput, name)
@@ -122,6 +131,7 @@ class ExportedImages:
         return name not in self._ours and (self._folder / name).resolve() == file.resolve()
 
     def _needs_picture(self, key: str) -> bool:
+        """Whether the copy must be an 8-bit PNG, since the file itself would not serve the tool."""
         if self._images is None or self._place(key) is None:
             return False
         image, plane = self._images.opened[key]

@@ -137,10 +137,11 @@ def _annotations(
             if category not in categories:
                 raise ValueError(f"no category has the id {category}")
             drawn = each.get("segmentation") not in (None, [], [[]], {})
-            outline = (each["segmentation"], None) if drawn else (None, each["bbox"])
+            mask, box = (each["segmentation"], None) if drawn else (None, each["bbox"])
             name, is_crowd = categories[category].name, each.get("iscrowd") in (1, "1")
             score = checks.confidence(each.get("score"))
-            found[str(each["image_id"])].append(_Annotation(where, name, is_crowd, *outline, score))
+            annotation = _Annotation(where, name, is_crowd, mask, box, score)
+            found[str(each["image_id"])].append(annotation)
     boxes = sum(each.segmentation is None for own in found.values() for each in own)
     checks.check_boxes(file, boxes, len(document["annotations"]))
     return found

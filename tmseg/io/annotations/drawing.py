@@ -14,6 +14,7 @@ from tmseg.core.raster import Raster, Window
 from tmseg.core.records import VOID, Record
 from tmseg.core.settings.images import MAX_PIXELS
 from tmseg.io.annotations.checks import Size
+from tmseg.io.images.pixels import upright, upright_size
 
 # Paints outlines in order, each with its ink, on an int32 map of the window that starts as 0.
 Painter = Callable[[Window, list[tuple[int, Any]]], np.ndarray]
@@ -24,6 +25,8 @@ class Frame(NamedTuple):
 
     size: Size
     calibration: Calibration = Calibration()
+    orientation: int = 1  # A TIFF's tag, which `size` already follows.
+    channels: int = 1  # The pages that ImageJ counts for each plane.
 
 
 class Shape(NamedTuple):
@@ -44,10 +47,20 @@ def overlapping(bounds: np.ndarray, other: Any) -> Any:
 
 
 class Drawing:
-    """Later shapes cover earlier ones. Each format is painted as its own tool would."""
+    """Later shapes cover earlier ones. Each format is painted as its own tool would.
 
-    def __init__(self, frame: Frame, shapes: list[Shape], paint: Painter, uncovered: int) -> None:
-        self._frame, self._paint = frame, paint
+    Shapes that were drawn on a TIFF's stored rows are painted so, and turned by its `orientation`.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        shapes: list[Shape],
+        paint: Painter,
+        uncovered: int,
+        orientation: int = 1,
+    ) -> None:
+        self._frame, self._paint, self._orientation = frame, paint, orientation
         self._outlines = [shape.outline for shape in shapes]
         self._bounds = np.array([shape.bounds for shape in shapes], float).reshape(-1, 4)
         labels = np.array([uncovered, *(shape.label for shape in shapes)], np.int32)
@@ -61,16 +74,20 @@ class Drawing:
         }
 
     def record(self, key: str, has_objects: bool, plane: Plane | None) -> Record:
-        size, calibration = self._frame
+        size, calibration = self._frame.size, self._frame.calibration
         names = ["labels", "objects"] if has_objects else ["labels"]
         arrays: dict[str, Any]
-        if size[0] * size[1] > MAX_PIXELS:
+        if size[0] * size[1] > MAX_PIXELS and self._orientation == 1:
             int32 = np.dtype(np.int32)
             arrays = {name: Raster(key, size, int32, partial(self._read, name)) for name in names}
         else:
-            inks = self._inks((slice(0, size[0]), slice(0, size[1])))
+            height, width = upright_size(size, self._orientation)
+            inks = self._inks((slice(0, height), slice(0, width)))
+            inks = np.ascontiguousarray(upright(inks, self._orientation))
             arrays = {name: self._by_ink[name][inks] for name in names}
+        notes: dict[str, Any]
         notes = {"plane": plane and plane.to_json(), "calibration": calibration.to_json()}
+        notes["orientation"] = self._frame.orientation != 1 and self._frame.orientation
         notes = {name: note for name, note in notes.items() if note}
         record = Record(key, Kind.LABELS, Geometry.plain(size), arrays, notes)
         return record.with_confidences(self._confidences) if has_objects else record

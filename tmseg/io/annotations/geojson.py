@@ -10,11 +10,17 @@ from typing import IO, Any
 import numpy as np
 
 from tmseg.core.errors import DataError
-from tmseg.io.annotations import checks
+from tmseg.io.annotations import checks, qupath
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.drawing import Frame, overlapping
 from tmseg.io.annotations.layers import Feature, Layer, layer_set
-from tmseg.io.annotations.map_grid import LONGITUDE_LATITUDE, MapGrid, is_on_map
+from tmseg.io.annotations.map_grid import (
+    LONGEST_EDGE,
+    LONGITUDE_LATITUDE,
+    MapGrid,
+    is_on_earth,
+    names_a_system,
+)
 from tmseg.io.annotations.numbering import FoundClass
 from tmseg.io.annotations.reading import AnnotationSet, Request, files_in
 from tmseg.io.annotations.writing import FileWriter, Labelled
@@ -24,8 +30,8 @@ HAS_PROPERTIES = True
 _TYPE = re.compile(r'"type"\s*:\s*"(Feature(Collection)?|(Multi)?Polygon)"')
 # Such as EPSG:32616, urn:ogc:def:crs:EPSG::32616 or .../def/crs/OGC/1.3/CRS84.
 _SYSTEM = re.compile(r"([A-Za-z]\w*)[:/](?:[\d.]*[:/])?(\w+)$")
-# A straight edge bends in another projection. Over this many pixels, it does so invisibly.
-_LONGEST_EDGE = 64
+# Longitudes that are a whole turn apart are the same: a grid may have 204 where a layer has -156.
+_TURNS = np.array([(0, 0), (-360, 0), (360, 0)])
 _DEGREE_DIGITS = 10
 
 
@@ -49,27 +55,37 @@ class _Layer(Layer):
             listed = checks.checked_count(document.get("features", [document]))
             self.system = _system(document.get("crs"))
             known = {name for each in listed for name in each.get("properties") or ()}
+        kinds = []
         for number, each in enumerate(listed):
             with entry(file, f"features[{number}]", ShapelyError):
-                features += _features(each, class_property)
-        super().__init__(file, features, known)
+                features += (found := _features(each, class_property))
+                kinds += [qupath.kind_of(each)] * len(found)
+        super().__init__(file, qupath.without_parents(features, kinds, file), known)
         self.is_qupaths = not known.isdisjoint({"objectType", "object_type", "isLocked"})
+        self.is_tmsegs = known >= {"label", "name", "classification"}
 
     def _grid(self, frame: Frame) -> tuple[MapGrid, np.ndarray] | None:
-        """The way to the image's pixels and its bounds on the map, if the layer reaches it."""
-        if not (is_on_map(frame.calibration) and self.features):
+        """The way to the image's pixels, if the layer reaches the image on the map.
+
+        With it comes a table of which feature reaches it after which of the `_TURNS`.
+        """
+        calibration, system = frame.calibration, self.system
+        if not (calibration.transform and self.features):
+            return None
+        if system and not names_a_system(calibration):
             return None
         # Without `crs` the standard has degrees, and numbers that cannot be are in the image's own.
-        in_degrees = (np.abs(self.bounds) <= (360, 90, 360, 90)).all()
-        if not (self.system or in_degrees) and self.is_qupaths:
+        if not system and (np.abs(self.bounds) <= (360, 90, 360, 90)).all():
+            system = LONGITUDE_LATITUDE if is_on_earth(calibration) else None
+        if not system and self.is_qupaths:
             return None
-        system = self.system or (LONGITUDE_LATITUDE if in_degrees else None)
-        grid = MapGrid(frame.calibration, system)
-        lattice = np.stack(np.meshgrid(*(np.linspace(-1, n + 1, 33) for n in frame.size[::-1])), -1)
-        corners = grid.to_map(lattice.reshape(-1, 2))
-        image = np.r_[corners.min(axis=0), corners.max(axis=0)]
+        grid = MapGrid(frame, system)
+        views = grid.bounds - np.tile(_TURNS if grid.in_degrees else _TURNS[:1], 2)
         extent = np.r_[self.bounds[:, :2].min(axis=0), self.bounds[:, 2:].max(axis=0)]
-        return (grid, image) if overlapping(extent[None], image)[0] else None
+        reach = np.column_stack([overlapping(self.bounds, view) for view in views])
+        if not calibration.is_geographic:  # A projection gives one place for all the turns.
+            reach &= reach.cumsum(axis=1) == 1
+        return (grid, reach) if overlapping(views, extent).any() else None
 
     def extends_over(self, frame: Frame) -> bool:
         return self._grid(frame) is not None
@@ -78,13 +94,19 @@ class _Layer(Layer):
         import shapely
 
         if placed := self._grid(frame):
-            near = [self.features[n] for n in np.flatnonzero(overlapping(self.bounds, placed[1]))]
-            moved = shapely.transform([each.geometry for each in near], placed[0].to_pixels)
-            return [each._replace(geometry=geometry) for each, geometry in zip(near, moved)]
-        if self.features and is_on_map(frame.calibration) and (self.system or not self.is_qupaths):
-            stated = self.system or "longitude and latitude, as it has no 'crs'"
+            grid, (near, turns) = placed[0], np.nonzero(placed[1])
+            geometries = np.array([self.features[n].geometry for n in near], object)
+            if not self.is_tmsegs:  # Its edges are short, also where they cross the date line.
+                geometries = grid.with_short_edges(geometries)
+            shifts = _TURNS[turns].repeat(shapely.get_num_coordinates(geometries), axis=0)
+            moved = shapely.transform(geometries, lambda points: grid.to_pixels(points + shifts))
+            return [self.features[n]._replace(geometry=each) for n, each in zip(near, moved)]
+        is_placed = names_a_system(frame.calibration)
+        if self.features and is_placed and (self.system or not self.is_qupaths):
+            unstated = "longitude and latitude" if is_on_earth(frame.calibration) else "its grid"
+            stated = self.system or f"{unstated}, as it has no 'crs'"
             raise DataError(f"{self.file}: no shape lies on the image; they are in {stated}")
-        if self.system and not is_on_map(frame.calibration):
+        if self.system and not is_placed:
             raise DataError(f"{self.file} is in {self.system}, but its image is not georeferenced")
         return super().on(frame)
 
@@ -93,9 +115,11 @@ def _system(crs: Any) -> str | None:
     """The `crs` member of GeoJSON's first edition, as AUTHORITY:CODE."""
     if crs is None:
         return None
-    if not (found := _SYSTEM.search(crs["properties"].get("name", ""))):
+    # A compound system lists the horizontal one first, and then that of its heights.
+    name = crs["properties"].get("name", "").removeprefix("urn:ogc:def:crs,")
+    if not (found := _SYSTEM.search(re.split("[,+&]", name)[0])):
         raise ValueError("its 'crs' must name a system, such as EPSG:32616")
-    return LONGITUDE_LATITUDE if found[2] == "CRS84" else f"{found[1].upper()}:{found[2]}"
+    return LONGITUDE_LATITUDE if found[2][:5] == "CRS84" else f"{found[1].upper()}:{found[2]}"
 
 
 def _features(feature: Any, class_property: str | None) -> list[Feature]:
@@ -142,6 +166,16 @@ def _class_of(properties: dict[str, Any], class_property: str | None) -> FoundCl
     return FoundClass.called(name)._replace(colour=colour)
 
 
+def _in_degrees(geometries: np.ndarray, grid: MapGrid) -> np.ndarray:
+    """From pixels to longitude and latitude, each with its western end from -180 to 180."""
+    import shapely
+
+    placed = shapely.transform(shapely.segmentize(geometries, LONGEST_EDGE), grid.to_map)
+    turns = np.floor((shapely.bounds(placed)[:, :1].round(_DEGREE_DIGITS) + 180) / 360)
+    shifts = (turns * (360, 0)).repeat(shapely.get_num_coordinates(placed), axis=0)
+    return shapely.transform(placed, lambda points: (points - shifts).round(_DEGREE_DIGITS))
+
+
 class Writer(FileWriter):
     """A feature for each object or connected piece, which QuPath and a GIS both read."""
 
@@ -155,10 +189,15 @@ class Writer(FileWriter):
     ) -> list[bytes]:
         import shapely
 
-        if is_on_map(image.calibration):
-            grid = MapGrid(image.calibration, LONGITUDE_LATITUDE)
-            short = shapely.segmentize(geometries, _LONGEST_EDGE)
-            geometries = shapely.transform(short, lambda p: grid.to_map(p).round(_DEGREE_DIGITS))
+        frame, on_earth = (
+            Frame(image.labels.shape, image.calibration),
+            is_on_earth(image.calibration),
+        )
+        is_local = bool(image.calibration.transform) and not on_earth
+        if on_earth:
+            geometries = _in_degrees(geometries, MapGrid(frame, LONGITUDE_LATITUDE))
+        elif is_local:
+            geometries = shapely.transform(geometries, MapGrid(frame, None).to_map)
         classes, plane = {each.id: each for each in self.contents.classes}, ""
         if image.plane:
             index = dict(zip(image.plane.axes.lower(), image.plane.index))
@@ -170,7 +209,8 @@ class Writer(FileWriter):
             properties = {"label": label, "name": name, **({"object": number} if number else {})}
             if number in image.confidences:
                 properties["confidence"] = image.confidences[number]
-            properties["objectType"] = "detection" if number else "annotation"
+            if not is_local:  # It is the sign of QuPath's files, whose numbers are pixels.
+                properties["objectType"] = "detection" if number else "annotation"
             properties["classification"] = {"name": name, "color": colour}
             start = json.dumps({"type": "Feature", "properties": properties})[:-1]
             lines.append(f'{start}, "geometry": {text[:-1]}{plane}}}}}'.encode())

@@ -1,5 +1,6 @@
 """ImageJ's regions of interest: a `.roi` file, or the ROI Manager's `RoiSet.zip`."""
 
+import lzma
 import re
 import struct
 import zipfile
@@ -9,19 +10,28 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from tmseg.io.annotations import checks
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.layers import Feature, Layer, layer_set
 from tmseg.io.annotations.numbering import FoundClass
 from tmseg.io.annotations.reading import AnnotationSet, Request, files_in
 from tmseg.io.annotations.writing import FileWriter, Labelled
+from tmseg.io.images.pixels import upright
 
 HAS_PROPERTIES = True
 _SET_NAME = re.compile(r"(?i)(?<=.)/RoiSet$|(?<![^/])RoiSet[_\- ]|(?<=[^/])[_\-. ]?RoiSet$")
 # The ROI Manager names a ROI of a stack by its plane, row and column.
 _MANAGERS_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}")
 _LAST_GROUP = 255
-_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, RuntimeError
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError, OSError
+# Of a TIFF's orientations, these two undo each other. Each of the others undoes itself.
+_UNDONE_BY = {6: 8, 8: 6}
+
+
+class _RoiSet(Layer):
+    on_stored_rows = True
 
 
 def read(request: Request) -> AnnotationSet | None:
@@ -66,10 +76,27 @@ def _layer(class_property: str | None, file: Path) -> Layer:
             properties = {"name": roi.name or Path(member).stem, "group": str(roi.group or "")}
             properties |= {name: value for name, _, value in lines}
             known |= properties.keys()
-            found, position = _class_of(properties, class_property), _position(roi, properties)
+            found = _class_of(properties, class_property)
             number = checks.whole_number(properties.get("tmseg_object", 0), "its object")
-            features.append(Feature(geometry_of(roi), found, position, number))
-    return Layer(file, features, known)
+            feature = Feature(geometry_of(roi), found, _position(roi, properties), number)
+            features += _on_own_planes(feature, roi.counter_positions)
+    return _RoiSet(file, features, known)
+
+
+def _on_own_planes(feature: Feature, pages: np.ndarray | None) -> list[Feature]:
+    """The multi-point tool makes one ROI for a whole stack, with each point's page, or else 0."""
+    import shapely
+
+    if pages is None:
+        return [feature]
+    points = shapely.get_coordinates(feature.geometry)
+    return [
+        feature._replace(
+            geometry=shapely.multipoints(points[pages == page]),
+            position={"page": page - 1} if page else feature.position,
+        )
+        for page in np.unique(pages).tolist()
+    ]
 
 
 def _class_of(properties: dict[str, str], class_property: str | None) -> FoundClass | None:
@@ -90,7 +117,7 @@ def _position(roi: Any, properties: dict[str, str]) -> dict[str, int]:
     named = _MANAGERS_NAME.match(properties["name"])
     stated = {"Z": roi.z_position, "T": roi.t_position}
     if not (roi.c_position or any(stated.values())):
-        stated = {"": roi.position or (int(named[1]) if named else 0)}
+        stated = {"plane": roi.position or (int(named[1]) if named else 0)}
     return {axis: number - 1 for axis, number in stated.items() if number > 0}
 
 
@@ -102,6 +129,13 @@ class Writer(FileWriter):
     def part(self, image: Labelled) -> list[tuple[str, bytes]]:
         from tmseg.io.annotations.roi_shapes import roi_of
 
+        if image.orientation != 1:  # ImageJ shows the rows as they are stored.
+            back = _UNDONE_BY.get(image.orientation, image.orientation)
+            labels, objects = (
+                None if each is None else np.ascontiguousarray(upright(each[:, :], back))
+                for each in (image.labels, image.objects)
+            )
+            image = image._replace(labels=labels, objects=objects)  # type: ignore[arg-type]
         classes, members = {each.id: each for each in self.contents.classes}, []
         plane = image.plane
         place = "-" + plane.key.rpartition("@")[2] if plane else ""
@@ -115,6 +149,12 @@ class Writer(FileWriter):
             roi.group, roi.stroke_color = _group(label), bytes([255, *(colour or ())])
             if plane and len(plane.axes) == 1:
                 roi.position = plane.number + 1
+            if plane and plane.axes == "T":
+                # ImageJ drops `position` beside `t_position`, and heeds that only in a hyperstack.
+                # In a plain stack the ROI Manager then takes the frame from a name of its own form.
+                where = plane.number + 1, (roi.top + roi.bottom) // 2, (roi.left + roi.right) // 2
+                digits = max(4, len(str(max(where))))
+                roi.name = "-".join(f"{n:0{digits}}" for n in where) + f" {roi.name}"
             if plane:
                 index = {axis: n + 1 for axis, n in zip(plane.axes, plane.index)}
                 roi.z_position, roi.t_position = index.get("Z", 0), index.get("T", 0)

@@ -1,9 +1,10 @@
 """What GeoJSON and ImageJ's ROIs share: a file of geometries that does not know its image."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from tmseg.io.annotations import reading
 from tmseg.io.annotations.drawing import Drawing, Frame, Shape, overlapping
 from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
 from tmseg.io.annotations.reading import AnnotationSet, Entry, Request
+from tmseg.io.images.pixels import upright_size
 
 log = logging.getLogger(__name__)
 # The class of shapes that have none: where none has one, and where others do.
@@ -25,7 +27,8 @@ _OBJECT, _UNCLASSIFIED = "object", "unclassified"
 class Feature(NamedTuple):
     geometry: Any  # shapely's. Where an even number of its rings overlap, there is a hole.
     found: FoundClass | None
-    # From 0, along "Z" or "T", or under "" among all the planes. With none, it is on every plane.
+    # From 0: along "Z" and "T", or among all the stack's planes under "plane", or under "page"
+    # among all its planes' channels. With none, it is on every plane.
     position: Mapping[str, int]
     number: int | None = None  # Of its object, if tmseg exported it.
     confidence: float | None = None
@@ -37,6 +40,8 @@ class Feature(NamedTuple):
 
 class Layer:
     """One file's features. Unless a subclass says otherwise, their coordinates are pixels."""
+
+    on_stored_rows = False  # Whether its tool shows a TIFF as stored, whatever its orientation.
 
     def __init__(self, file: Path, features: list[Feature], properties: set[str]) -> None:
         import shapely
@@ -89,19 +94,21 @@ def layer_set(
     numbering, labels = _numbering({each: each or default for each in found}, request, strokes)
 
     @lru_cache(1)
-    def placed(stack: str) -> tuple[Frame, dict[str, list[Shape]]]:
+    def placed(stack: str) -> tuple[Frame, dict[str, list[Shape]], int]:
         if stack not in stacks:
             raise DataError(f"{owners[stack]}: there is no image '{stack}' to take the size from")
-        frame = reading.frame_in(images, stacks[stack][0])
-        features = [each for each in parse(owners[stack]).on(frame) if each.is_area != strokes]
+        frame, layer = reading.frame_in(images, stacks[stack][0]), parse(owners[stack])
+        orientation = frame.orientation if layer.on_stored_rows else 1
+        as_drawn = frame._replace(size=upright_size(frame.size, orientation))
+        features = [each for each in layer.on(as_drawn) if each.is_area != strokes]
         planes = {key: images.planes.get(key) for key in stacks[stack]}
-        return frame, _by_plane(features, labels, planes, owners[stack])
+        return frame, _by_plane(features, labels, planes, frame.channels, layer.file), orientation
 
     def fetch(stack: str, key: str) -> partial[Drawing]:
         from tmseg.maps.outlines import filled
 
-        frame, shapes = placed(stack)
-        return partial(Drawing, frame, shapes[key], filled, numbering.uncovered)
+        frame, shapes, orientation = placed(stack)
+        return partial(Drawing, frame, shapes[key], filled, numbering.uncovered, orientation)
 
     entries = {
         key: Entry(owners[stack], partial(fetch, stack, key))
@@ -110,7 +117,8 @@ def layer_set(
     }
     planes = [key for key in entries if key in images.planes]
     drawn = {key for key in planes if placed(images.file_key(key))[1][key]}
-    return AnnotationSet(numbering, entries, images=images, undrawn=frozenset(planes) - drawn)
+    undrawn = frozenset(planes) - drawn
+    return AnnotationSet(numbering, entries, images=images, undrawn=undrawn, are_layers=True)
 
 
 def _owners(
@@ -152,6 +160,7 @@ def _by_plane(
     features: Sequence[Feature],
     labels: dict[FoundClass | None, int],
     planes: Mapping[str, Plane | None],
+    channels: int,
     file: Path,
 ) -> dict[str, list[Shape]]:
     """Each plane's shapes, with smaller ones later, so that they lie on top."""
@@ -169,26 +178,36 @@ def _by_plane(
         numbers.append(each.number if each.number and identity not in seen else next(free))
         seen.add(identity)
     shapes: dict[str, list[Shape]] = {key: [] for key in planes}
-    keys_at = lru_cache(None)(partial(_keys_at, planes, file))
+    first = next(iter(planes.values()))
+    keys = {plane.index if plane else (): key for key, plane in planes.items()}
     bounds = shapely.bounds(geometries).tolist()
     for n in np.argsort(-shapely.area(geometries), kind="stable").tolist():
         each = features[n]
         shape = Shape(labels[each.found], numbers[n], bounds[n], geometries[n], each.confidence)
-        for key in keys_at(*each.position.items()):
-            shapes[key].append(shape)
+        if not (indices := _indices_at(each.position, first, channels)):
+            where = " ".join(f"{axis} {at + 1}" for axis, at in each.position.items())
+            raise DataError(f"{file}: a shape lies at {where}, which its image does not have")
+        for index in filter(keys.__contains__, indices):  # --only may have left planes out.
+            shapes[keys[index]].append(shape)
     return shapes
 
 
-def _keys_at(
-    planes: Mapping[str, Plane | None], file: Path, *position: tuple[str, int]
-) -> list[str]:
-    def is_at(plane: Plane | None) -> bool:
+def _indices_at(
+    position: Mapping[str, int], plane: Plane | None, channels: int
+) -> list[tuple[int, ...]]:
+    """The planes at a position, in the stack that `plane` is of. Empty if it lies outside."""
+    lengths = dict(zip(plane.axes, plane.shape)) if plane else {}
+    if position.keys() & {"plane", "page"}:
         if plane is None:  # ImageJ counts the channels of a flat image as its planes.
-            return not any(index for axis, index in position if axis)
-        indices = dict(zip(plane.axes, plane.index)) | {"": plane.number}
-        return all(indices.get(axis, 0) == index for axis, index in position)
-
-    if not (keys := [key for key, plane in planes.items() if is_at(plane)]):
-        where = " ".join(f"{axis or 'plane'} {index + 1}" for axis, index in position)
-        raise DataError(f"{file}: a shape lies at {where}, which its image does not have")
-    return keys
+            return [()]
+        number = position["plane"] if "plane" in position else position["page"] // channels
+        if number >= math.prod(plane.shape):
+            return []
+        position = dict(zip(plane.axes, map(int, np.unravel_index(number, plane.shape))))
+    elif [*lengths] == ["T"] and "Z" in position and not position.get("T"):
+        position = {"T": position["Z"]}  # Viewers take a film whose file names no axes for Z.
+    if any(index >= lengths.get(axis, 1) for axis, index in position.items()):
+        return []
+    return list(
+        product(*([position[a]] if a in position else range(n) for a, n in lengths.items()))
+    )

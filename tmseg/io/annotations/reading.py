@@ -54,6 +54,7 @@ class AnnotationSet:
     has_objects: bool = True
     images: Source | None = None  # Those that the sizes come from.
     undrawn: frozenset[str] = frozenset()  # A stack's planes with no shape.
+    are_layers: bool = False  # Whether a stack's shapes are in one file, as GeoJSON or ROIs.
 
     @property
     def void_names(self) -> tuple[str, ...]:
@@ -82,7 +83,8 @@ class AnnotationSet:
         header = Header(Kind.LABELS, shared_ids=True, facts=facts, classes=self.numbering.classes)
         source = Source(name, header, self.keys, read, files=files, stamp=stamp, planes=planes)
         decode = partial(_record, self.has_objects)
-        return replace(source, decode=decode, in_tiff=images.in_tiff & files.keys())
+        in_tiff, too_large = images.in_tiff & files.keys(), images.too_large & files.keys()
+        return replace(source, decode=decode, in_tiff=in_tiff, too_large=too_large)
 
 
 def _record(objects: bool, data: tuple[str, Callable[[], Drawing], Plane | None]) -> Record:
@@ -110,11 +112,13 @@ def by_key(entries: Mapping[str, Entry], request: Request) -> dict[str, Entry]:
 
 
 def frame_in(source: Source, key: str) -> Frame:
-    """An image's header tells it. Labels must be read."""
+    """An image's frame, which its header tells. Labels must be read for theirs."""
     if isinstance(source, Images):
-        return Frame((image := source.opened[key][0]).size, image.calibration)
+        image = source.opened[key][0]
+        channels = 1 if image.is_colour else image.stored_bands
+        return Frame(image.size, image.calibration, image.orientation, channels)
     record = required(source.load, key)
-    return Frame(record.geometry.size, record.calibration)
+    return Frame(record.geometry.size, record.calibration, record.notes.get("orientation", 1))
 
 
 def image_path(name: str) -> str:

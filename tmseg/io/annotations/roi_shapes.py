@@ -40,7 +40,7 @@ def _rounded_box(roi: ImagejRoi) -> np.ndarray:
         left, top, width, height = *np.trunc([roi.xd, roi.yd]), *np.ceil([roi.widthd, roi.heightd])
     corner = np.inf if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size
     across, down = min(corner, width) / 2, min(corner, height) / 2
-    if not 0 <= height < 2**24:
+    if not 0 <= height < 2**20:
         raise ValueError("its height is not valid")
     y = np.r_[0, np.arange(0.5, height if down else 0), height]
     into_corner = np.maximum(down - np.minimum(y, height - y), 0) / (down or 1)

@@ -36,6 +36,7 @@ class Labelled(NamedTuple):
     picture: bytes | None = None  # A PNG of it, where the tool could not open the image.
     embeds_picture: bool = False  # Whether it cannot lie beside the image, in the user's folder.
     confidences: Mapping[int, float] = {}  # By object number.
+    orientation: int = 1  # The tag of the image's TIFF, by which the labels are already turned.
 
 
 @dataclass(frozen=True)
