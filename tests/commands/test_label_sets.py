@@ -326,3 +326,13 @@ def test_python_maps_are_read_as_their_files_would_be(tmp_path):
     ]:
         as_file = tmseg.evaluate(np.roll(IDS, 5), save(tmp_path / "a.png", saved), **options)
         assert tmseg.evaluate(np.roll(IDS, 5), given, **options).scores == as_file.scores
+
+
+def test_a_json_class_list_may_hold_rare_characters(tmp_path):
+    path, names = tmp_path / "classes.json", ["background", "\U0001f331 seedling"]
+    for indent in None, "\t":
+        path.write_text(json.dumps(names, indent=indent))
+        assert [each.name for each in class_list(path)] == names
+    path.write_text(json.dumps(["half \ud83c"]))
+    with pytest.raises(tmseg.DataError, match="half of a character"):
+        class_list(path)

@@ -1,20 +1,26 @@
-"""What is noted of each object and image comes back from every form of label file."""
+"""What label files keep of each object and image, and which file a result gets."""
 
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
 import tmseg
-from helpers import call, save
+from helpers import call, refused, save
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.label_array import LabelArray
 from tmseg.core.planes import Plane
 from tmseg.core.records import Record
 from tmseg.io.images import image
+from tmseg.io.images.tiff_metadata import MARK_TAG
+from tmseg.io.masks import opening
 from tmseg.io.masks.maps import open_maps
+from tmseg.io.output.map_codes import map_mark
+from tmseg.io.output.png_mark import encode
 
 CLASSES = LabelClass(0, "background"), LabelClass(1, "cell")
 HEADER = Header(Kind.LABELS, shared_ids=True, facts=Facts(objects=True), classes=CLASSES)
@@ -101,3 +107,37 @@ def test_exports_carry_confidences_both_ways(tmp_path, form):
     (record,) = read(tmp_path / "back.tif")
     numbers = record.arrays["objects"][[2, 8, 2], [2, 10, 22]].tolist()
     assert list(map(record.confidences.get, numbers)) == [0.25, None, 0.0]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_ground_that_was_stored_as_other_is_the_background(tmp_path, name):
+    mark = map_mark(HEADER, found(), None) | {"version": 3, "void": 65535}
+    mark["classes"].append({"id": 2, "name": "other", "colour": None})
+    mark["objects"] = {"ground": 2, "class": 1, "others": {}}
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        np.uint16(CELLS),
+        extratags=[(MARK_TAG, "s", 0, json.dumps({"version": 3} | mark), True)],
+    )
+    (tmp_path / "a.png").write_bytes(encode(Image.fromarray(np.uint16(CELLS)), mark))
+    source = open_maps(tmp_path / name, (Kind.LABELS,))
+    assert source.header.classes == CLASSES
+    assert np.array_equal(source.load("a").arrays["labels"], CELLS > 0)
+
+
+@pytest.mark.parametrize("name", ["b.png", "b.npz"])
+def test_a_map_that_only_a_tiff_holds_is_refused_before_the_work(tmp_path, monkeypatch, name):
+    write([found()], tmp_path / "a.tif")
+    monkeypatch.setattr(opening, "MAX_PIXELS", 100)
+    monkeypatch.setattr(opening, "read_record", None)
+    assert "-o FILE.tif" in refused("objects", tmp_path / "a.tif", "-o", tmp_path / name)
+
+
+@pytest.mark.parametrize("options", [[], ["--clean"], ["--resume", "--clean"]])
+def test_an_input_under_another_suffix_is_not_deleted(tmp_path, options):
+    write([found()], f"{tmp_path}/pngs/")
+    call("export", tmp_path / "pngs", "--format", "tiff", "-o", f"{tmp_path}/tiffs/")
+    for folder, command in ("tiffs", ["objects"]), ("pngs", ["export", "--format", "tiff"]):
+        before = {path: path.read_bytes() for path in (tmp_path / folder).iterdir()}
+        assert "an input" in refused(*command, folder, "-o", f"{folder}/", *options, cwd=tmp_path)
+        assert {path: path.read_bytes() for path in (tmp_path / folder).iterdir()} == before

@@ -110,7 +110,8 @@ def _yaml_names(text: str, path: Path) -> Any:
 
     try:
         # The base loader keeps every value as text, so a class "no" or "007" stays as written.
-        content = yaml.load(text, yaml.BaseLoader)
+        # JSON is YAML, except that it may be indented with tabs.
+        content = yaml.load(text.expandtabs(), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise DataError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     names = content.get("names", content) if isinstance(content, dict) else content
@@ -212,12 +213,21 @@ def _checked(entries: list[LabelClass], source: object) -> ClassList:
         if each.colour and owners.setdefault(each.colour, each.name) != each.name:
             raise DataError(f"{source}: '{owners[each.colour]}' and '{each.name}' have one colour")
     classes = tuple(
-        LabelClass(each.id, normal(" ".join(each.name.split())), each.colour)
+        LabelClass(each.id, _tidy(each.name, source), each.colour)
         for each in sorted(entries, key=lambda each: each.id)
     )
     if not real_classes(classes):
         raise DataError(f"{source}: the list names no class")
     return classes
+
+
+def _tidy(name: str, source: object) -> str:
+    """A name with single spaces. JSON spells a rare character as two halves, which are joined."""
+    try:
+        whole = name.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        raise DataError(f"{source}: the name {name!a} holds half of a character") from None
+    return normal(" ".join(whole.split()))
 
 
 def code_of(colour: Colour) -> int:

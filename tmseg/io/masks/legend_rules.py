@@ -93,7 +93,10 @@ class _Rules:
         self.legend = replace(self.legend, void_values=(*self.legend.void_values, self.kept.pop()))
 
     def check_scales(self, counts: ValueCounts) -> None:
-        if self.kept == [0, 1, 255] and not any(each.has_1_and_255 for each in counts.maps):
+        """Stop if the class is 1 in some masks and 255 in others. All 255 is just not drawn."""
+        in_0_and_255 = any(each.highest == 255 and each.zero_share for each in counts.maps)
+        with_both = any(each.has_1_and_255 for each in counts.maps)
+        if self.kept == [0, 1, 255] and in_0_and_255 and not with_both:
             raise self.error(
                 "some masks hold 0 and 1, and others 0 and 255; save them alike, "
                 f"or if 255 is void, give {self.flag} 255"

@@ -1,5 +1,6 @@
 """One flat map in a file or an array, which may be a plane of a stack or too large for memory."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from tmseg.io.images.opening import open_image
 from tmseg.io.images.pixels import reading
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.stored_map import StoredMap, load_npy, stored_image, stored_map
-from tmseg.io.output.map_codes import mark_of_plane
+from tmseg.io.output.map_codes import mark_of_plane, with_background
 from tmseg.io.output.marks import mark_in
 
 _COUNTED_SIDE = 2048
@@ -46,6 +47,11 @@ class MapPlane:
     @property
     def is_large(self) -> bool:
         return bool(self.image and self.image.is_large)
+
+    @property
+    def pixels(self) -> int:
+        """How many a TIFF has. Other files always fit in memory, and give 0."""
+        return math.prod(self.image.size) if self.image else 0
 
     @property
     def calibration(self) -> Calibration:
@@ -102,9 +108,9 @@ def planes_of(
             f"{' by '.join(map(str, like.shape))}; a mask of one plane is named like {like.key}.png"
         )
     if isinstance(content, Image):
+        mark = with_background(content.mark)
         contents = [
-            replace(each, mark=mark_of_plane(each.mark, number))
-            for number, each in enumerate(contents)
+            replace(each, mark=mark_of_plane(mark, number)) for number, each in enumerate(contents)
         ]
     if not shape:
         return {key: MapPlane(name, contents[0], path)}

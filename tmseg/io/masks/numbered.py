@@ -25,6 +25,8 @@ def object_classes(names: ClassList | None) -> ClassList | None:
 def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Legend:
     """0 is the background, and every other value an object unless the user says that it is void."""
     reading, tally = pooled(counts, {}, source)
+    if not options.void and reading.by is not By.COLOUR:
+        options = replace(options, void=_undrawn_values(counts, options, source))
     legend, class_words = stored_void(reading, tally, replace(options, names=None), source)
     numbers = [
         value for value in tally.values.tolist() if value and value not in legend.void_values
@@ -46,6 +48,19 @@ def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Lege
     )
     classes = object_classes(options.names) or OBJECT_CLASSES
     return replace(legend, classes=classes, objects=True, void_words=words).with_void(class_words)
+
+
+def _undrawn_values(counts: ValueCounts, options: MapOptions, source: str) -> list[int]:
+    """255 or 65535, if it fills whole maps: that marks a plane as not drawn, and is no object."""
+    filled = (m for m in counts.maps if m.values == 1 and not (m.zero_share or m.void_share))
+    tops = sorted({each.highest for each in filled} & {255, 65535})
+    held = counts.grey.joined(counts.deep_grey).values
+    for top in (top for top in tops if top - 1 in held):
+        raise DataError(
+            f"{source}: {top} fills a whole mask, but may number an object too; "
+            f"give {options.void_flag} {top} or {options.void_flag} none"
+        )
+    return tops
 
 
 def check_not_numbered(counts: ValueCounts, options: MapOptions, source: str) -> None:

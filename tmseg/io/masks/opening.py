@@ -17,10 +17,12 @@ import numpy as np
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.records import Record, Source, digest
+from tmseg.core.settings.images import MAX_PIXELS
 from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.artifacts.archive import open_artifact
 from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
+from tmseg.io.masks.bodies import with_bodies
 from tmseg.io.masks.class_lists import is_named, read_class_list, real_classes, renamed
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
@@ -57,6 +59,8 @@ class MaskSet:
     planes: Mapping[str, list[MapPlane]] = field(default_factory=dict)  # Empty unless masks.
     is_counted: bool = False
     undrawn: Collection[str] = ()  # The planes of stacks on which nothing is drawn.
+    are_shapes: bool = False  # Whether they come from an annotation tool's file.
+    renumbered: Collection[str] = ()  # The planes whose objects no longer have the file's numbers.
 
     def refuse_unused(self, options: MapOptions, unused_by_other_side: Collection[str]) -> None:
         for option, reason in self.unused.items():
@@ -99,7 +103,18 @@ def open_masks(
     files |= {key: [each.path for each in maps if each.path] for key, maps in planes.items()}
     drawn = counts.drawn(meaning.void_values if isinstance(meaning, Legend) else ())
     undrawn = {key for key in source.planes if planes[key][0].name not in drawn}
-    return MaskSet(source, meaning, unused, files, planes, bool(counts.maps), undrawn)
+    masks = MaskSet(source, meaning, unused, files, planes, bool(counts.maps), undrawn)
+    # A stack that tmseg wrote as one file numbers its bodies.
+    return masks if own and source.planes else _with_bodies(masks, images)
+
+
+def _with_bodies(masks: MaskSet, images: Source | None) -> MaskSet:
+    if not masks.source.header.facts.objects:
+        return masks
+    # Files of one plane each have their place in a stack only from the images.
+    planes = {**(images.planes if images else {}), **masks.source.planes}
+    source, renumbered = with_bodies(masks.source, planes)
+    return replace(masks, source=source, renumbered=renumbered)
 
 
 def _annotations(
@@ -113,7 +128,10 @@ def _annotations(
     if not (shapes := open_annotations(path, options.names, images, **listing)):
         return None
     rest = replace(options, names=None, class_property=None)
-    return replace(_stated(shapes.source(name), rest, shapes.void_names), undrawn=shapes.undrawn)
+    masks = _stated(shapes.source(name), rest, shapes.void_names)
+    masks = replace(masks, undrawn=shapes.undrawn, are_shapes=True)
+    # A layer numbers its shapes throughout a stack, and the other formats in each plane.
+    return masks if shapes.are_layers else _with_bodies(masks, images)
 
 
 def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
@@ -218,6 +236,7 @@ def _source(
         stamp=stamp,
         planes={key: each.plane for key, each in planes.items() if each.plane},
         in_tiff=frozenset(k for k, p in planes.items() if p.is_large or p.calibration.place),
+        too_large=frozenset(k for k, p in planes.items() if p.pixels > MAX_PIXELS),
     )
 
 

@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tmseg.core.errors import BadImageError, DataError, SettingError, some
+from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Header, Kind
 from tmseg.core.raster import windows
 from tmseg.core.records import Source, Truth, digest
-from tmseg.io.images.opening import open_image
+from tmseg.io.annotations.reading import frame_in
+from tmseg.io.images.grids import check_same_grid
 from tmseg.io.keys.listing import key_of
 from tmseg.io.keys.matching import Name, match_names
 from tmseg.io.keys.pairing import no_truth, pair_files
@@ -21,7 +21,7 @@ from tmseg.io.masks.appearance import is_photograph
 from tmseg.io.masks.class_lists import counted, ids_by_name, real_classes
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.legend_rules import STROKES_GROUND_SHARE
-from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
+from tmseg.io.masks.map_planes import MapFile, planes_of
 from tmseg.io.masks.maps import Maps
 from tmseg.io.masks.msrc import MSRC_CLASSES
 from tmseg.io.masks.opening import Found, MaskSet, open_masks
@@ -89,9 +89,9 @@ def truth_for(
     asked = _asked(source, masks, complete)
     # An option for both sides must act on the truth or on the labels.
     masks.refuse_unused(options, source.unused if isinstance(source, Maps) else masks.unused)
-    if masks.planes:
-        _check_places(source, masks.planes)
-    elif options.strokes and not (options.void or options.objects):
+    if not masks.are_shapes:  # Those are drawn on the source's own grid.
+        _check_places(source, masks, asked)
+    if not masks.planes and options.strokes and not (options.void or options.objects):
         _check_shapes_cover(masks.source, asked)
     return _truth_set(masks, asked, options)
 
@@ -179,20 +179,13 @@ def _asked(source: Source, masks: MaskSet, complete: bool) -> list[str]:
     return [key for key in source.keys if key in held]
 
 
-def _check_places(source: Source, planes: Mapping[str, list[MapPlane]]) -> None:
+def _check_places(source: Source, masks: MaskSet, keys: list[str]) -> None:
     """Truth of the right size may still show another part of the map."""
-    for key in source.in_tiff & planes.keys() & source.files.keys():
-        truth = planes[key][0]
-        if truth.image and (own := truth.calibration.transform):
-            with suppress(BadImageError):
-                other = open_image(source.files[key], as_map=True).calibration.transform or own
-                corners = [[0, truth.image.size[1]], [0, truth.image.size[0]], [1, 1]]
-                shift = np.abs(np.subtract(own, other).reshape(2, 3) @ corners).max()
-                if shift > np.hypot(own[0], own[3]) / 2:
-                    raise DataError(
-                        f"{truth.name}: it lies elsewhere on the map than {source.files[key]}; "
-                        "resample it onto that grid, as gdalwarp -r near does"
-                    )
+    for key in filter((source.in_tiff & masks.source.in_tiff).__contains__, keys):
+        frame, name = frame_in(source, key), str(source.files.get(key, source.name))
+        stated = [(each.name, each.calibration) for each in masks.planes.get(key, ())]
+        for own, place in stated or [(masks.source.name, frame_in(masks.source, key).calibration)]:
+            check_same_grid(frame.size, own, place, name, frame.calibration)
 
 
 def _check_shapes_cover(shapes: Source, keys: list[str]) -> None:
@@ -214,7 +207,7 @@ def _check_shapes_cover(shapes: Source, keys: list[str]) -> None:
 
 
 def _fetch(masks: MaskSet, has_classes: bool, key: str) -> Callable[[], Truth]:
-    if not masks.planes:
+    if not masks.planes or (key in masks.renumbered and len(masks.planes[key]) == 1):
         name = f"{masks.source.name} ({key})"
         return partial(loaded_truth, name, masks.source.fetch(key), has_classes)
     planes = [each.fetched() for each in masks.planes[key]]

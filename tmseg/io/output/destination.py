@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tmseg.core.errors import SettingError
+from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind
 from tmseg.core.records import Source
+from tmseg.core.settings.images import MAX_PIXELS
 from tmseg.io.output.files import Inputs, check_writable, is_stream
 from tmseg.io.output.folder_index import INDEX
 from tmseg.io.output.folders import OutputFolder
@@ -87,6 +88,12 @@ class Destination:
             raise self.too_many(len(planned.stacks()))
         if self.picture_format == "png" and any(key in planned.planes for key in planned.keys):
             raise SettingError(f"-o {self.path} cannot hold a stack; name FILE.tif")
+        if self.picture_format != "tiff" and kind != Kind.PICTURES:
+            for key in filter(planned.too_large.__contains__, planned.keys):
+                raise DataError(
+                    f"{key}: over {MAX_PIXELS:,} pixels, which only a TIFF can hold; "
+                    "give -o FILE.tif or -o FOLDER/"
+                )
         # A fit's result may turn out to hold its model, and so to be fit to replace one.
         self.check_for(kind, bool(planned.keys) and not kept)
         return None

@@ -7,11 +7,12 @@ import numpy as np
 
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import VOID, Record
+from tmseg.io.artifacts.schema import parse_classes
 from tmseg.io.class_choice import background_ids, ground_class
 
 # The notes that a map's file keeps. A stack's file keeps the first three for each of its planes.
 _PLANE_NOTES = "confidences", "mothers", "taught"
-_NOTES_KEPT = *_PLANE_NOTES, "confidence", "flat", "image", "calibration"
+_NOTES_KEPT = *_PLANE_NOTES, "confidence", "flat", "image", "calibration", "orientation"
 
 
 class ObjectClasses:
@@ -79,6 +80,19 @@ def mark_of_plane(mark: dict[str, Any], plane_number: int) -> dict[str, Any]:
         return mark
     notes = mark.get("notes", {}) | mark["planes"].get(str(plane_number), {})
     return mark | {"notes": notes, "planes": {}}
+
+
+def with_background(mark: dict[str, Any]) -> dict[str, Any]:
+    """The mark of an object map, with its ground as the background.
+
+    Early files of format 3 added a class `other` for a ground of several classes.
+    """
+    *classes, last = mark.get("classes") or [None]
+    backgrounds = background_ids(parse_classes(classes))
+    added = {"id": mark.get("objects", {}).get("ground"), "name": "other", "colour": None}
+    if not backgrounds or last != added:
+        return mark
+    return mark | {"classes": classes, "objects": mark["objects"] | {"ground": min(backgrounds)}}
 
 
 def decode_map(

@@ -10,6 +10,7 @@ from PIL import Image, PngImagePlugin
 from tmseg.core.header import FORMAT_VERSION, bytes_digest
 from tmseg.io.artifacts.schema import marked_header as marked_header
 from tmseg.io.artifacts.schema import parse_mark
+from tmseg.io.output.map_codes import with_background
 
 CHUNK = "tmseg"
 
@@ -32,7 +33,7 @@ def encode(picture: Image.Image, mark: dict[str, Any]) -> bytes:
 
 def mark_of(picture: Image.Image, name: object) -> dict[str, Any]:
     """The text chunk's content; empty for another tool's PNG."""
-    return parse_mark(picture.info.get(CHUNK, "{}"), name)
+    return with_background(parse_mark(picture.info.get(CHUNK, "{}"), name))
 
 
 def is_untouched(path: Path) -> bool:

@@ -127,7 +127,9 @@ class MapTiff(_TiledTiff):
         spool.finish()
         mark, options = map_mark(self._header, self._first, self._made), {}
         if self._first.plane:  # The other notes are of one plane alone.
-            mark["notes"] = {n: v for n, v in mark["notes"].items() if n == "image"}
+            mark["notes"] = {
+                n: v for n, v in mark["notes"].items() if n in ("image", "orientation")
+            }
             mark |= {"planes": self._plane_notes} if self._plane_notes else {}
         mark["notes"].pop("calibration", None)  # The file's own tags hold it.
         if self._header.kind != Kind.BOUNDARIES:
