@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image as PillowImage
 
 from tmseg.core.errors import DataError
 from tmseg.core.settings.option import is_path
 from tmseg.io.images.sources import PathName
 from tmseg.io.keys.listing import key_of
 
-Picture = np.ndarray | PathName
+Picture = np.ndarray | PillowImage | PathName
 Pictures = Sequence[Picture] | Mapping[str, Picture]
 
 

@@ -68,6 +68,7 @@ SEGMENT = Command(
       tmseg segment photo.jpg --method contours --count 12 -o regions.png
     """,
     shared.IMAGES,
+    shared.CROP,
     Option("method", "The pipeline.", default=next(iter(METHODS)), words=tuple(METHODS)),
     Option("model", "Apply a saved model: learnt, topics or a tagger.", _model, metavar="FILE"),
     Option("save_model", "Keep the model in FILE.npz.", Output),

@@ -16,7 +16,12 @@ COMMON = (
         "jobs", "Cores to work on.", int, None, 1, 1024,
         short="-j", shown_default="the cores available",
     ),
-    Option("config", "TOML file with one table of defaults per command.", Path),
+    Option(
+        "config",
+        "TOML file with one table of defaults per command; "
+        "or topic-masks, superpixel-gmm or maxent.",
+        Path,
+    ),
     Option("quiet", "No progress bars or notes.", bool, False, short="-q", shell_only=True),
 )  # fmt: skip
 CLUSTER = Option("scheduler", "Run on this Dask cluster.", metavar="ADDRESS")

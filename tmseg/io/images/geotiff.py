@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.core.calibration import Calibration
+from tmseg.core.calibration import LINEAR_UNIT, Calibration
 from tmseg.core.errors import DataError
 
 # Each tag's number, and its type as tifffile writes it.
@@ -19,7 +19,7 @@ _TAGS = {
     "GeoDoubleParamsTag": (34736, "d"),
     "GeoAsciiParamsTag": (34737, "s"),
 }
-_ANGULAR_UNIT, _LINEAR_UNIT, _LINEAR_UNIT_SIZE = 2054, 3076, 3077
+_ANGULAR_UNIT, _LINEAR_UNIT_SIZE = 2054, 3077
 _DEGREES = None, 9102, 9122
 _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937, 9036: 1000.0}  # By EPSG's codes of units.
 
@@ -51,12 +51,12 @@ def _metres_in_a_unit(placed: Calibration) -> float | None:
     """1 for degrees, which `row_spacing` converts."""
     if placed.is_geographic:
         return 1.0 if placed.geo_key(_ANGULAR_UNIT) in _DEGREES else None
-    if stated := _METRES.get(placed.geo_key(_LINEAR_UNIT)) or placed.geo_key(_LINEAR_UNIT_SIZE):
+    if stated := _METRES.get(placed.geo_key(LINEAR_UNIT)) or placed.geo_key(_LINEAR_UNIT_SIZE):
         return stated
+    if placed.varies or (placed.epsg or 0) // 100 in (326, 327):  # Mercator and the UTM zones.
+        return 1.0
     if placed.epsg is None:
         return None
-    if placed.varies or placed.epsg // 100 in (326, 327):  # Web Mercator and the UTM zones.
-        return 1.0
     try:
         return crs_of(placed).linear_units_factor[1]
     except DataError:

@@ -1,7 +1,7 @@
 """What every reader returns: stored values, read by window, and what the file says of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from tmseg.core.planes import Plane
 from tmseg.core.raster import TOO_LARGE, Window, inside
 from tmseg.core.records import unchanged
 from tmseg.core.settings.images import MAX_PIXELS, ValueRange
-from tmseg.io.images.pixels import Pixels, opacity_of, reading
+from tmseg.io.images.pixels import Pixels, opacity_of, opaque_value, reading
 from tmseg.io.images.storage import MAX_BYTES, InMemory, Samples, Storage
 
 Bands = Sequence[int] | None
@@ -46,16 +46,20 @@ class Image:
     key: str = ""
     names: tuple[str, ...] | None = None  # Of the stored bands.
     is_colour: bool = False  # Whether the first three are red, green and blue.
-    # Turns inks, or the indices of a photograph's palette, into those three.
-    to_rgb: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
+    # Decodes what is stored: inks, or the indices of a photograph's palette, into those three.
+    convert: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
     alpha: int | None = None  # The number of the band that is transparency.
     premultiplied: bool = False
     no_data: float | None = None
+    # For each stored band, from its numbers to the real values that the file says they stand for.
+    # Only `values` applies them. Methods see the stored numbers, as stored models expect.
+    curves: tuple[Callable[[np.ndarray], np.ndarray], ...] | None = field(default=None, repr=False)
     # A stack's axes and its length along each, and which of its planes this is.
     axes: str = ""
     stack: tuple[int, ...] = ()
     z_first: bool = False
     plane: Plane | None = None
+    times: Mapping[int, float] = field(default_factory=dict, repr=False)  # Seconds, by frame.
     calibration: Calibration = field(default_factory=Calibration)
     # A TIFF's Orientation tag, which is already applied to `size` and to the pixels. ImageJ
     # ignores that tag, so its ROIs count from the rows as they are stored.
@@ -94,8 +98,10 @@ class Image:
         return [self.at(index) for index in np.ndindex(self.stack)]
 
     def at(self, index: tuple[int, ...]) -> "Image":
+        """The plane at this index of the stack, with its frame's time if the file states one."""
         plane = Plane(self.key, self.axes, self.stack, index, self.z_first)
-        return replace(self, key=plane.key, plane=plane)
+        calibration = replace(self.calibration, time=self.times.get(index[0]))
+        return replace(self, key=plane.key, plane=plane, calibration=calibration, times={})
 
     def cut_to(self, x: int, y: int, width: int, height: int) -> "Image":
         """The image as if its file held only this rectangle, or as much of it as there is."""
@@ -130,13 +136,17 @@ class Image:
         return Pixels(samples, self.scale, opacity)
 
     def values(self, window: Window | None = None, bands: Bands = None) -> np.ma.MaskedArray:
-        """(H, W, bands) values for measuring, masked band by band where they are missing."""
+        """(H, W, bands) real values for measuring, masked band by band where they are missing."""
         samples, opacity = self._without_alpha(*self._stored(window), bands)
         missing = ~np.isfinite(samples)
         if self.no_data is not None:
             missing |= self._is_no_data(samples)
         if opacity is not None:
             missing |= (opacity == 0)[..., None]
+        if self.curves:
+            pairs = zip(self.chosen(bands), np.moveaxis(samples, 2, 0))
+            with reading(self.name):
+                samples = np.dstack([self.curves[n - 1](band.astype(float)) for n, band in pairs])
         return np.ma.MaskedArray(samples, missing)
 
     def crop(self, window: Window | None) -> "Image":
@@ -146,7 +156,7 @@ class Image:
             self,
             storage=InMemory(stored, valid),
             size=(stored.shape[0], stored.shape[1]),
-            to_rgb=None,
+            convert=None,
             cutout=None,
             axes="",
             stack=(),
@@ -176,7 +186,7 @@ class Image:
         index = self.plane.index if self.plane and self.stack else ()
         with reading(self.name):
             bands, valid = self.storage.read(index, window)
-            return Samples(self.to_rgb(bands) if self.to_rgb else bands, valid)
+            return Samples(self.convert(bands) if self.convert else bands, valid)
 
     def _is_no_data(self, samples: np.ndarray) -> np.ndarray:
         if samples.dtype.kind != "f" or not self.no_data or math.isinf(self.no_data):
@@ -195,7 +205,7 @@ class Image:
             alpha = stored[..., self.alpha - 1]
             opacity = opacity_of(alpha, self.scale)
             if self.premultiplied and opacity is not None:
-                samples = _divided(samples, alpha, self.scale)
+                samples = _divided(samples, alpha, opaque_value(alpha, self.scale), self.scale)
         return samples, opacity if valid is None else _hidden(opacity, ~valid)
 
 
@@ -205,9 +215,9 @@ def _hidden(opacity: np.ndarray | None, missing: np.ndarray) -> np.ndarray | Non
     return np.where(missing, np.uint8(0), np.uint8(255) if opacity is None else opacity)
 
 
-def _divided(samples: np.ndarray, alpha: np.ndarray, scale: float) -> np.ndarray:
+def _divided(samples: np.ndarray, alpha: np.ndarray, opaque: float, scale: float) -> np.ndarray:
     """The colours before they were multiplied by their alpha."""
-    colours = samples * (scale / np.where(alpha > 0, alpha, scale).astype(np.float32))[..., None]
+    colours = samples * (opaque / np.where(alpha > 0, alpha, opaque).astype(np.float32))[..., None]
     if samples.dtype.kind != "f":
         colours = np.rint(colours).clip(0, scale)
     return colours.astype(samples.dtype)

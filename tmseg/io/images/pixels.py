@@ -61,14 +61,15 @@ def full_scale(dtype: np.dtype) -> float:
     return 1.0 if dtype.kind in "bf" else float(np.iinfo(dtype).max)
 
 
-def _opaque_value(alpha: np.ndarray, scale: float) -> float:
-    """Arrays of floats and wide integers often hold 8-bit values."""
-    return 255 if alpha.itemsize > 2 and 1 < alpha.max() <= 255 else scale
+def opaque_value(alpha: np.ndarray, scale: float) -> float:
+    """The alpha that means opaque. Deeper types often keep 8 bits' 255, as drone mosaics do."""
+    most = alpha.max()
+    return 255 if most == 255 or (alpha.itemsize > 2 and 1 < most < 255) else scale
 
 
 def opacity_of(alpha: np.ndarray, scale: float) -> np.ndarray | None:
     if alpha.dtype != np.uint8 or scale != 255:
-        share = np.nan_to_num(alpha / np.float32(_opaque_value(alpha, scale))).clip(0, 1)
+        share = np.nan_to_num(alpha / np.float32(opaque_value(alpha, scale))).clip(0, 1)
         alpha = np.ceil(share * 255 - 1e-3).astype(np.uint8)
     return None if alpha.min() == 255 else alpha
 
@@ -78,5 +79,5 @@ def is_plain_alpha(band: np.ndarray, scale: float) -> bool:
 
     tifffile and GDAL call any fourth band alpha unasked, and an array says nothing at all.
     """
-    opaque = np.count_nonzero(band == _opaque_value(band, scale))
+    opaque = np.count_nonzero(band == opaque_value(band, scale))
     return bool(2 * opaque > np.count_nonzero(band))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from tmseg.core.raster import spread_windows
@@ -24,11 +25,17 @@ from tmseg.io.images.pixels import (
     upright_size,
 )
 from tmseg.io.images.storage import MAX_BYTES, Encoded, ImageFile, InMemory, Storage
-from tmseg.io.images.tiff_metadata import MARK_TAG, band_names, calibration_of, stored_mark
-from tmseg.io.images.tiff_pages import MAX_SEGMENT_BYTES, Paged, TiffPages
+from tmseg.io.images.tiff_metadata import (
+    MARK_TAG,
+    band_names,
+    calibration_of,
+    frame_times,
+    stored_mark,
+)
+from tmseg.io.images.tiff_pages import JPEG, MAX_SEGMENT_BYTES, Paged, TiffPages
+from tmseg.io.images.tiff_values import SIGN_SHIFT, value_curves
 
 log = logging.getLogger(__name__)
-_JPEG = 6, 7, 33007, 34892
 _READABLE = (
     *(PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB),
     *(PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED),
@@ -49,7 +56,7 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
     size = upright_size(layout.size, orientation)
     if calibration.spacing and size != layout.size:
         calibration = replace(calibration, spacing=calibration.spacing[::-1])
-    others = _other_files(pages, source)
+    others, mark = _other_files(pages), stored_mark(page, name)
     has_few_bits = dtype.kind in "bu" and isinstance(page.bitspersample, int)
     image = Image(
         name,
@@ -61,11 +68,13 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
         names=band_names(pages, layout),
         no_data=pages.no_data,
         calibration=calibration,
+        times=frame_times(pages, mark) if "T" in layout.plane_axes else {},
+        curves=value_curves(pages, layout.length("CS")),
         orientation=orientation,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
         lookup_table=pages.file.is_imagej or pages.file.is_ome or bool(calibration.place),
-        lossy=page.compression in _JPEG,
-        mark=stored_mark(page, name),
+        lossy=page.compression in JPEG,
+        mark=mark,
         other_files=others,
         **layout.stack_fields(),
     )
@@ -73,13 +82,16 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
         raise ValueError("its compressed strips are too long to read by window; save it in tiles")
     if pages.file.is_ome and (left := [each.name or each.kind for each in pages.smaller]):
         log.warning("%s: only its largest image is read, not %s", name, ", ".join(left))
+    if pages_are == "Z" and image.curves == (Polynomial([-SIGN_SHIFT, 1]),):
+        # A map's ids are the signed numbers that ImageJ shows, not the shifted ones that it stores.
+        return replace(image, convert=_signed, dtype=np.dtype(np.int16), curves=None)
     return _with_colours(_with_alpha(image, page, layout), page, layout, pages_are == "Z")
 
 
 def _check_readable(pages: TiffPages) -> None:
     page, file = pages.page, pages.file
     # The JPEG decoder turns YCbCr into RGB.
-    as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
+    as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in JPEG
     if not (page.photometric in _READABLE or as_rgb) or pages.series.dtype.kind not in "biuf":
         raise ValueError("its colour space or sample type is not supported; save it as RGB or grey")
     # tifffile would give the pages that are there, as if they were all.
@@ -89,6 +101,10 @@ def _check_readable(pages: TiffPages) -> None:
     end = max(map(sum, zip(page.dataoffsets, page.databytecounts)))
     if following >= handle.size or end > page.parent.filehandle.size:
         raise ValueError("it was cut short")
+    # A damaged size would otherwise ask for a vast array.
+    is_vast = page.is_tiled and pages.segment_bytes > max(MAX_SEGMENT_BYTES, 2 * page.nbytes)
+    if is_vast or (len(page.dataoffsets) < math.prod(page.chunked) and not page.is_final):
+        raise ValueError("it is damaged: its tiles or strips do not fit its size")
 
 
 def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
@@ -113,7 +129,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
     raise ValueError(unclear(shape))
 
 
-def _other_files(pages: TiffPages, source: ImageFile) -> tuple[Path, ...]:
+def _other_files(pages: TiffPages) -> tuple[Path, ...]:
     if not pages.file.is_ome or pages.series.is_truncated:
         return ()
     held: list[Any] = list(pages.series)
@@ -185,12 +201,17 @@ def _as_rgb(image: Image, convert: Any, used: int) -> Image:
     """With its first `used` bands converted to three."""
     return replace(
         image,
-        to_rgb=convert,
+        convert=convert,
+        curves=None,
         stored_bands=image.stored_bands - used + 3,
         alpha=image.alpha and image.alpha - used + 3,
         names=None,
         is_colour=True,
     )
+
+
+def _signed(samples: np.ndarray) -> np.ndarray:
+    return (samples.astype(np.int32) - SIGN_SHIFT).astype(np.int16)
 
 
 def _from_inks(scale: float, samples: np.ndarray) -> np.ndarray:

@@ -1,44 +1,53 @@
 """The pages of a TIFF, read by window: only the tiles, strips or rows that it touches."""
 
 import math
-import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 
+from tmseg.core.errors import some
 from tmseg.core.raster import Window, overlaps
 from tmseg.io.images.axes import Layout
+from tmseg.io.images.ome_files import parsed_tiff
 from tmseg.io.images.storage import ImageFile, Samples
 
 NO_DATA_TAG = 42113
 # Neighbouring windows share tiles, and a whole row of windows shares strips.
 _KEPT_TILE_BYTES, _KEPT_STRIP_BYTES = 32 << 20, 640 << 20
 MAX_SEGMENT_BYTES = _KEPT_STRIP_BYTES // 2
-_NAMES_FILES = re.compile(r"\b(FileName|MetadataFile)=")
-_METADATA_FILE = re.compile(r'<(?:\w+:)?BinaryOnly[^>]*MetadataFile="([^"]+)"')
+JPEG = 6, 7, 33007, 34892  # TIFF's numbers for its kinds of JPEG compression.
 
 
 class TiffPages:
     """The image itself, without the smaller levels of a pyramid or its thumbnail."""
 
     def __init__(self, source: ImageFile) -> None:
-        self.file = _parsed(source)
+        self.file = parsed_tiff(source)
         images = [each for each in self.file.series if not each.keyframe.is_mask]
         if not images:
             raise ValueError("it holds no image, or was cut short")
+        # A page that is marked as a reduced copy is a preview, however large it is.
+        images = [each for each in images if not each.keyframe.is_reduced] or images
         self.series = first = max(images, key=_area)
         self.page = first.keyframe
         self.smaller = [each for each in images if _area(each) < _area(first)]
         self._parts = [each for each in images if _area(each) == _area(first)]
         self.axes, self.shape = first.get_axes(squeeze=True), first.get_shape(squeeze=True)
+        # A camera may put a larger picture for display beside its deeper data.
+        deeper = [each for each in self.smaller if each.dtype.itemsize > first.dtype.itemsize]
+        kinds = {f"{each.dtype} {each.shape}" for each in self._parts + deeper}
+        if len(self._parts if self.file.is_ome else kinds) > 1 or "R" in self.axes:
+            raise ValueError(
+                f"it holds several images or stage positions, of {some(sorted(kinds), 2)}; "
+                "save each as a file of its own"
+            )
         if len(self._parts) > 1:  # Pages that were appended one by one.
-            if self.file.is_ome or len({(each.shape, each.dtype) for each in self._parts}) > 1:
-                raise ValueError("it holds several images; save each as a file of its own")
             self.axes, self.shape = "I" + self.axes, (len(self._parts), *self.shape)
         masks = (level.keyframe for each in self.file.series for level in each.levels)
         size = self.page.imagelength, self.page.imagewidth
@@ -78,6 +87,8 @@ class TiffPages:
             page: Any = series[number] if start is None else series.keyframe
         if start is not None or page.keyframe.is_final:
             start = page.dataoffsets[0] if start is None else start + number * page.nbytes
+            if not start:  # As tifffile lists a plane that Micro-Manager never wrote.
+                raise ValueError("it was cut short")
             planes = self._rows(page, start, window)
         else:
             planes = self._segments(page, window, self.no_data or 0)
@@ -115,17 +126,36 @@ class TiffPages:
                 for column, to_columns, from_columns in overlaps(columns, wide):
                     index = (band * down + row) * across + column
                     span = page.dataoffsets[index], page.databytecounts[index]
-                    segment = decoded(span, layout.decode, index, **tables)
+                    segment = decoded(span, layout, index, **tables)
                     part = fill if segment is None else segment[0, from_rows, from_columns]
                     planes[band, to_rows, to_columns] = part
         return planes
 
 
 def _decoded(
-    handle: Any, lock: threading.Lock, span: tuple[int, int], decode: Any, index: int, **tables: Any
+    handle: Any, lock: threading.Lock, span: tuple[int, int], page: Any, index: int, **tables: Any
 ) -> np.ndarray | None:
-    """None for a tile or strip that the file leaves out."""
-    return decode(_bytes(handle, lock, [span]), index, **tables)[0] if all(span) else None
+    """A tile or strip as (1, H, W, samples), or None for one that the file leaves out."""
+    if not all(span):
+        return None
+    data = _bytes(handle, lock, [span])
+    if page.compression in JPEG and page.shaped[0] > 1:
+        # Each band is a grey JPEG of its own, which tifffile would try to decode as RGB.
+        return imagecodecs.jpeg_decode(data, tables=tables["jpegtables"])[None, ..., None]
+    if page.compression == tifffile.COMPRESSION.LERC:
+        return _from_lerc(data, page)[None]
+    return page.decode(data, index, **tables)[0]
+
+
+def _from_lerc(data: bytes, page: Any) -> np.ndarray:
+    """LERC keeps NaN, and an alpha of only 0 and 255, in a mask that tifffile does not read."""
+    values, valid = imagecodecs.lerc_decode(data, masks=True)
+    if valid is not None and valid.ndim == 3:  # With a mask for each band, the bands come first.
+        values, valid = np.moveaxis(values, 0, 2), np.moveaxis(valid, 0, 2)
+    values, valid = np.atleast_3d(values), np.atleast_3d(True if valid is None else valid)
+    if values.shape[2] < page.shaped[-1]:
+        values = np.dstack([values, np.full(values.shape[:2], 255, values.dtype)])
+    return np.where(valid, values, np.nan if values.dtype.kind == "f" else page.nodata)
 
 
 def _bytes(handle: Any, lock: threading.Lock, spans: list[tuple[int, int]]) -> bytes:
@@ -145,24 +175,6 @@ def _bytes(handle: Any, lock: threading.Lock, spans: list[tuple[int, int]]) -> b
 
 def _area(series: Any) -> int:
     return series.keyframe.imagelength * series.keyframe.imagewidth
-
-
-def _parsed(source: ImageFile) -> tifffile.TiffFile:
-    if source.content is not None or source.path is None:
-        file = tifffile.TiffFile(source.open(), name="image.tif")
-        if source.path is None or not _NAMES_FILES.search(file.ome_metadata or ""):
-            return file
-    # An OME-TIFF finds its other files beside itself.
-    file = tifffile.TiffFile(source.path)
-    if not (named := _METADATA_FILE.search(file.ome_metadata or "")):
-        return file
-    file.close()
-    companion = source.path.with_name(named[1])
-    if not companion.is_file():
-        raise ValueError(f"its metadata are in {named[1]}, which is not beside it")
-    is_tiff = companion.suffix.lower().startswith(".tif")
-    text = tifffile.tiffcomment(companion) if is_tiff else companion.read_text("utf-8")
-    return tifffile.TiffFile(source.path, omexml=str(text))
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ def image_record(image: Image, settings: ImageSettings) -> Record:
         "flat": _is_flat(pixels.samples),
         "plane": image.plane and image.plane.to_json(),
         "calibration": image.calibration.to_json(),
+        "orientation": image.orientation if image.orientation != 1 else None,
     }
     notes = {name: value for name, value in notes.items() if value}
     return Record(image.key, Kind.IMAGES, Geometry(image.size, work), arrays, notes)
