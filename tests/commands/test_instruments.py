@@ -46,11 +46,9 @@ def micro_manager(path, position, xml, per_cm=20_000):
     ]
     with tifffile.TiffWriter(path) as writer:
         writer.filehandle.write(bytes(512))  # Room for the header.
-        writer.write(
-            np.stack([RAMP + 1000 * position, RAMP]),
-            **{"description": xml, "metadata": None, "extratags": more},
-            **{"resolution": [(per_cm, 1)] * 2, "resolutionunit": "centimeter"},
-        )
+        stated = {"resolution": [(per_cm, 1)] * 2, "resolutionunit": "centimeter"}
+        for plane in RAMP + 1000 * position, RAMP:
+            writer.write(plane, description=xml, metadata=None, extratags=more, **stated)
         writer.filehandle.write(bytes(2048))  # Its display settings would come last.
     with tifffile.TiffFile(path, is_micromanager=False) as file:
         index = [(n, 0, 0, position, page.offset) for n, page in enumerate(file.pages)]
@@ -71,6 +69,7 @@ def test_micro_managers_positions_are_images_of_their_own(tmp_path):
     assert [image.values()[0, 1].tolist() for image in images] == [[1, 1], [1001, 1]]
     assert [image.calibration.spacing for image in images] == [(1, 1), (2, 2)]
     assert {(image.band_names, image.other_files) for image in images} == {(("DAPI", "GFP"), ())}
+    # Under another name, only its index and ImageJ's description still apply.
     renamed = open_image((tmp_path / names[1]).rename(tmp_path / "treated.tif"))
     assert renamed.values()[0, 1, 0] == 1001 and renamed.band_names == ("DAPI", "GFP")
     assert (*renamed.calibration.spacing, renamed.calibration.depth) == pytest.approx((0.5, 0.5, 2))

@@ -17,6 +17,7 @@ Pictures = Sequence[Picture] | Mapping[str, Picture]
 
 
 def is_single(images: Any) -> bool:
+    """Whether this is one image or stack, and no folder or collection of them."""
     if is_path(images):
         return not Path(images).is_dir()
     if isinstance(images, np.ndarray):
@@ -42,6 +43,7 @@ def with_keys(items: Iterable[Any]) -> list[tuple[str, Any]]:
 
 
 def keyed(images: Any) -> dict[str, Picture]:
+    """One image or several, by key."""
     pairs = with_keys([images] if is_single(images) else images)
     if not pairs or len(dict(pairs)) < len(pairs):
         raise DataError("images: give at least one image, and each a key of its own")

@@ -94,6 +94,7 @@ def images_for(given: Given, source: Source) -> Images | None:
 
 
 def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
+    """The command's IMAGES, or an artifact of their descriptors given in their place."""
     first, *others = given["images"]
     piped = str(first) == "-" or (first.is_fifo() and first.suffix.lower() not in IMAGE_SUFFIXES)
     if others or not (piped or first.suffix.lower() == ".npz"):
@@ -108,6 +109,7 @@ def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
 
 
 def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
+    """Open an artifact, which must be of one of these kinds."""
     given.inputs.add([path])
     return expect(open_artifact(path), *kinds)
 
@@ -151,6 +153,7 @@ def _truth_as_labels(given: Given) -> Source:
 
 
 def regions_for(given: Given, source: Source) -> Source:
+    """The `--regions` that go with a source."""
     listing = None, _recursive(given, source), given.run.workers
     reading = MapOptions(void="none")
     return _opened(given, open_maps(given["regions"], (Kind.LABELS,), reading, *listing))

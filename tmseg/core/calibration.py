@@ -56,9 +56,11 @@ class Calibration:
 
     @classmethod
     def from_json(cls, entry: Any) -> "Calibration":
+        """The inverse of `to_json`."""
         return cls(**entry | ({"spacing": tuple(entry["spacing"])} if "spacing" in entry else {}))
 
     def to_json(self) -> dict[str, Any]:
+        """The fields that are set, as a record's note holds them."""
         stated = {name: value for name, value in vars(self).items() if value is not None}
         return stated | ({"spacing": list(self.spacing)} if self.spacing else {})
 

@@ -38,6 +38,7 @@ class Raster:
 
     @property
     def fits_memory(self) -> bool:
+        """Whether the map is small enough to be read whole."""
         return self.shape[0] * self.shape[1] <= MAX_PIXELS
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:

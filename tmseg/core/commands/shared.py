@@ -47,6 +47,7 @@ CROP = Option(
 
 
 def max_side(default: int | None = MAX_SIDE, shown: str | None = None) -> Option:
+    """The --max-side option, with a command's own default."""
     help = "Work on a copy no longer than this; 0 for full size."
     return Option("max_side", help, int, default, low=0, shown_default=shown)
 
@@ -98,6 +99,7 @@ MAPS = (*ARTIFACT, KIND, *LABEL_FILES)
 
 
 def truth(required: bool = True) -> tuple[Option, ...]:
+    """--truth, and the options that say how it is read."""
     help = "Folder of masks or annotations, paired by key; a COCO file; or one mask."
     details = (
         Option(
@@ -117,6 +119,7 @@ def truth(required: bool = True) -> tuple[Option, ...]:
 
 
 def output(help: str, **more: Any) -> Option:
+    """The -o option, with a command's own help."""
     return Option("output", help, Output, short="-o", **more)
 
 

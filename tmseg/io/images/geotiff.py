@@ -64,7 +64,7 @@ def _metres_in_a_unit(placed: Calibration) -> float | None:
 
 
 def place_tags(calibration: Calibration) -> list[tuple[int, str, int, Any, bool]]:
-    """As tifffile's `extratags`."""
+    """The GeoTIFF tags that give a file this place, in the form of tifffile's `extratags`."""
     place = calibration.place or {}
     return [
         (tag, kind, len(place[name]), place[name].encode() if kind == "s" else place[name], True)

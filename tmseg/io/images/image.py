@@ -29,6 +29,7 @@ class Cutout(NamedTuple):
 
     @property
     def size(self) -> tuple[int, int]:
+        """Its height and width."""
         rows, columns = self.window
         return rows.stop - rows.start, columns.stop - columns.start
 
@@ -83,6 +84,7 @@ class Image:
 
     @property
     def band_names(self) -> tuple[str, ...] | None:
+        """The names of the bands that hold data, if the file names any."""
         return self.names and tuple(self.names[band - 1] for band in self.bands)
 
     @property
@@ -125,7 +127,7 @@ class Image:
         return tuple(bands or self.bands)
 
     def read(self, window: Window | None = None, bands: Bands = None) -> Pixels:
-        """The values, and how far each pixel is seen. One with NaN or no data is not seen."""
+        """The stored values, and each pixel's opacity, which is 0 where it has NaN or no data."""
         stored, valid = self._stored(window)
         samples, opacity = self._without_alpha(stored, valid, bands)
         data = stored if self.alpha is None else np.delete(stored, self.alpha - 1, axis=2)
@@ -150,7 +152,7 @@ class Image:
         return np.ma.MaskedArray(samples, missing)
 
     def crop(self, window: Window | None) -> "Image":
-        """That part in memory. It keeps the whole's exposure and calibration."""
+        """That window, decoded into memory. It keeps the whole image's exposure and calibration."""
         stored, valid = self._stored(window)
         return replace(
             self,
@@ -172,6 +174,7 @@ class Image:
         return self.crop(None) if storage is None else replace(self, storage=storage)
 
     def _stored(self, window: Window | None) -> Samples:
+        """A window of this plane with all its stored bands. None stands for the whole plane."""
         if self.stack and not self.plane:
             raise DataError(
                 f"{self.name}: a stack of {math.prod(self.stack)} planes, not one image"

@@ -23,6 +23,7 @@ class Pixels(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
+        """Whether every pixel is transparent or missing."""
         return self.opacity is not None and not self.opacity.any()
 
 
@@ -39,25 +40,30 @@ def reading(name: str) -> Iterator[None]:
 
 
 def check_pixel_count(count: int, most: int = MAX_PIXELS) -> None:
+    """Refuse an image that is empty, or has over `most` pixels."""
     if not 0 < count <= most:
         raise ValueError(f"over the limit of {most:,} pixels" if count else "it is empty")
 
 
 def is_tiff(start: bytes) -> bool:
+    """Whether a file that starts with these bytes is a TIFF or BigTIFF."""
     return start.startswith(_TIFF_STARTS)
 
 
 def upright(array: np.ndarray, orientation: int, rows_axis: int = 0) -> np.ndarray:
+    """The array turned and mirrored as an EXIF or TIFF orientation asks."""
     mirrored, turns = TURNS.get(orientation, (0, 0))
     array = np.flip(array, rows_axis + 1) if mirrored else array
     return np.rot90(array, turns, (rows_axis, rows_axis + 1))
 
 
 def upright_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    """The height and width after `upright`."""
     return size[::-1] if TURNS.get(orientation, (0, 0))[1] % 2 else size
 
 
 def full_scale(dtype: np.dtype) -> float:
+    """The value that means white: the type's largest, or 1 for floats."""
     return 1.0 if dtype.kind in "bf" else float(np.iinfo(dtype).max)
 
 
@@ -68,6 +74,7 @@ def opaque_value(alpha: np.ndarray, scale: float) -> float:
 
 
 def opacity_of(alpha: np.ndarray, scale: float) -> np.ndarray | None:
+    """An alpha band as uint8, or None if it is opaque everywhere."""
     if alpha.dtype != np.uint8 or scale != 255:
         share = np.nan_to_num(alpha / np.float32(opaque_value(alpha, scale))).clip(0, 1)
         alpha = np.ceil(share * 255 - 1e-3).astype(np.uint8)

@@ -45,6 +45,8 @@ class Images(Source):
     _said: set[str] = field(default_factory=set)  # Shared by the copies, so each is said once.
 
     def read_with(self, settings: ImageSettings) -> "Images":
+        """The same opened images, giving working copies by other settings."""
+
         @lru_cache(2)  # Open files and decoded samples last only while a file's turn does.
         def in_use(identity: int) -> Image:
             whole = replace(wholes[identity], storage=copy.copy(wholes[identity].storage))
@@ -74,10 +76,11 @@ class Images(Source):
         )
 
     def in_full(self) -> "Images":
-        """With a full-size copy in each record, for labels that follow its edges."""
+        """The images with a full-size copy in each record, for labels that follow its edges."""
         return self.read_with(replace(self.settings, full=True))
 
     def renamed(self, own: Mapping[str, str]) -> "Images":
+        """The images under other keys. `own` maps each new key to an old one."""
         opened = {key: self.opened[each] for key, each in own.items()}
         return replace(super().renamed(own), opened=opened).read_with(self.settings)
 

@@ -45,7 +45,7 @@ _RAMP_STEP = 8
 
 
 def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) -> Image:
-    """`pages_are` is the axis, if any, that pages are taken for where the file names none."""
+    """Read a TIFF's header. `pages_are` is the axis to take pages for if the file names none."""
     pages = TiffPages(source)
     _check_readable(pages)
     layout, page, dtype = _layout(pages, axes, pages_are), pages.page, pages.series.dtype
@@ -89,6 +89,7 @@ def open_tiff(source: ImageFile, name: str, axes: str | None, pages_are: str) ->
 
 
 def _check_readable(pages: TiffPages) -> None:
+    """Refuse a file whose colours are not supported, or that is cut short or damaged."""
     page, file = pages.page, pages.file
     # The JPEG decoder turns YCbCr into RGB.
     as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in JPEG
@@ -108,7 +109,7 @@ def _check_readable(pages: TiffPages) -> None:
 
 
 def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
-    """By the axes that are given, or else by those that the file states."""
+    """The image's axes: those that the user gave, or else those that the file states."""
     stated, shape = pages.axes, pages.shape
     if pages.file.is_imagej and "Z" not in stated:  # ImageJ takes plain pages as slices.
         stated = stated.replace("I", "Z")
@@ -130,6 +131,7 @@ def _layout(pages: TiffPages, axes: str | None, pages_are: str) -> Layout:
 
 
 def _other_files(pages: TiffPages) -> tuple[Path, ...]:
+    """The other files of an OME-TIFF that hold some of this image's planes."""
     if not pages.file.is_ome or pages.series.is_truncated:
         return ()
     held: list[Any] = list(pages.series)
@@ -142,6 +144,7 @@ def _other_files(pages: TiffPages) -> tuple[Path, ...]:
 def _storage(
     source: ImageFile, pages: TiffPages, layout: Layout, orientation: int, stands_alone: bool
 ) -> Storage:
+    """Pages are read by window if each is an upright plane. Any other TIFF is decoded whole."""
     page = pages.page
     own = layout.letters[-len(page.axes) :].replace("C", "S"), layout.shape[-len(page.axes) :]
     if own == (page.axes, page.shape) and page.imagedepth == 1 and orientation not in TURNS:

@@ -28,11 +28,13 @@ _NOT_A_NAME = re.compile(r"\b[czt]:\d|\.[A-Za-z]\w{1,3}\b")
 
 
 def stored_mark(page: Any, name: str) -> dict[str, Any]:
+    """The JSON that tmseg wrote into this page of its own TIFF, or {} for any other file."""
     text = page.tags.valueof(MARK_TAG)
     return parse_mark(text, name) if isinstance(text, str) and text.startswith('{"version"') else {}
 
 
 def first_mark(content: IO[bytes], name: str) -> dict[str, Any]:
+    """The `stored_mark` of a TIFF's first page."""
     with tifffile.TiffFile(content, name="image.tif") as file:
         return stored_mark(file.pages.first, name)
 

@@ -67,10 +67,12 @@ class TiffPages:
 
     @cached_property
     def no_data(self) -> float | None:
+        """The value that GDAL's tag marks as missing."""
         stated = self.page.tags.valueof(NO_DATA_TAG)
         return float(stated) if stated else None
 
     def whole(self) -> np.ndarray:
+        """All the pages, decoded at once."""
         return np.stack([each.asarray(maxworkers=1) for each in self._parts])
 
     def valid(self, window: Window | None) -> np.ndarray | None:
@@ -190,6 +192,7 @@ class Paged:
         return TiffPages(self.file)
 
     def read(self, plane: tuple[int, ...], window: Window | None) -> Samples:
+        """A window of one plane, joined from the pages that hold its bands."""
         pages, layout = self._pages, self.layout
         leading = len(layout.shape) - len(pages.page.shape)
         at = dict(zip(layout.plane_axes, plane))
@@ -202,6 +205,7 @@ class Paged:
         )
 
     def portable(self) -> "Paged | None":
+        """A copy that holds the file's bytes, unless the image needs other files too."""
         return replace(self, file=self.file.held()) if self.stands_alone else None
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -24,6 +24,7 @@ _OVERVIEW_SIDE = 2048
 
 
 def working_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
+    """The size, shrunk so that no side is over `max_side`. 0 leaves it as it is."""
     if not max_side or max(size) <= max_side:
         return size
     scale = max_side / max(size)

@@ -9,12 +9,12 @@ from tmseg.core.errors import DataError
 
 
 def normal(name: str) -> str:
-    """macOS and Linux spell an accent differently; keys use the composed form."""
+    """The name in Unicode's composed form, since macOS and Linux spell accents differently."""
     return unicodedata.normalize("NFC", name)
 
 
 def check_key(key: str, source: object) -> str:
-    """Keys become file names under an output folder, so none may lead out of it."""
+    """The key, if it is safe as a file name that stays under an output folder."""
     parts = key.replace("\\", "/").split("/")
     unwritable = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in key)
     if unwritable or Path(key).drive or any(part in ("", ".", "..") for part in parts):
@@ -23,6 +23,7 @@ def check_key(key: str, source: object) -> str:
 
 
 def key_of(relative: Path) -> str:
+    """The key of a file at this path under its folder: the path without its extension."""
     return normal(relative.with_suffix("").as_posix())
 
 
@@ -81,6 +82,7 @@ def find_files(
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 text file's content, without any byte order mark."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
