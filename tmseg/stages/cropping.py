@@ -73,7 +73,8 @@ def cropped_truth(truth: TruthSet, images: Images) -> TruthSet:
     """Truth that was drawn on the whole images, cut as the images are."""
 
     def fetch(key: str) -> Callable[[], Truth]:
-        return partial(_cropped, truth.fetch(key), key, images.opened[key][0].cutout)
+        cutout, load = images.opened[key][0].cutout, truth.fetch(key)
+        return partial(_cropped, load, key, cutout) if cutout else load
 
     return replace(truth, fetch=fetch)
 
