@@ -35,7 +35,8 @@ def compare(
         output: FILE.txt, .md, .tex, .csv or .json.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 def evaluate(
@@ -123,7 +124,8 @@ def evaluate(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 def export(
@@ -193,15 +195,22 @@ def export(
         resume: Do only the images that are new or have changed.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.export(labels, "outlines.json", format="coco")
     """
 
 def fit(
     images: ndarray
+    | Image
     | str
     | PathLike[str]
-    | Sequence[ndarray | str | PathLike[str]]
-    | Mapping[str, ndarray | str | PathLike[str]],
+    | Sequence[ndarray | Image | str | PathLike[str]]
+    | Mapping[str, ndarray | Image | str | PathLike[str]],
     *,
     only: str | PathLike[str] | None = None,
     recursive: bool = False,
@@ -209,6 +218,7 @@ def fit(
     max_side: int = 512,
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
+    crop: str | float | Sequence[Any] | None = None,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -242,6 +252,7 @@ def fit(
         max_side: Work on a copy no longer than this; 0 for full size.
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
+        crop: Only this part of each image counts; the rest is void.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -267,7 +278,8 @@ def fit(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
 
     Example:
         >>> import skimage.data, tmseg
@@ -279,10 +291,11 @@ def fit(
 
 def learn(
     images: ndarray
+    | Image
     | str
     | PathLike[str]
-    | Sequence[ndarray | str | PathLike[str]]
-    | Mapping[str, ndarray | str | PathLike[str]],
+    | Sequence[ndarray | Image | str | PathLike[str]]
+    | Mapping[str, ndarray | Image | str | PathLike[str]],
     truth: ndarray
     | str
     | PathLike[str]
@@ -352,7 +365,8 @@ def learn(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 def load(
@@ -393,7 +407,8 @@ def load(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
 
     Example:
         >>> import skimage.data, tmseg
@@ -476,7 +491,8 @@ def measure(
         output: FILE.csv.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 def objects(
@@ -526,7 +542,8 @@ def objects(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 def relabel(
@@ -547,6 +564,7 @@ def relabel(
     shared_ids: bool = False,
     objects: bool = False,
     map: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    colours: str | float | Sequence[Any] | None = None,
     truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
@@ -580,6 +598,7 @@ def relabel(
         shared_ids: An id means the same in every label PNG.
         objects: Other tools' masks number objects.
         map: OLD is an id or a name; NEW may also be void.
+        colours: CLASS is a new name or id; COLOUR is like teal, #008080 or 0,128,128.
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
@@ -595,7 +614,14 @@ def relabel(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.relabel(labels, map={0: "ground", 1: "ground"}).tolist()
+        [[0, 0, 0, 0], [0, 0, 0, 0]]
     """
 
 def render(
@@ -686,7 +712,8 @@ def render(
         device: Where DINOv2 runs.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
     """
 
 @overload
@@ -700,6 +727,7 @@ def segment(
     max_side: int = 512,
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
+    crop: str | float | Sequence[Any] | None = None,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -742,6 +770,7 @@ def segment(
         max_side: Work on a copy no longer than this; 0 for full size.
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
+        crop: Only this part of each image counts; the rest is void.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -772,7 +801,8 @@ def segment(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
 
     Example:
         >>> import skimage.data, tmseg
@@ -792,6 +822,7 @@ def segment(
     max_side: int = 512,
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
+    crop: str | float | Sequence[Any] | None = None,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -834,6 +865,7 @@ def segment(
         max_side: Work on a copy no longer than this; 0 for full size.
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
+        crop: Only this part of each image counts; the rest is void.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -864,7 +896,8 @@ def segment(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
 
     Example:
         >>> import skimage.data, tmseg
@@ -875,7 +908,8 @@ def segment(
 
 @overload
 def segment(
-    images: Sequence[ndarray | str | PathLike[str]] | Mapping[str, ndarray | str | PathLike[str]],
+    images: Sequence[ndarray | Image | str | PathLike[str]]
+    | Mapping[str, ndarray | Image | str | PathLike[str]],
     *,
     only: str | PathLike[str] | None = None,
     recursive: bool = False,
@@ -883,6 +917,7 @@ def segment(
     max_side: int = 512,
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
+    crop: str | float | Sequence[Any] | None = None,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -925,6 +960,7 @@ def segment(
         max_side: Work on a copy no longer than this; 0 for full size.
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
+        crop: Only this part of each image counts; the rest is void.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -955,7 +991,8 @@ def segment(
         scheduler: Run on this Dask cluster.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
-        config: TOML file with one table of defaults per command.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
 
     Example:
         >>> import skimage.data, tmseg
