@@ -46,10 +46,7 @@ def cached_embedding(
         result = embed()
         return {"shape": result.shape, "dtype": result.dtype.str}, result.tobytes()
 
-    folder = os.path.expanduser(place)
-    if folder.startswith("~"):  # No such user, or no home folder.
-        return embed()
-    store = _store(Path(folder), ".embedding", EMBEDDING_BYTES)
+    store = _store(Path(os.path.expanduser(place)), ".embedding", EMBEDDING_BYTES)
     facts, data = store.fetch(stamp.hexdigest(), build)
     return np.frombuffer(bytearray(data), facts["dtype"]).reshape(facts["shape"])
 
@@ -72,6 +69,9 @@ class _Store:
     until_trim: float = 0
 
     def fetch(self, stamp: str, build: Callable[[], Entry]) -> Entry:
+        """The entry that is kept under this stamp, or else `build()`, which is then kept."""
+        if str(self.folder).startswith("~"):  # No such user, or no home folder.
+            return build()
         path = self.folder / f"{stamp[:32]}{self.suffix}"
         entry = _recall(path)
         if entry is None:
