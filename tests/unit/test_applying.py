@@ -1,5 +1,6 @@
 """Windows and planes against the whole image, with a model whose answer is plain."""
 
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -210,3 +211,16 @@ def test_a_stack_of_objects_with_a_damaged_plane_is_skipped_whole(tmp_path, capl
     assert list(label_arrays(labels, Run())) == ["plain"]
     (warning,) = caplog.messages
     assert "stack.tif (stack@z1, stack@z2, stack@z3 and 1 more): cannot read" in warning
+
+
+def test_a_plane_s_task_can_be_sent_to_another_process():
+    labels = Bright(ImageSettings(0, axes="ZYX")).apply(_stack("ZYX", 2, 40, 50))
+    sent = pickle.loads(pickle.dumps(labels.fetch("in@z2")))
+    assert np.array_equal(sent().arrays["labels"], labels.load("in@z2").arrays["labels"])
+
+
+def test_windows_keep_a_tiff_s_orientation(small_windows, tmp_path):
+    small_windows()
+    tifffile.imwrite(tmp_path / "in.tif", clouds(70, 50), extratags=[(274, "H", 1, 3)])
+    images = given_images({"in": tmp_path / "in.tif"}, ImageSettings(0))
+    assert Bright(ImageSettings(0)).apply(images).load("in").notes["orientation"] == 3

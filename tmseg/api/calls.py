@@ -34,7 +34,7 @@ _TYPES: dict[Any, Any] = {
     Data: PathName | np.ndarray | Sequence[Any] | Mapping[Any, Any],
     "model": PathName | Segmenter,
     "weights": PathName,
-    "map": str | Sequence[str] | Mapping[Any, Any],
+    **dict.fromkeys(("map", "colours"), str | Sequence[str] | Mapping[Any, Any]),
     **dict.fromkeys(
         ("axes", "scheduler", "class_property", "suffix", "truth_suffix", "annotator"), str
     ),

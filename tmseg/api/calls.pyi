@@ -564,7 +564,7 @@ def relabel(
     shared_ids: bool = False,
     objects: bool = False,
     map: str | Sequence[str] | Mapping[Any, Any] | None = None,
-    colours: str | float | Sequence[Any] | None = None,
+    colours: str | Sequence[str] | Mapping[Any, Any] | None = None,
     truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,

@@ -171,6 +171,7 @@ def _by_window(
         "confidence": round(float(np.average(shares, weights=weights)), 4),
         "plane": image.plane and image.plane.to_json(),
         "calibration": image.calibration.to_json(),
+        "orientation": image.orientation != 1 and image.orientation,
     }
     notes = {name: value for name, value in notes.items() if value}
     record = Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
