@@ -11,15 +11,15 @@ from tmseg.features.backbones.filters import Filters
 from tmseg.parallel import Workers
 from tmseg.supervised import strokes, unet
 from tmseg.supervised.bridges import add_bridges, bridge_lags
-from tmseg.supervised.choosing import simplest_best
-from tmseg.supervised.crops import SIDE, Crops, Sheet
+from tmseg.supervised.choosing import choose_parts
+from tmseg.supervised.crops import SIDE, CropSampler, TrainingImage
 from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
-from tmseg.supervised.fitting import fit
+from tmseg.supervised.fitting import fit, with_corrections
 from tmseg.supervised.head import Head
-from tmseg.supervised.holdout import Fit, HeldOut, fold_to_test, folds_of
+from tmseg.supervised.holdout import FitResult, HeldOut, fold_to_test, folds_of
 from tmseg.supervised.model import Model
-from tmseg.supervised.proportions import with_true_proportions
+from tmseg.supervised.plan import Plan
 from tmseg.supervised.readout import Moments, read_out, to_depth, to_space, token_targets
 from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.specks import speck_sizes
@@ -28,6 +28,8 @@ from tmseg.supervised.training import _orthogonal
 from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 EMBEDDER = Embedder(Filters(), np.eye(4, 3, dtype=np.float32))
+CORRECTIONS = "class_shifts", "speck_sizes", "class_shifts", "lags"
+PLAN = Plan("classes", Scale(4, 4), 1, corrections=CORRECTIONS, may_drop=("corrections", "head"))
 
 
 def floats(*shape, seed=0):
@@ -73,7 +75,7 @@ def test_onnx_runtime_in_blocks_gives_what_was_trained(monkeypatch):
     bands, maps = floats(136, 160, 5), floats(136, 160, 2, seed=1)
     mirrored = (np.pad(each, [(16, 16), (16, 16), (0, 0)], "symmetric") for each in (bands, maps))
     trained = unet.forward(head.weights, head.inputs(*mirrored))[-1][16:-16, 16:-16]
-    assert np.allclose(head.corrected(bands, maps, np.float32(2)), trained + 2 * maps, atol=1e-3)
+    assert np.allclose(head.apply(bands, maps, np.float32(2)), trained + 2 * maps, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
@@ -106,7 +108,9 @@ def test_a_crops_bands_maps_and_labels_stay_together():
     labels = ((rows - 40) ** 2 + (columns - 55) ** 2 < 400).astype(np.int16)
     bands = np.float32(labels)[..., None].repeat(6, axis=2)
     maps = resized(bands[..., :1], (48, 48))
-    crops = Crops.of([Sheet(bands, Targets(labels), (maps, maps))], np.zeros(6, np.float32))
+    crops = CropSampler.of(
+        [TrainingImage(bands, Targets(labels), (maps, maps))], np.zeros(6, np.float32)
+    )
     crops, wrong = replace(crops, misplaced=0), np.zeros(2)
     for seed in range(20):
         crop = crops.draw(np.random.default_rng(seed))
@@ -141,11 +145,14 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
     share = ndimage.gaussian_filter(np.float32(labels), 3) * 0.6 + 0.35
     share[5:30:8, ::8] = 1
     maps = np.dstack([1 - share, share])
-    sheet, model = Sheet(maps, Targets(labels), (maps, maps)), Model(ClassTask(2), None)
+    sheet, model = (
+        TrainingImage(maps, Targets(labels), (maps, maps)),
+        Model(ClassTask(2), np.empty(0)),
+    )
     embedded = Embedded((96, 96), Scale(4, 4), maps, to_depth(maps, 4))
     before, after = (
         each.predict_maps(embedded, reduced=True).argmax(axis=2)
-        for each in (model, with_true_proportions(model, [sheet], 16, Workers(1)))
+        for each in (model, with_corrections(model, PLAN, [sheet], Workers(1)))
     )
     assert ndimage.label(before)[1] == 49 and ndimage.label(after)[1] == 1
     assert before[35:].sum() > 1.3 * labels.sum() and np.array_equal(after, labels)
@@ -154,11 +161,12 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
 @pytest.mark.parametrize("bias", [0, 9])
 def test_a_head_that_does_harm_is_dropped(bias):
     given = list(examples(3))
-    model = fit(given, ClassTask(2), Workers(1), steps=1).model
+    model = fit(given, ClassTask(2), PLAN, Workers(1)).model
     weights = [*model.head.weights[:-1], model.head.weights[-1].copy()]
     weights[-1][-1, ::2] += bias
     model = replace(model, head=replace(model.head, weights=weights))
-    chosen, _ = simplest_best(model, [(each, each.targets.labels) for each in given], Workers(1))
+    held = [(each, each.targets.labels) for each in given]
+    chosen, _ = choose_parts(model, PLAN.may_drop, held, Workers(1))
     assert (chosen.head is None) == chosen.task.by_colour == bool(bias)
 
 
@@ -183,7 +191,9 @@ def test_small_pieces_stay_where_the_truth_has_them_too():
 
 
 def test_the_cores_do_not_change_the_model():
-    one, three = (fit(examples(3), ClassTask(2), Workers(n), steps=3).model for n in (1, 3))
+    one, three = (
+        fit(examples(3), ClassTask(2), replace(PLAN, steps=3), Workers(n)).model for n in (1, 3)
+    )
     assert one.head.weights[-1].any()
     assert all(map(np.array_equal, one.head.weights, three.head.weights))
 
@@ -194,7 +204,7 @@ def test_the_held_out_pixels_are_not_trained_on_before_their_test(monkeypatch):
         "tmseg.supervised.training.Trainer.train", lambda _, s, until: trained.append(s)
     )
     given = list(examples(2))
-    held_out = fit(given, ClassTask(2), Workers(1), steps=5).held_out
+    held_out = fit(given, ClassTask(2), PLAN, Workers(1)).held_out
     assert held_out
     for example, _, labels in held_out:
         number = next(n for n, each in enumerate(given) if each is example)
@@ -217,13 +227,13 @@ def test_the_estimate_counts_pixels_and_finds_the_sharpness():
     random, log_odds = np.random.default_rng(0), 2 * floats(200, 200, 3)
     true = (softmax(log_odds).cumsum(axis=2) < random.random((200, 200, 1))).sum(axis=2).clip(0, 2)
     held = [HeldOut(None, 2 * log_odds, true)]
-    estimate = Estimate.of(Fit(Model(ClassTask(3), None), held, np.array([0.2, 0.2, 1])))
+    estimate = Estimate.of(FitResult(Model(ClassTask(3), None), held, np.array([0.2, 0.2, 1])))
     given = log_odds.argmax(axis=2) == 0
     assert estimate.ious[0] == (given & (true == 0)).sum() / (given | (true == 0)).sum()
     assert estimate.areas[0] == given.sum() / (true == 0).sum()
     assert np.isnan(estimate.ious[2])
     assert calibration_error(softmax(2 * log_odds).reshape(-1, 3), true.ravel()) > 0.1
-    estimate = Estimate.of(Fit(Model(ClassTask(3), None), held, np.zeros(3)))
+    estimate = Estimate.of(FitResult(Model(ClassTask(3), None), held, np.zeros(3)))
     assert estimate.sharpness == pytest.approx(0.5, rel=0.1)
     assert estimate.calibration_error < 0.02
 

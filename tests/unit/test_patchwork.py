@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tmseg
-from tmseg.supervised.patchwork import patchwork, pixels_tell
+from tmseg.supervised.patchwork import bands_tell_the_class, patchwork
 
 
 def test_a_river_that_is_taught_from_a_few_points_keeps_its_width():
@@ -27,7 +27,7 @@ def test_pixels_tell_only_where_they_beat_the_read_out(gap, told):
     labels, folds = random.integers(2, size=(32, 32)), np.arange(64).reshape(8, 8) % 5
     bands = np.float32(gap * labels[..., None] + random.normal(size=(32, 32, 4)))
     mostly_right = np.eye(2)[labels ^ (random.random((32, 32)) < 0.2)]
-    assert pixels_tell([bands], [labels], [folds], [mostly_right]) == told
+    assert bands_tell_the_class([(bands, labels, folds, mostly_right)]) == told
 
 
 def test_a_patchwork_fills_the_void_and_leaves_the_truth():

@@ -10,6 +10,7 @@ from tmseg.api.given import Given, perform, request_of
 from tmseg.api.given_images import Picture, Pictures, listed
 from tmseg.api.given_maps import Maps
 from tmseg.core.header import Kind
+from tmseg.core.registry import BACKBONES, resolve
 from tmseg.core.settings.learning import LearnSettings
 from tmseg.segmenters import learning
 from tmseg.segmenters.classes import ClassSegmenter
@@ -37,10 +38,11 @@ def learn(
 
 
 def run_learn(given: Given, progress: learning.Progress | None = None) -> ClassSegmenter:
+    """The job of `learn`: open the images and their truth, learn a model, and write it."""
     settings, output = given.settings(LearnSettings), outputs.wanted(given, maps=False)
     if settings.objects:
         given.refuse(["max_side"], "does not apply to --objects, whose size sets the working size")
-    given.refuse_network(settings.features == "dinov2")
+    given.refuse_network(resolve(BACKBONES[settings.features]).is_network)
     images = inputs.images(given)
     truth = inputs.truth_for(given, images, complete=False, expected=Kind.LABELS, strokes=True)
     if output:

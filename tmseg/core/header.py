@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from tmseg.core.settings.images import BandView, ValueRange
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Kind(StrEnum):
@@ -81,6 +81,10 @@ class Facts:
     weights: str | None = None
     codebook: str | None = None
     model: str | None = None
+    # A learnt model's task, the kind of each part that it has, and its corrections in order.
+    task: str | None = None
+    parts: dict[str, str] | None = None
+    corrections: tuple[str, ...] | None = None
     # The sampler's settings.
     topic_model: dict[str, Any] | None = None
     # The config tables that a saved model is applied with, and a digest of its fit's options.

@@ -8,6 +8,11 @@ DESCRIPTORS = {
     "texture": "features.handcrafted.descriptors:Texture",
     "dinov2": "features.backbones.token_descriptor:LastLayer",
 }
+# What `learn` can describe an image by. Each follows `features.backbones.protocol.Backbone`.
+BACKBONES = {
+    "dinov2": "features.backbones.dinov2.network:Network",
+    "texture": "features.backbones.filters:Filters",
+}
 # The first is the default.
 METHODS = {
     "topics": "segmenters.topics_method:TopicMethod",
@@ -22,6 +27,8 @@ MODELS = {
     "maxent": METHODS["contours"],
     "classes": "segmenters.classes:ClassSegmenter",
 }
+# Learnt models of format version 2 are of the kind "classes" too, but have their own segmenter.
+VERSION_2_CLASSES = "segmenters.classes_version2:Version2Segmenter"
 ANNOTATION_FORMATS = {
     "coco": "io.annotations.coco",
     "labelme": "io.annotations.labelme",
@@ -34,4 +41,5 @@ ANNOTATION_FORMATS = {
 
 
 def resolve(entry: str) -> Any:
+    """Import what an entry of one of these tables names, and return it."""
     return resolve_name(f"tmseg.{entry}")

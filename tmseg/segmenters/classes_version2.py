@@ -19,14 +19,17 @@ from tmseg.supervised import version2
 
 @dataclass(frozen=True)
 class Version2Segmenter(LearntSegmenter):
+    """Adapts records to a `Version2Model`."""
+
     model: version2.Version2Model
 
     @classmethod
     def opened(
         cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[float | None]
     ) -> "Version2Segmenter":
+        """The segmenter of a stored model's header and arrays."""
         if setup.settings:
-            raise SettingError("--scale needs a model of format 3; learn this one again")
+            raise SettingError("--scale needs a model of format 3 or later; learn this one again")
         facts, settings = made.facts, setup.reading_of(made.facts, full=True)
         backbone = setup.run.network().as_stored(facts) if facts.weights else Filters(True)
         model = version2.Version2Model(arrays, backbone, absolute=not settings.max_side)
@@ -34,9 +37,11 @@ class Version2Segmenter(LearntSegmenter):
         return cls(settings, made, arrays, model)
 
     def with_probabilities(self, image: Record) -> Record:
+        """Refuse, since this format has no calibrated probabilities."""
         raise SettingError("a model of format 2 gives no probabilities; learn it again")
 
     def label(self, image: Record) -> Record:
+        """The labels of an image, at its full size."""
         pixels, full = self.model.working_copy(image.arrays["image"], image.arrays.get("full"))
         labels, confidence = self.model.label(pixels, image.geometry.size)
         arrays = {"labels": enlarge_labels(labels, pixels, full)}

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -22,23 +22,23 @@ from tmseg.segmenters.classes import ClassSegmenter
 from tmseg.segmenters.teaching_set import MaskedImage, TeachingSet
 from tmseg.stages.reading import with_fitted_view
 from tmseg.stages.run import Run
-from tmseg.supervised import strokes
 from tmseg.supervised.embedding import Embedder
 from tmseg.supervised.estimate import Estimate
 from tmseg.supervised.fitting import fit
-from tmseg.supervised.holdout import FEWEST_IMAGES, Fit
-from tmseg.supervised.magnification import CROPS, Gauge
+from tmseg.supervised.holdout import FEWEST_IMAGES
+from tmseg.supervised.magnification import CROPS, MagnificationRegressor, TaughtSize
+from tmseg.supervised.model import Model
 from tmseg.supervised.objects import ObjectTask
-from tmseg.supervised.predictor import Predictor
-from tmseg.supervised.scale import TOKENS, Scale
+from tmseg.supervised.plan import Plan, SetSummary, plan
+from tmseg.supervised.scale import Scale
+from tmseg.supervised.storage import to_stored
+from tmseg.supervised.strokes import fit_strokes
 from tmseg.supervised.task import ClassTask, Example, Targets, Task
 from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 log = logging.getLogger(__name__)
 Progress = Callable[[float], object]
 Scores = dict[str, float]
-# Up to this many images also teach the read-out as their mirror images.
-_MOST_MIRRORED = 12
 
 
 def learn(
@@ -49,7 +49,10 @@ def learn(
     run: Run,
     progress: Progress | None = None,
 ) -> ClassSegmenter:
-    """`progress` is told the share of the training that is done, and may raise to cancel."""
+    """Learn a model: summarise the truth, plan, embed the images, fit, and report the scores.
+
+    `progress` is told the share of the training that is done, and may raise to cancel.
+    """
     if truth.kind != Kind.LABELS or truth.classes is None:
         raise DataError(
             "--truth must be one mask of classes for each image, with ids that mean the same in "
@@ -59,132 +62,109 @@ def learn(
     summaries = _summaries(taught, settings.objects)
     ids = np.array(sorted({id_ for each in summaries.values() for id_ in each.pixels}), np.int32)
     backbone = run.backbone(settings.features)
+    summary = _set_summary(taught, summaries, backbone.is_network, settings.objects)
     view = taught.images.settings.view
     mix = np.array(view.mix).T if view and view.mix else None
     embedder = Embedder.fitted(backbone, [each.sample for each in summaries.values()], mix)
-    teacher = _Teacher(taught, summaries, ids, embedder, settings, max_side, progress)
-    scale, gauge, fitted, scores = teacher.objects() if settings.objects else teacher.classes()
-    estimate = Estimate.of(fitted)
-    model = replace(fitted.model, sharpness=estimate.sharpness)
-    predictor = Predictor(embedder, scale, gauge, model)
 
-    unit = "window" if taught.by_window else "plane" if images.planes else "image"
-    chosen: dict[str, Any] = {
+    route = plan(summary, settings, max_side)
+    task = _task(route, summary.truth, ids)
+    size, alike = _typical_size(taught, list(summaries))
+    model = Model(task, embedder=embedder, scale=route.scale, taught_size=size)
+    if isinstance(task, ObjectTask):
+        sizes = {name: next(iter(each.object_sizes), None) for name, each in summaries.items()}
+        scales = {name: task.scale_for(size) for name, size in sizes.items()}
+    else:
+        readers = [taught.reader(name) for name in alike[:CROPS]]
+        regressor = MagnificationRegressor.fitted(embedder, route.scale, readers)
+        model = replace(model, regressor=regressor)
+        factors = {name: _magnification(taught, model, name, name in alike) for name in summaries}
+        scales = {name: route.scale.magnified(factor) for name, factor in factors.items()}
+        # Measuring needed the plan's scale, and the plan needs to know each image's tokens.
+        route = plan(summary._replace(magnifications=(*factors.values(),)), settings, max_side)
+    log.info("plan: %s", route)
+
+    true_objects = dict[int, Any]()
+
+    def examples() -> Iterator[Example]:
+        embed = partial(_example, embedder, task, scales, ids, route.mirrored)
+        for example, objects in taught.each(embed, list(summaries), "embed"):
+            if progress:
+                progress(0)
+            true_objects[id(example)] = objects
+            yield example
+
+    if route.completes_strokes:
+        fitted = fit_strokes(list(examples()), task, backbone)
+    else:
+        fitted = fit(examples(), task, route, run.workers, run.seed, progress)
+    estimate, scores = Estimate.of(fitted), Scores()
+    if isinstance(task, ObjectTask) and fitted.held_out:
+        pairs = [(each, true_objects[id(each.example)]) for each in fitted.held_out]
+        scores = plain_object_scores(task.found_and_true(pairs))
+    model = replace(fitted.model, sharpness=estimate.sharpness, regressor=model.regressor)
+    model = replace(model, embedder=embedder, scale=route.scale, taught_size=size)
+
+    classes = _classes(truth, ids)
+    _report(taught, len(summaries), model, [c for c in classes if c.id in ids], estimate, scores)
+    scores |= {"calibration_error": estimate.calibration_error}
+    chosen = {
         "features": settings.features,
         "seed": run.seed,
         "images": len(summaries),
+        "plan": asdict(route),
+        "held_out": {name: round(s, 4) for name, s in scores.items() if math.isfinite(s)},
     }
-    chosen |= {"token_side": scale.cell, "head": bool(model.head), "steps": settings.steps}
-    scores |= {"calibration_error": estimate.calibration_error}
-    chosen["held_out"] = {name: round(s, 4) for name, s in scores.items() if math.isfinite(s)}
-    facts = Facts(features=settings.features, objects=settings.objects or None) | backbone.facts()
+    facts, arrays = to_stored(model)
+    facts |= Facts(features=settings.features, objects=settings.objects or None) | backbone.facts()
     made = taught.images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
-    classes = _classes(truth, ids)
-    how = "a head" if model.head else "borders by colour, with no head"
-    log.info(
-        "learnt from %s: tokens of %d pixels, and %s",
-        counted(len(summaries), unit),
-        scale.cell,
-        how,
-    )
-    held = f"{unit}s" if len(summaries) >= FEWEST_IMAGES else f"parts of the {unit}"
-    _report(held, [each for each in classes if each.id in ids], estimate, scores)
-    arrays = {"ids": ids, "iou": np.nan_to_num(estimate.ious, nan=-1)} | predictor.arrays()
-    return ClassSegmenter(taught.images.settings, replace(made, classes=classes), arrays, predictor)
+    arrays |= {"ids": ids, "iou": np.nan_to_num(estimate.ious, nan=-1)}
+    return ClassSegmenter(taught.images.settings, replace(made, classes=classes), arrays, model)
 
 
-@dataclass(frozen=True)
-class _Teacher:
-    taught: TeachingSet
-    summaries: dict[str, TruthSummary]  # In the order of teaching.
-    ids: np.ndarray
-    embedder: Embedder
-    settings: LearnSettings
-    max_side: int | None
-    progress: Progress | None
+def _set_summary(
+    taught: TeachingSet, summaries: dict[str, TruthSummary], network_tokens: bool, objects: bool
+) -> SetSummary:
+    """What `plan` needs to know. Truth from which no objects can be learnt is refused."""
+    truth, view = reduce(add, summaries.values()), taught.images.settings.view
+    if objects and not truth.object_sizes:
+        raise DataError("--objects: the truth has no object; draw each, or number them")
+    if objects and not truth.outside and truth.ending:
+        raise DataError("--objects: the truth marks only objects; mark some background too")
+    sizes = tuple(map(taught.size, summaries))
+    return SetSummary(truth, sizes, taught.by_window, bool(view and view.ranges), network_tokens)
 
-    def classes(self) -> tuple[Scale, Gauge, Fit, Scores]:
-        taught, names, summary = (
-            self.taught,
-            list(self.summaries),
-            reduce(add, self.summaries.values()),
-        )
-        size = np.median([taught.size(name) for name in names], axis=0)
-        shrink = 1 if taught.by_window else summary.shrink(size.max())
-        if self.max_side is not None:
-            shrink = max(size.max() / self.max_side, 1) if self.max_side else 1
-        # With no border in the truth, a head can learn only what the tokens cannot see.
-        view = taught.images.settings.view
-        has_head = summary.shows_borders or summary.has_fine_detail or bool(view and view.ranges)
-        few_strokes = not has_head and len(names) <= strokes.MOST_IMAGES
-        usual = strokes.TOKENS if few_strokes else TOKENS
-        scale = Scale.for_size(size, self.settings.tokens, shrink, usual)
-        gauge, alike = self._typical()
-        gauge = gauge.fitted(self.embedder, scale, [taught.field(name) for name in alike[:CROPS]])
-        scales = dict.fromkeys(names, scale)
-        for name in names:
-            if (gauge.metres and taught.metres(name)) or name not in alike:
-                factor, how = gauge.measure(
-                    self.embedder, scale, taught.field(name), taught.metres(name)
-                )
-                scales[name] = scale.magnified(factor)
-                if scales[name] != scale:
-                    log.info("%s: %.3g times the others' magnification (%s)", name, factor, how)
-        task = ClassTask(len(self.ids), by_colour=not has_head)
-        examples = (example for example, _ in self._examples(task, scales, not few_strokes))
-        most = max(np.prod(scales[name].grid(taught.size(name))) for name in names)
-        if few_strokes and most <= strokes.MOST_TOKENS:
-            return scale, gauge, strokes.fit_strokes([*examples], task, self.embedder.backbone), {}
-        return scale, gauge, self._fit(examples, task, self.settings.steps if has_head else 0), {}
 
-    def objects(self) -> tuple[Scale, Gauge, Fit, Scores]:
-        summary = reduce(add, self.summaries.values())
-        if not summary.object_sizes:
-            raise DataError("--objects: the truth has no object; draw each, or number them")
-        if not summary.outside and summary.ending:
-            raise DataError("--objects: the truth marks only objects; mark some background too")
-        size = np.median([self.taught.size(name) for name in self.summaries], axis=0)
-        background = (
-            int(np.searchsorted(self.ids, min(summary.outside))) if summary.outside else VOID
-        )
-        usual = Scale.for_size(size, self.settings.tokens)
-        task = ObjectTask.of(len(self.ids), background, summary.object_sizes, usual)
-        sizes = {name: next(iter(each.object_sizes), None) for name, each in self.summaries.items()}
-        scales, true = {name: task.scale_for(size) for name, size in sizes.items()}, {}
+def _task(route: Plan, truth: TruthSummary, ids: np.ndarray) -> Task:
+    """The task that the plan names, for the classes with these ids."""
+    if route.task != ObjectTask.name:
+        return ClassTask(len(ids), by_colour=route.task == "classes-by-colour")
+    background = int(np.searchsorted(ids, min(truth.outside))) if truth.outside else VOID
+    return ObjectTask(len(ids), background, float(np.median(truth.object_sizes)), route.scale)
 
-        def examples() -> Iterator[Example]:
-            for example, objects in self._examples(task, scales, mirrored=True):
-                true[id(example)] = objects
-                yield example
 
-        fitted = self._fit(examples(), task, self.settings.steps)
-        pairs = [(each, true[id(each.example)]) for each in fitted.held_out]
-        scores = plain_object_scores(task.found_and_true(pairs)) if pairs else {}
-        return task.scale, self._typical()[0], fitted, scores
+def _typical_size(taught: TeachingSet, names: list[str]) -> tuple[TaughtSize, list[str]]:
+    """The size of the median teaching image, and the parts within half an octave of it.
 
-    def _typical(self) -> tuple[Gauge, list[str]]:
-        """The size of a typical teaching image, and the parts of those that are much like it."""
-        metres = {name: self.taught.metres(name) for name in self.summaries}
-        areas = {name: math.prod(self.taught.header(name).size) for name in self.summaries}
-        stated = {name: side for name, side in metres.items() if side}
-        sides = stated if len(stated) == len(areas) else {n: a**0.5 for n, a in areas.items()}
-        typical = sorted(sides, key=sides.__getitem__)[(len(sides) - 1) // 2]
-        alike = [name for name in sides if abs(math.log2(sides[name] / sides[typical])) < 0.5]
-        return Gauge(areas[typical], metres[typical]), alike
+    Images are compared by their pixel size if every file states one, and else by their own size.
+    """
+    metres = {name: taught.metres(name) for name in names}
+    areas = {name: math.prod(taught.header(name).size) for name in names}
+    stated = {name: side for name, side in metres.items() if side}
+    sides = stated if len(stated) == len(areas) else {n: a**0.5 for n, a in areas.items()}
+    typical = sorted(sides, key=sides.__getitem__)[(len(sides) - 1) // 2]
+    alike = [name for name in sides if abs(math.log2(sides[name] / sides[typical])) < 0.5]
+    return TaughtSize(areas[typical], metres[typical]), alike
 
-    def _examples(
-        self, task: Task, scales: dict[str, Scale], mirrored: bool
-    ) -> Iterator[tuple[Example, Any]]:
-        few = len(self.summaries) <= _MOST_MIRRORED and self.settings.features == "dinov2"
-        embed = partial(_example, self.embedder, task, scales, self.ids, mirrored and few)
-        for each in self.taught.each(embed, list(self.summaries), "embed"):
-            if self.progress:
-                self.progress(0)
-            yield each
 
-    def _fit(self, examples: Iterator[Example], task: Task, steps: int | None) -> Fit:
-        run = self.taught.run
-        return fit(examples, task, run.workers, run.seed, steps, self.progress)
+def _magnification(taught: TeachingSet, model: Model, name: str, is_typical: bool) -> float:
+    """How many times as magnified a teaching image is as the typical one."""
+    if is_typical and not (model.taught_size.metres and taught.metres(name)):
+        return 1
+    factor, how = model.magnification_of(taught.reader(name), taught.metres(name))
+    if model.scale.magnified(factor) != model.scale:
+        log.info("%s: %.3g times the others' magnification (%s)", name, factor, how)
+    return factor
 
 
 def _with_truth(images: Images, truth: TruthSet, run: Run) -> Images:
@@ -203,7 +183,10 @@ def _summary(objects: bool, masked: MaskedImage) -> tuple[str, TruthSummary]:
 
 
 def _summaries(taught: TeachingSet, objects: bool) -> dict[str, TruthSummary]:
-    """Of each part in which something is labelled. The first few show every class."""
+    """A summary of each part that has labelled pixels, in the order of teaching.
+
+    Truth with too few or too many classes is refused.
+    """
     found = dict(taught.each(partial(_summary, objects), list(taught.parts), "masks"))
     for key, reason in taught.images.header.skipped.items():
         log.warning("skipped %s: %s", taught.images.files.get(key, key), reason)
@@ -235,7 +218,7 @@ def _example(
     mirrored: bool,
     masked: MaskedImage,
 ) -> tuple[Example, np.ndarray | None]:
-    """Also its numbered objects, if those are what is learnt."""
+    """A part as an example to fit on, and its numbered objects if those are learnt."""
     scale = scales[masked.name]
     labels = np.where(masked.mask == VOID, VOID, np.searchsorted(ids, masked.mask)).astype(np.int16)
     embedded = replace(embedder.embed(masked.image, scale), image=None)
@@ -251,6 +234,7 @@ def _example(
 
 
 def _classes(truth: TruthSet, ids: np.ndarray) -> ClassList:
+    """Every class that is listed or drawn, in order of id. It warns of those that no mask shows."""
     listed = {id_: LabelClass(id_, str(id_)) for id_ in ids.tolist()}
     listed |= {each.id: each for each in truth.classes or ()}
     if absent := [each.name for id_, each in listed.items() if id_ not in ids]:
@@ -258,7 +242,21 @@ def _classes(truth: TruthSet, ids: np.ndarray) -> ClassList:
     return tuple(listed[id_] for id_ in sorted(listed))
 
 
-def _report(held: str, classes: list[LabelClass], estimate: Estimate, scores: Scores) -> None:
+def _report(
+    taught: TeachingSet,
+    count: int,
+    model: Model,
+    classes: list[LabelClass],
+    estimate: Estimate,
+    scores: Scores,
+) -> None:
+    """Log what was learnt from `count` parts, and how well it did on what was held out."""
+    unit = "window" if taught.by_window else "plane" if taught.images.planes else "image"
+    how = "a head" if model.head else "borders by colour, with no head"
+    log.info(
+        "learnt from %s: tokens of %d pixels, and %s", counted(count, unit), model.scale.cell, how
+    )
+    held = f"{unit}s" if count >= FEWEST_IMAGES else f"parts of the {unit}"
     log.info("IoU on held-out %s, and found over true area:", held)
     # Unnamed strokes are known by their colour.
     titles = [f"{c.id} {c.colour}" if c.colour and c.name == str(c.id) else c.name for c in classes]

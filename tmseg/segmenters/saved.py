@@ -8,8 +8,9 @@ from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.raster import Stretch
 from tmseg.core.records import Record, Source
-from tmseg.core.registry import MODELS, resolve
+from tmseg.core.registry import MODELS, VERSION_2_CLASSES, resolve
 from tmseg.io.artifacts.archive import expect, open_artifact
+from tmseg.io.artifacts.schema import VERSION_2_TASK
 from tmseg.io.images.image import Image
 from tmseg.io.images.sources import PathName
 from tmseg.parallel import Workers
@@ -19,13 +20,17 @@ from tmseg.stages.shipped import model_path
 
 
 def open_model(path: PathName) -> Source:
-    """A saved model, or a shipped one by its name."""
+    """Open the artifact of a saved model, or of a shipped one by its name."""
     return expect(open_artifact(model_path(path)), *map(Kind, MODELS))
 
 
 def load_model(saved: Source, request: Request, workers: Workers) -> Segmenter:
-    """`request` is one of `segment`. What it leaves open is as when the model was saved."""
-    kind = resolve(MODELS[saved.header.kind])
+    """The segmenter that applies a saved model, under the options of a `segment` request.
+
+    Options that the request leaves open are as they were when the model was saved.
+    """
+    is_version_2 = saved.header.facts.task == VERSION_2_TASK
+    kind = resolve(VERSION_2_CLASSES if is_version_2 else MODELS[saved.header.kind])
     model = kind.from_artifact(saved, kind.setup(request.over(saved.header.facts.tables), workers))
     change = Relabelling.kept_in(saved.header)
     return RelabelledSegmenter(model.reading, model, change) if change else model
@@ -33,36 +38,45 @@ def load_model(saved: Source, request: Request, workers: Workers) -> Segmenter:
 
 @dataclass(frozen=True)
 class RelabelledSegmenter(Segmenter):
+    """Another segmenter, whose labels are renamed, merged or dropped as `relabel` recorded."""
+
     inner: Segmenter
     change: Relabelling
 
     @property
     def by_window(self) -> bool:
+        """As for the inner model."""
         return self.inner.by_window
 
     def stretches(self, length: int) -> list[Stretch]:
+        """As for the inner model."""
         return self.inner.stretches(length)
 
-    def for_image(self, image: Image) -> Segmenter:
+    def for_image(self, image: Image) -> "RelabelledSegmenter":
+        """The same relabelling, of the inner model as it is fixed for this image."""
         inner = self.inner.for_image(image)
         return replace(self, reading=inner.reading, inner=inner)
 
     def artifact(self) -> Source:
+        """The inner model's artifact, whose header already holds the relabelling."""
         return self.inner.artifact()
 
     @property
     def recipe(self) -> str | None:
+        """A digest of the inner model's recipe and the relabelling."""
         inner = self.inner.recipe
         return inner and json_digest([inner, self.change.table, self.change.classes])
 
     def header(self, images: Header) -> Header:
+        """The header of the labels, with the new classes."""
         return self.change.header(self.inner.header(images))
 
     def label(self, image: Record) -> Record:
+        """The inner model's labels, under their new ids."""
         return self.change(self.inner.label(image))
 
     def with_probabilities(self, image: Record) -> Record:
-        """Those of merged classes are added, and those of dropped ones left out."""
+        """As `label`, with probabilities. Those of merged classes are added up."""
         record = self.inner.with_probabilities(image)
         old = self.inner.header(Header(Kind.IMAGES)).classes or ()
         new = [self.change.table.get(each.id) for each in old]

@@ -16,13 +16,18 @@ from tmseg.io.images.sources import Images
 from tmseg.io.images.view import image_record
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.stages.run import Run
-from tmseg.supervised.magnification import Field
+from tmseg.supervised.magnification import WindowReader
 
 Result = TypeVar("Result")
-_MOST_WHOLE_PIXELS, _WINDOW, _CONTEXT = 50_000_000, 1536, 256
+# A larger image teaches by window, since its three bands alone would take 600 MB as floats.
+_MOST_WHOLE_PIXELS = 50_000_000
+# The side of such a window, and the pixels that it keeps around its truth: about eight tokens.
+_WINDOW, _CONTEXT = 1536, 256
 
 
-class Part(NamedTuple):
+class TeachingPart(NamedTuple):
+    """An image or plane by its key, or one window of it."""
+
     key: str
     window: Window | None = None
 
@@ -38,27 +43,31 @@ class MaskedImage(NamedTuple):
 
 @dataclass(frozen=True)
 class TeachingSet:
+    """The images and their truth, divided into named parts."""
+
     images: Images
     truth: TruthSet
-    parts: Mapping[str, Part]  # By name.
+    parts: Mapping[str, TeachingPart]  # By name.
     run: Run
 
     @classmethod
     def of(cls, images: Images, truth: TruthSet, run: Run) -> "TeachingSet":
-        parts = dict[str, Part]()
+        """Each image is one part, but a large one has a part for each window that holds truth."""
+        parts = dict[str, TeachingPart]()
         for key in images.keys:
             image = images.opened[key][0]
             if image.is_large or image.size[0] * image.size[1] > _MOST_WHOLE_PIXELS:
                 check_size(drawn := truth.fetch(key)(), image.size, key)
                 found = _windows_with_truth(drawn.segmentations[0])
-                parts |= {f"{key} #{n}": Part(key, each) for n, each in enumerate(found, 1)}
+                parts |= {f"{key} #{n}": TeachingPart(key, each) for n, each in enumerate(found, 1)}
             else:
-                parts[key] = Part(key)
+                parts[key] = TeachingPart(key)
         return cls(images, truth, parts, run)
 
     def each(
         self, function: Callable[[MaskedImage], Result], names: list[str], label: str
     ) -> Iterator[Result]:
+        """Apply `function` to the named parts on the workers. `label` names the progress bar."""
         whole_truth = lru_cache(1)(lambda key: self.truth.fetch(key)())
 
         def read(name: str) -> Image:
@@ -79,30 +88,39 @@ class TeachingSet:
 
     @property
     def by_window(self) -> bool:
+        """Whether any part is a window of a large image."""
         return any(part.window for part in self.parts.values())
 
     def metres(self, name: str) -> float | None:
+        """The side of a part's pixels in metres, if its file states that."""
         return metres_of(self.header(name).calibration)
 
-    def field(self, name: str) -> Field:
+    def reader(self, name: str) -> WindowReader:
+        """A reader of windows of the part."""
         key, window = self.parts[name]
         image = self.images.image(key)
-        return field_of(image.crop(window) if window else image, self.images.settings)
+        return reader_of(image.crop(window) if window else image, self.images.settings)
 
     def size(self, name: str) -> tuple[int, ...]:
+        """The part's height and width."""
         window = self.parts[name].window
         return tuple(s.stop - s.start for s in window) if window else self.header(name).size
 
     def header(self, name: str) -> Image:
+        """The unread image or plane that the part belongs to."""
         return self.images.opened[self.parts[name].key][0]
 
 
 def bands_of(image: Record) -> np.ndarray:
+    """The (h, w, bands) floats that a model sees: all the bands, or else the RGB picture."""
     return image.arrays.get("bands", image.arrays["image"])
 
 
-def field_of(image: Image, settings: ImageSettings) -> Field:
-    return Field(image.size, lambda window: bands_of(image_record(image.crop(window), settings)))
+def reader_of(image: Image, settings: ImageSettings) -> WindowReader:
+    """A reader that gives `bands_of` any window of the image."""
+    return WindowReader(
+        image.size, lambda window: bands_of(image_record(image.crop(window), settings))
+    )
 
 
 def metres_of(calibration: Calibration) -> float | None:
@@ -113,7 +131,7 @@ def metres_of(calibration: Calibration) -> float | None:
 
 
 def _windows_with_truth(mask: np.ndarray | Raster) -> Iterator[Window]:
-    """Each cut down to its labelled pixels and what lies around them."""
+    """The windows that hold truth, each cut down to its labelled pixels and their surround."""
     for window in windows(mask.shape, _WINDOW):
         if (labelled := mask[window] != VOID).any():
             spans = []

@@ -44,11 +44,9 @@ class Run:
 
     def backbone(self, features: str, stored: Facts | None = None) -> "Backbone":
         """The one of this name, run as a model's `stored` facts say."""
-        if features == "dinov2":
-            return self.network().as_stored(stored) if stored else self.network()
-        from tmseg.features.backbones.filters import Filters
+        from tmseg.features.backbones.protocol import open_backbone
 
-        return Filters()
+        return open_backbone(features, self.weights, self.device, stored)
 
     def each(
         self, function: Callable[..., Result], source: Source, label: str, *others: Fetch

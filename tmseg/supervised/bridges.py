@@ -6,12 +6,14 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.maps.iou import iou
 
-# How far a class's log-odds may lag behind the winner's along a bridge.
+# A lag is how far a class's log-odds may lie below the winner's along a bridge. These are tried.
+# All the values here were tuned on the cracks and vessels of docs/learn.md.
 _LAGS = 1.5, 3.0
 # A class is thin if a square of this side fits around less than this share of its pixels.
 _SIDE, _MOST_THICK = 7, 0.25
-# A lag must leave this share of the pieces at most, and may cost this much IoU.
+# A lag is taken if it cuts the number of pieces to this share, and costs at most this much IoU.
 _FEWER, _MOST_LOSS = 0.85, 0.005
 
 
@@ -23,11 +25,11 @@ def bridge_lags(maps: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.
         area = sum(map(np.count_nonzero, true))
         if sum(cv2.erode(each.view(np.uint8), square).sum() for each in true) >= _MOST_THICK * area:
             continue
-        leads, fewest = [_lead(each, kind) for each in maps], _count(true)
-        pieces, iou = _judged([lead > 0 for lead in leads], truths, kind)
+        leads, fewest = [_lead(each, kind) for each in maps], _count_pieces(true)
+        pieces, plain = _pieces_and_iou([lead > 0 for lead in leads], truths, kind)
         for lag in _LAGS:
-            left, mended = _judged([_bridged(lead, lag) for lead in leads], truths, kind)
-            if fewest <= left < _FEWER * pieces and mended > iou - _MOST_LOSS:
+            left, mended = _pieces_and_iou([_bridged(lead, lag) for lead in leads], truths, kind)
+            if fewest <= left < _FEWER * pieces and mended > plain - _MOST_LOSS:
                 lags[kind], pieces = lag, left
     return lags
 
@@ -41,6 +43,7 @@ def add_bridges(log_odds: np.ndarray, lags: np.ndarray) -> None:
 
 
 def _lead(log_odds: np.ndarray, kind: int) -> np.ndarray:
+    """How far a class's log-odds lie above the best of the others'."""
     return log_odds[..., kind] - np.delete(log_odds, kind, axis=2).max(axis=2)
 
 
@@ -53,13 +56,15 @@ def _bridged(lead: np.ndarray, lag: float) -> np.ndarray:
     return (np.bincount(pieces[wins], minlength=count) > 0)[pieces]
 
 
-def _judged(found: list[np.ndarray], truths: Sequence[np.ndarray], kind: int) -> tuple[int, float]:
+def _pieces_and_iou(
+    found: list[np.ndarray], truths: Sequence[np.ndarray], kind: int
+) -> tuple[int, float]:
     """The number of pieces and their IoU, among the labelled pixels."""
     found = [each & (true != VOID) for each, true in zip(found, truths)]
-    both = sum(np.count_nonzero(each & (true == kind)) for each, true in zip(found, truths))
-    either = sum(np.count_nonzero(each | (true == kind)) for each, true in zip(found, truths))
-    return _count(found), both / either
+    masks = [(each & (true == kind), each, true == kind) for each, true in zip(found, truths)]
+    areas = np.sum([[np.count_nonzero(mask) for mask in three] for three in masks], axis=0)
+    return _count_pieces(found), float(iou(*areas))
 
 
-def _count(masks: list[np.ndarray]) -> int:
+def _count_pieces(masks: list[np.ndarray]) -> int:
     return sum(cv2.connectedComponents(each.view(np.uint8))[0] - 1 for each in masks)

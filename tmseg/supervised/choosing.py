@@ -1,6 +1,6 @@
 """Dropping the parts of a model that do harm on held-out truth.
 
-With dozens of classes, a short training cannot improve on the read-out.
+With dozens of classes, for example, a short training cannot improve on the read-out.
 """
 
 from collections.abc import Sequence
@@ -9,49 +9,58 @@ from dataclasses import replace
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.maps.iou import iou
 from tmseg.parallel import Workers
-from tmseg.supervised.holdout import HeldOut
+from tmseg.supervised.holdout import HeldOut, class_counts
 from tmseg.supervised.model import Model
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.task import ClassTask, Example
 
-# The mean IoU that a simpler model must gain on one image. On more, chance can do less.
+# The mean IoU that a simpler model must gain on one image, so that chance does not choose it.
+# Chance falls with the square root of the number of images, and so does this margin.
 _CLEAR_GAIN = 0.04
+# The maps of this many images are held in memory for each model that is compared.
 _MOST_IMAGES = 20
 
 
-def simplest_best(
-    model: Model, held: Sequence[tuple[Example, np.ndarray]], workers: Workers
+def choose_parts(
+    model: Model,
+    may_drop: Sequence[str],
+    held: Sequence[tuple[Example, np.ndarray]],
+    workers: Workers,
 ) -> tuple[Model, list[HeldOut]]:
-    """The model or a simpler one, and its maps of the examples whose labels were `held` out."""
+    """The model, or a simpler one if that is clearly better, and the maps to score it by.
 
-    def tested(each: Model) -> list[HeldOut]:
-        maps = workers.gather(lambda pair: each.predict_maps(pair[0].embedded), list(held))
-        return [HeldOut(example, own, labels) for (example, labels), own in zip(held, maps)]
+    `held` pairs examples with those of their labels that the model has not seen. `may_drop` can
+    name "corrections", and "head", which takes the corrections with it.
+    """
+    held = held[:_MOST_IMAGES]
 
-    held, rivals = held[:_MOST_IMAGES], []
-    if model.head and isinstance(model.task, ClassTask):
-        rivals.append(Model(model.task, model.readout, model.head))
-        if held[0][0].embedded.bands.shape[2] == 3:  # Otherwise only the head sees every band.
-            rivals.append(Model(replace(model.task, by_colour=True), model.readout))
-    results = tested(model)
-    best = _mean_iou(model, results) + _CLEAR_GAIN / len(held) ** 0.5 if rivals else 0
-    for rival in rivals:
-        own = tested(rival)
-        if (score := _mean_iou(rival, own)) > best:
-            model, results, best = rival, own, score
-    return model, results
+    def maps_of(each: Model) -> list[np.ndarray]:
+        return workers.gather(lambda pair: each.predict_maps(pair[0].embedded), list(held))
+
+    # The head is the costly part, so it runs once, and the corrections work on copies of its maps.
+    plain = maps_of(model.uncorrected())
+    candidates = [(model, workers.gather(lambda maps: model.correct(maps.copy()), plain))]
+    if "corrections" in may_drop:
+        candidates.append((model.uncorrected(), plain))
+    if "head" in may_drop:
+        headless = Model(ClassTask(model.task.classes, by_colour=True), model.readout)
+        candidates.append((headless, maps_of(headless)))
+    results = [[HeldOut(e, m, labels) for (e, labels), m in zip(held, ms)] for _, ms in candidates]
+    if not may_drop:
+        return model, results[0]
+    scores = [_mean_iou(each, own) for (each, _), own in zip(candidates, results)]
+    scores[0] += _CLEAR_GAIN / len(held) ** 0.5
+    best = int(np.argmax(scores))
+    return candidates[best][0], results[best]
 
 
 def _mean_iou(model: Model, results: list[HeldOut]) -> float:
-    """On the working copies."""
-    classes = model.task.classes
-    table = np.zeros(classes**2)
+    counts = np.zeros((3, model.task.classes))
     for example, maps, labels in results:
         seen, patch = example.embedded, example.embedded.scale.patch
         copy = replace(seen, size=labels.shape, scale=Scale(patch, patch), image=seen.bands)
-        given = model.decode(maps, copy)["labels"][labels != VOID]
-        table += np.bincount(labels[labels != VOID].astype(int) * classes + given, None, classes**2)
-    square = table.reshape(classes, classes)
-    true, right = square.sum(axis=1), square.diagonal()
-    return float(np.mean(right[true > 0] / (true + square.sum(axis=0) - right)[true > 0]))
+        given = model.task.decode(maps, copy)["labels"][labels != VOID]
+        counts += class_counts(labels[labels != VOID], given, model.task.classes)
+    return float(np.mean(iou(*counts[:, counts[1] > 0])))

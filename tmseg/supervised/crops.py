@@ -13,31 +13,43 @@ from tmseg.supervised.patchwork import PATCHES, patchwork
 from tmseg.supervised.scale import by_fours
 from tmseg.supervised.task import Targets
 
+# The ranges and shares below were tuned on the sets in docs/learn.md.
+# A crop is a little wider than the head's reach, and small enough for the processor's cache.
 SIDE = 64
+# Crops are centred on this many pixels of each class in each image, which bounds their list.
 _MOST_CENTRES = 2000
-# The share of crops that are turned by any angle and stretched, which also blurs them.
+# This share of crops is turned by any angle, and stretched by up to exp(_ZOOM). Resampling blurs
+# them, so the others are only flipped and turned by right angles.
 _TURNED, _ZOOM = 0.5, 0.3
-# How far the exposure varies: in all bands, in each band alone, and about the crop's mean.
+# How far the exposure varies: the log gain of all bands, that of each band alone, the log contrast
+# about the crop's mean, and an offset in units of the band's spread.
 _GAIN, _TINT, _CONTRAST, _OFFSET = 0.3, 0.15, 0.4, 0.2
-# The shares of crops that get held-out maps, and that treat all classes as equally common.
-_UNSEEN, _EVEN = 0.25, 0.5
+# This share of crops gets maps from a read-out that has not seen them. The head must see the
+# read-out's mistakes, but from such maps alone it learns to inflate the classes.
+_UNSEEN = 0.25
+# This share of crops is centred on all classes equally often, so that rare ones are learnt.
+_EVEN = 0.5
 # With little labelled, most of the read-out's mistakes go unseen. Up to this share of crops then
-# get the maps of another place, so that plain pixels can overrule it.
+# gets the maps of another place, so that the head learns when the pixels should overrule them.
 _MISPLACED = 0.5
-# Where a pixel's own values tell its class, as many become patchworks, and exposure varies less.
-_PATCH_REACH, _CALMING = 4, 1.4
+# A patchwork takes a class's pixels from within this distance of one of them.
+_PATCH_REACH = 4
+# Patchworks rely on the bands' own values, so the exposure varies less by this times their share.
+_CALMING = 1.4
 
 
-class Sheet(NamedTuple):
+class TrainingImage(NamedTuple):
     """A working copy, its targets, and the read-out's maps of it at their own size."""
 
     bands: np.ndarray
     targets: Targets
-    # From read-outs that were fitted without each part, and from the whole one.
+    # First from read-outs that had not seen the tokens, then from the one fitted on everything.
     maps: tuple[np.ndarray, np.ndarray]
 
 
 class Crop(NamedTuple):
+    """A square of `SIDE` pixels: the head's inputs, and its targets."""
+
     bands: np.ndarray
     maps: np.ndarray
     labels: np.ndarray
@@ -45,19 +57,24 @@ class Crop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Crops:
-    sheets: Sequence[Sheet]
-    spread: np.ndarray  # Of each band.
-    centres: list[np.ndarray]  # For each class that has pixels, (n, 3): sheet, row and column.
+class CropSampler:
+    """Draws random crops from the training images."""
+
+    images: Sequence[TrainingImage]
+    spread: np.ndarray  # The standard deviation of each band.
+    centres: list[np.ndarray]  # For each class that has pixels, (n, 3): image, row and column.
     shares: np.ndarray  # How often each of those classes is the centre of a crop.
-    misplaced: float
+    misplaced: float  # The share of crops that get the maps of another place.
     patched: float  # The share of crops whose void is filled with a patchwork.
 
     @classmethod
-    def of(cls, sheets: Sequence[Sheet], spread: np.ndarray, by_pixel: bool = False) -> "Crops":
+    def of(
+        cls, images: Sequence[TrainingImage], spread: np.ndarray, with_patchwork: bool = False
+    ) -> "CropSampler":
+        """A sampler for these images. The less of them is labelled, the more maps it misplaces."""
         centres, sizes = dict[int, list[np.ndarray]](), dict[int, int]()
-        for number, sheet in enumerate(sheets):
-            labels = sheet.targets.labels
+        for number, image in enumerate(images):
+            labels = image.targets.labels
             for each in np.flatnonzero(np.bincount(labels[labels != VOID])).tolist():
                 places = np.flatnonzero(labels == each)
                 sizes[each] = sizes.get(each, 0) + len(places)
@@ -66,19 +83,19 @@ class Crops:
                 centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
         areas = np.array(list(sizes.values()))
         shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
-        labelled = areas.sum() / sum(sheet.targets.labels.size for sheet in sheets)
+        labelled = areas.sum() / sum(image.targets.labels.size for image in images)
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
-        if sheets[0].targets.extra is not None:  # Only the read-out sees into a large object.
+        if images[0].targets.extra is not None:  # Only the read-out sees into a large object.
             misplaced = 0
         joined = list(map(np.concatenate, centres.values()))
-        return cls(sheets, spread, joined, shares, misplaced, misplaced * by_pixel)
+        return cls(images, spread, joined, shares, misplaced, misplaced * with_patchwork)
 
     def draw(self, random: np.random.Generator) -> Crop:
-        sheet, place = self._placed(random)
-        bands, (labels, extra), _ = sheet
+        """A random crop, turned, stretched and exposed anew."""
+        image, place = self._placed(random)
+        bands, (labels, extra), _ = image
         is_misplaced = random.random() < self.misplaced
-        mapped, on_maps = self._placed(random) if is_misplaced else (sheet, place)
-        # The head must see the read-out's mistakes, but on those alone it learns to inflate.
+        mapped, on_maps = self._placed(random) if is_misplaced else (image, place)
         maps = mapped.maps[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
         on_maps = (on_maps + half) * len(maps) / len(mapped.bands) - half
@@ -95,15 +112,15 @@ class Crops:
         )
 
     def _patch(self, random: np.random.Generator) -> tuple[int, np.ndarray]:
-        """Any class, and its pixels around one of them."""
+        """A random class, and the bands of its pixels near a random one of them."""
         number, *centre = random.choice(self.centres[random.integers(len(self.centres))])
-        bands, (labels, _), _ = self.sheets[number]
+        bands, (labels, _), _ = self.images[number]
         near = tuple(slice(max(at - _PATCH_REACH, 0), at + _PATCH_REACH + 1) for at in centre)
         kind = labels[tuple(centre)]
         return kind, bands[near][labels[near] == kind]
 
-    def _placed(self, random: np.random.Generator) -> tuple[Sheet, np.ndarray]:
-        """A sheet, and the affine map from a crop to a place on it."""
+    def _placed(self, random: np.random.Generator) -> tuple[TrainingImage, np.ndarray]:
+        """A random image, and the affine map from a crop's pixels to a random place in it."""
         centres = self.centres[random.choice(len(self.shares), p=self.shares)]
         number, row, column = centres[random.integers(len(centres))]
         centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
@@ -112,9 +129,10 @@ class Crops:
             turned = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 90), 1)[:, :2]
             turn = turn @ turned * np.exp(random.uniform(-_ZOOM, _ZOOM, 2))
         corner = centre - turn.sum(axis=1) * (SIDE - 1) / 2
-        return self.sheets[number], np.column_stack([turn, corner])
+        return self.images[number], np.column_stack([turn, corner])
 
     def _exposed(self, bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The bands with a random gain, tint, contrast and offset."""
         most = 1 - _CALMING * self.patched
         gain, offset, contrast = random.uniform(-most, most, 3).tolist()
         tints = random.uniform(-most, most, len(self.spread))

@@ -15,25 +15,39 @@ from tmseg.supervised.scale import Scale
 _STRIDE, _OVERLAP = 32, 6
 # The last tile takes in a remainder up to this length, which would lack context by itself.
 _REMAINDER = 16
-# Up to this many tokens go through in one piece.
+# Up to this many tokens go through in one piece. Attention costs the square of their number.
 _WHOLE = 4096
+# The exposure aims at the mean brightness and about half the contrast of everyday photographs,
+# which the backbone was trained on. The limits keep the noise of a dark or flat image small.
 _BRIGHTNESS, _MOST_GAIN = 0.45, 6
 _CONTRAST, _MOST_STRETCH = 0.12, 4
+# No window is longer than this many pixels, which still takes a camera's photograph whole.
+LONGEST_WINDOW = 9000
 
 Reduce = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """An image as a model sees it: a working copy for the head, and tokens for the read-out."""
+
     size: tuple[int, int]  # Of the image.
     scale: Scale
     bands: np.ndarray  # (rows * patch, columns * patch, bands) float32: the working copy
     tokens: np.ndarray  # (rows, columns, width), or what `reduce` made of them
     image: np.ndarray | None = None  # At full size. Only decoding by colour needs it.
 
+    @classmethod
+    def without_tokens(cls, image: np.ndarray, scale: Scale) -> "Embedded":
+        """Only the working copy, for a model that has no backbone."""
+        no_tokens = np.empty((*scale.grid(image.shape), 0), np.float32)
+        return cls(image.shape[:2], scale, scale.shrunk(image), no_tokens, image)
+
 
 @dataclass(frozen=True)
 class Embedder:
+    """A backbone, with the mix and exposure under which it is shown the bands."""
+
     backbone: Backbone
     # (bands + 1, 3): from the bands, and a constant 1, to the RGB that the backbone sees.
     colours: np.ndarray
@@ -42,7 +56,10 @@ class Embedder:
     def fitted(
         cls, backbone: Backbone, images: Iterable[np.ndarray], view: np.ndarray | None = None
     ) -> "Embedder":
-        """With the one exposure that brings `view` of all these images to a middling brightness."""
+        """An embedder with one exposure that brings all these images to a middling brightness.
+
+        `view` is the (bands + 1, 3) mix into RGB. By default it takes the first three bands.
+        """
         samples = np.concatenate([sample_of(image) for image in images])
         if view is None:
             view = np.eye(samples.shape[1] + 1, dtype=np.float32)[
@@ -58,10 +75,11 @@ class Embedder:
         return cls(backbone, colours.astype(np.float32))
 
     def picture(self, bands: np.ndarray) -> np.ndarray:
+        """The RGB picture, from 0 to 1, that the backbone is shown of these bands."""
         return np.clip(bands @ self.colours[:-1] + self.colours[-1], 0, 1)
 
     def embed(self, image: np.ndarray, scale: Scale, reduce: Reduce | None = None) -> Embedded:
-        """`image` is (H, W, bands) float32, from about 0 to 1.
+        """The working copy and tokens of an (H, W, bands) float32 image, from about 0 to 1.
 
         To save memory, a linear `reduce` can be applied to each tile's tokens as they come.
         """
@@ -80,14 +98,15 @@ class Embedder:
 
 
 def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
-    """(pixels, bands), evenly spread over the image."""
+    """(pixels, bands): up to `side` squared pixels, evenly spread over the image."""
     rows, columns = (-(-length // side) for length in image.shape[:2])
     return image[::rows, ::columns].reshape(-1, image.shape[2])
 
 
 def stretches(length: int, cell: int, tokens: int) -> list[Stretch]:
-    """An image's side in parts that each see about so many tokens, in the image's own tiles.
+    """Divide one side of an image among windows that each see about so many tokens.
 
+    The windows follow the tiles that the whole image would have, so they get the same tokens.
     Neighbours both see one tile, and meet in its middle.
     """
     margin = (_STRIDE + _OVERLAP) // 2 * cell

@@ -5,20 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.supervised.holdout import Fit
+from tmseg.maps.iou import iou
+from tmseg.supervised.holdout import FitResult, class_counts
 from tmseg.supervised.task import softmax
 
 # With fewer pixels than this, a class's IoU would be mostly chance.
 _ENOUGH_PIXELS = 30
 # With more of a class than this held out, too little was left to teach it.
 _MOST_HELD = 0.92
+# The sharpness is fitted on about so many log-odds. Fifteen bins are usual for calibration errors.
 _SAMPLED_VALUES, _BINS = 400_000, 15
-# A few images cannot justify a larger change.
+# The sharpnesses that are tried. A few images cannot justify a larger change.
 _SHARPNESSES = np.geomspace(1 / 3, 3, 31)
 
 
 class Estimate(NamedTuple):
-    """For each class, NaN where it cannot be told."""
+    """A model's held-out scores. The arrays have one for each class, or NaN if it is unknown."""
 
     ious: np.ndarray
     areas: np.ndarray  # Found over true.
@@ -27,20 +29,18 @@ class Estimate(NamedTuple):
     calibration_error: float = np.nan
 
     @classmethod
-    def of(cls, fit: Fit) -> "Estimate":
+    def of(cls, fit: FitResult) -> "Estimate":
+        """Score the held-out maps of a fit."""
         count = fit.model.task.classes
         if not fit.held_out:
             return cls(np.full(count, np.nan), np.full(count, np.nan))
         true = np.concatenate([each.labels[each.labels != VOID] for each in fit.held_out])
         log_odds = np.concatenate([m[labels != VOID][:, :count] for _, m, labels in fit.held_out])
-        given = log_odds.argmax(axis=1)
-        size, found, right = (
-            np.bincount(each, minlength=count) for each in (true, given, true[true == given])
-        )
+        right, size, found = class_counts(true, log_odds.argmax(axis=1), count)
         testable = (size >= _ENOUGH_PIXELS) & (fit.held_shares < _MOST_HELD)
         # One class alone cannot be mistaken for another, which would flatter it.
         size = np.where(testable & (testable.sum() > 1), size, np.nan)
-        ious, areas = right / (size + found - right), found / size
+        ious, areas = iou(right, size, found), found / size
         if np.isnan(size).all():
             return cls(ious, areas)
         sample = np.flatnonzero(testable[true])[:: len(true) * count // _SAMPLED_VALUES + 1]
@@ -48,6 +48,8 @@ class Estimate(NamedTuple):
 
 
 def _calibrated(log_odds: np.ndarray, true: np.ndarray) -> tuple[float, float]:
+    """The sharpness under which the true classes are likeliest, and its calibration error."""
+
     def surprise(sharpness: float) -> float:
         chances = softmax(np.float32(sharpness) * log_odds.T.copy(), axis=0)
         return -np.log(chances[true, np.arange(len(true))] + 1e-12).mean()

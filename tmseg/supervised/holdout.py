@@ -9,9 +9,11 @@ from tmseg.core.records import VOID
 from tmseg.supervised.model import Model
 from tmseg.supervised.task import Example
 
+# A fifth of the truth is held out: with the usual five teaching images, one of them.
 FOLDS = 5
 # With fewer images than this, parts of images are held out.
 FEWEST_IMAGES = 3
+# Such an image is cut into this many blocks each way, so that every fold can get one.
 _BLOCKS = 3
 
 
@@ -23,17 +25,20 @@ class HeldOut(NamedTuple):
     labels: np.ndarray
 
 
-class Fit(NamedTuple):
+class FitResult(NamedTuple):
+    """A fitted model, and what is needed to tell how good it is."""
+
     model: Model
     held_out: list[HeldOut]
-    held_shares: np.ndarray  # Of each class's labelled pixels.
+    held_shares: np.ndarray  # The share of each class's labelled pixels that was held out.
 
 
 def folds_of(shares: np.ndarray, number: int, images: int) -> np.ndarray:
-    """Each token's fold, or VOID, from one image's (rows, columns, classes) shares.
+    """Each token's fold, or VOID, from the (rows, columns, classes) shares of one image.
 
-    Few images are divided into parts: connected pieces of truth, each within a ninth of its image.
-    These are dealt out to the folds class by class.
+    `number` is the image's place among so many `images`. Usually a whole image goes into one fold.
+    With few images, each is divided into connected pieces of truth, none larger than a ninth of the
+    image, and those are dealt out to the folds class by class.
     """
     if images >= FEWEST_IMAGES or not shares.any():
         return np.where(shares.any(axis=2), number % FOLDS, VOID)
@@ -55,8 +60,16 @@ def labels_within(example: Example, tokens: np.ndarray) -> np.ndarray:
 
 
 def fold_to_test(sizes: np.ndarray) -> int | None:
-    """Of (folds, classes) pixels, the fold that has nearest its fair share of every class."""
+    """The fold whose share of every class is nearest to fair, or None if there is only one fold.
+
+    `sizes` is (folds, classes): how much of each class is labelled in each fold.
+    """
     shares = sizes[:, sizes.any(axis=0)] / sizes.sum(axis=0)[sizes.any(axis=0)]
     used = sizes.any(axis=1)
     misfit = np.abs(np.sqrt(shares) - used.sum() ** -0.5).sum(axis=1)
     return int(np.where(used, misfit, np.inf).argmin()) if used.sum() > 1 else None
+
+
+def class_counts(true: np.ndarray, found: np.ndarray, classes: int) -> np.ndarray:
+    """(3, classes): the pixels that are right, those that are true, and those that were found."""
+    return np.stack([np.bincount(n, minlength=classes) for n in (true[true == found], true, found)])

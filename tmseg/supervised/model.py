@@ -1,74 +1,127 @@
-"""A learnt model, and applying it to an embedded image."""
+"""A learnt model: its parts, and applying them to an image.
 
-from dataclasses import dataclass
+    image -> embedder -> read-out -> head -> corrections -> the task decodes
+
+Every part but the task is optional. The head sees the image's bands beside the read-out's maps.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.supervised.bridges import add_bridges
-from tmseg.supervised.embedding import Embedded
+from tmseg.supervised.corrections import Correction
+from tmseg.supervised.embedding import LONGEST_WINDOW, Embedded, Embedder
 from tmseg.supervised.head import Head
+from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize, WindowReader
 from tmseg.supervised.readout import FINER, read_out, to_space
-from tmseg.supervised.scale import resized
-from tmseg.supervised.specks import drop_specks
-from tmseg.supervised.task import Task, softmax
+from tmseg.supervised.scale import PIXEL_FOR_PIXEL, Scale, resized
+from tmseg.supervised.task import Decoder, Prediction, softmax
 
-_SAMPLE_SIDE = 200
+# An image's confidence is the mean over about this many pixels squared, which is quick and steady.
+_CONFIDENCE_SIDE = 200
+# A task that finds its own scale does so on this many tokens squared: one pass of the backbone.
+_SCALE_SAMPLE_TOKENS = 48
 
 
 @dataclass(frozen=True)
 class Model:
-    task: Task
-    readout: np.ndarray  # (width + 1, FINER * FINER * channels) float32
+    """All that `learn` makes. It works on arrays, and knows classes only by their index."""
+
+    task: Decoder
+    # (token width + 1, FINER * FINER * channels) float32: ridge weights from a token to its maps.
+    readout: np.ndarray | None = None
     head: Head | None = None
+    corrections: tuple[Correction, ...] = ()  # In the order in which they are applied.
     # Multiplies the log-odds, so that the probabilities hold on pixels that were held out.
     sharpness: float = 1.0
-    # For each class: what is added to its log-odds, its largest speck, and its bridges' lag.
-    shifts: np.ndarray | None = None
-    specks: np.ndarray | None = None
-    bridges: np.ndarray | None = None
+    # Makes the tokens for the read-out. A model without one runs no backbone.
+    embedder: Embedder | None = None
+    scale: Scale = PIXEL_FOR_PIXEL  # At the magnification of the teaching images.
+    taught_size: TaughtSize = field(default_factory=TaughtSize)
+    regressor: MagnificationRegressor | None = None
 
-    def reduce(self, tokens: np.ndarray) -> np.ndarray:
-        """All that the model needs of the tokens."""
-        return read_out(self.readout, tokens)
+    def magnification_of(self, image: WindowReader, metres: float | None) -> tuple[float, str]:
+        """How many times as magnified an image is as the taught ones, and how that is known.
+
+        `metres` is the side of the image's pixels, if its file states that.
+        """
+        if metres and self.taught_size.metres:
+            # The bounds only keep a nonsensical pixel size from making a token vast.
+            ratio = np.clip(self.taught_size.metres / metres, 1 / 64, 64)
+            return float(ratio), "by its pixel size"
+        if not (self.regressor and self.embedder):
+            return 1.0, "assumed"
+        area = self.taught_size.area
+        return self.regressor.measure(self.embedder, self.scale, image, area), "measured"
+
+    def scale_for(self, image: WindowReader, magnification: float) -> Scale:
+        """One scale for all the windows or planes of an image."""
+        scale = self.scale.magnified(magnification)
+        if not self.task.finds_own_scale:
+            return scale
+        side = min(_SCALE_SAMPLE_TOKENS * scale.cell, LONGEST_WINDOW)
+        return self.look(image.around((0.5, 0.5), [side, side]), magnification).embedded.scale
+
+    def look(self, image: np.ndarray, magnification: float) -> Prediction:
+        """As `predict`, at the scale that the task chooses for this image and magnification."""
+        return self.task.look(partial(self.predict, image), self.scale, magnification)
+
+    def predict(self, image: np.ndarray, scale: Scale) -> Prediction:
+        """The maps of an (H, W, bands) float32 image, at the given scale."""
+        if self.embedder and self.readout is not None:
+            embedded = self.embedder.embed(image, scale, partial(read_out, self.readout))
+        else:
+            embedded = Embedded.without_tokens(image, scale)
+        return Prediction(self.predict_maps(embedded, reduced=True), embedded)
 
     def predict_maps(self, embedded: Embedded, reduced: bool = False) -> np.ndarray:
-        """(h, w, channels) on the working copy: each class's log-odds, then the task's extras."""
-        parts = embedded.tokens if reduced else self.reduce(embedded.tokens)
-        maps = self.corrected(embedded.bands, to_space(parts, FINER))
-        if self.shifts is not None:
-            maps[..., : self.task.classes] += self.shifts
-        if self.bridges is not None:
-            add_bridges(maps, self.bridges)
-        if self.specks is not None and self.specks.any():
-            drop_specks(maps, self.specks)
-        return maps
+        """The (h, w, channels) maps on the working copy, after the head and the corrections.
 
-    def corrected(self, bands: np.ndarray, maps: np.ndarray) -> np.ndarray:
-        """The read-out's maps at the size of the working copy, after the head."""
-        maps = resized(maps, bands.shape)
+        `reduced` says that the read-out was applied to the tokens as they were embedded.
+        """
+        if self.readout is None:
+            coarse = np.zeros((*embedded.bands.shape[:2], len(self.task.gains)), np.float32)
+        else:
+            tokens = embedded.tokens
+            coarse = to_space(tokens if reduced else read_out(self.readout, tokens), FINER)
+        return self.correct(self.refine(embedded.bands, coarse))
+
+    def refine(self, bands: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+        """Enlarge the read-out's `coarse` maps to the size of `bands`, and apply the head."""
+        maps = resized(coarse, bands.shape)
         if not self.head:
             return maps * self.task.gains
-        return self.head.corrected(bands, maps, self.task.gains)
+        return self.head.apply(bands, maps, self.task.gains)
 
-    def decode(self, maps: np.ndarray, embedded: Embedded) -> dict[str, np.ndarray]:
-        return self.task.decode(maps, embedded)
+    def correct(self, maps: np.ndarray) -> np.ndarray:
+        """Apply the corrections to the classes' log-odds, in place, and return the maps."""
+        for correction in self.corrections:
+            correction.apply(maps[..., : self.task.classes])
+        return maps
 
-    def predict_proba(self, embedded: Embedded, maps: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """(H, W, classes) float32, under which the decoded `labels` are the likeliest."""
+    def uncorrected(self) -> "Model":
+        """The same model without its corrections."""
+        return replace(self, corrections=())
+
+    def predict_proba(self, prediction: Prediction, labels: np.ndarray) -> np.ndarray:
+        """(H, W, classes) float32 probabilities, under which the decoded `labels` are likeliest."""
+        maps, embedded = prediction
         log_odds = np.float32(self.sharpness) * maps[..., : self.task.classes]
         chances = softmax(embedded.scale.restored(log_odds, embedded.size))
-        # Where decoding overruled the maps, the two classes change places.
+        # Where decoding chose another class than the maps favour, the two swap probabilities.
         likeliest = chances.argmax(axis=2)
         rows, columns = np.nonzero((likeliest != labels) & (labels != VOID))
         pair = np.stack([likeliest[rows, columns], labels[rows, columns]])
         chances[rows, columns, pair] = chances[rows, columns, pair[::-1]]
         return chances
 
-    def confidence(self, embedded: Embedded, maps: np.ndarray, hidden: np.ndarray | None) -> float:
+    def confidence(self, prediction: Prediction, hidden: np.ndarray | None) -> float:
         """The mean probability of the likeliest class, over a sample of the visible pixels."""
+        maps, embedded = prediction
         hidden = np.zeros(embedded.size, bool) if hidden is None else hidden
-        step = max(round(hidden.size**0.5 / _SAMPLE_SIDE), 1)
+        step = max(round(hidden.size**0.5 / _CONFIDENCE_SIDE), 1)
         places = np.argwhere(~hidden[::step, ::step]) * step
         rows, columns = places.T * embedded.scale.patch // embedded.scale.cell
         chances = softmax(self.sharpness * maps[rows, columns, : self.task.classes].T, axis=0)

@@ -12,26 +12,25 @@ from tmseg.core.records import VOID
 from tmseg.features.clustering import nearest
 from tmseg.supervised.scale import resized
 
+# The test reads so many pixels, and compares so many of them: enough for an accuracy within .01.
 _MOST_READ, _SAMPLED = 100_000, 3000
-# A random field of so many steps a side gives the shapes: areas above a level, lines near 0.
+# The shapes come from smooth noise with 3 to 15 steps along a side. Areas are where it is above one
+# level, and lines where it is within the other of 0.
 _STEPS, _AREA_LEVEL, _LINE_LEVEL = (3, 16), 0.3, 0.15
+# The layers of a patchwork: a ground, two sets of lines and two of areas.
 PATCHES = 5
 
 
-def pixels_tell(
-    bands: Sequence[np.ndarray],
-    labels: Sequence[np.ndarray],
-    folds: Sequence[np.ndarray],
-    unseen: Sequence[np.ndarray],
-) -> bool:
-    """Whether the most alike pixel of another fold is as good a guide as the read-out.
+def bands_tell_the_class(images: Sequence[tuple[np.ndarray, ...]]) -> bool:
+    """Whether a pixel's own bands tell its class at least as well as the read-out does.
 
-    For each image, its tokens' `folds`, and the maps of read-outs that had not seen them.
+    The test gives each pixel the class of the most alike pixel in another fold. Each image is its
+    bands, its labels, its tokens' folds, and the maps of read-outs that had not seen those tokens.
     """
     parts = []
-    for pixels, true, own_folds, maps in zip(bands, labels, folds, unseen):
+    for pixels, true, own_folds, maps in images:
         known = np.flatnonzero(true != VOID)
-        every = len(known) * len(labels) // _MOST_READ + 1
+        every = len(known) * len(images) // _MOST_READ + 1
         places = np.array(np.unravel_index(known[::every], true.shape))
         coarse = (each[tuple(places * len(each) // len(true))] for each in (own_folds, maps))
         parts.append((pixels[tuple(places)], true[tuple(places)], *coarse))

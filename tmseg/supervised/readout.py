@@ -8,6 +8,7 @@ from tmseg.core.records import VOID
 from tmseg.supervised.scale import resized
 from tmseg.supervised.task import Example
 
+# The read-out predicts this many parts along each side of a token, so its maps are finer than that.
 FINER = 4
 
 
@@ -23,6 +24,7 @@ class Moments:
 
     @classmethod
     def of(cls, tokens: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Moments":
+        """The sums over these tokens and their targets. Tokens of weight 0 are left out."""
         used = weights > 0
         root = np.sqrt(weights[used], dtype=np.float32)[:, None]
         rows = np.hstack([tokens[used] * root, root])
@@ -54,6 +56,7 @@ class Moments:
 
 
 def read_out(weights: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """Apply the weights from `Moments.solve` to (..., width) tokens."""
     flat = tokens.reshape(-1, tokens.shape[-1]).astype(np.float32, copy=False)
     return (flat @ weights[:-1] + weights[-1]).reshape(*tokens.shape[:-1], -1)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tmseg.core.records import VOID
 
+# The usual number of tokens in an image. DINOv2 was trained on grids of about this size, 37 x 37.
 TOKENS = 1200
 # Narrower than this, a token sees little but the resampler's blur.
 _NARROWEST = 3
@@ -30,7 +31,7 @@ class Scale:
     def for_size(
         cls, size: Any, tokens: int | None = None, shrink: float = 1, usual: int = TOKENS
     ) -> "Scale":
-        """For an image of `size` whose working copy is `shrink` times smaller.
+        """The scale for an image of `size`, whose working copy is `shrink` times smaller.
 
         Unless `tokens` is given it has the `usual` number, or more if they would be too wide.
         """
@@ -40,10 +41,11 @@ class Scale:
         return cls(cell, max(round(cell / shrink), 1))
 
     def magnified(self, factor: float) -> "Scale":
-        """For an image that is `factor` times as magnified."""
+        """The scale for an image that is `factor` times as magnified."""
         return Scale(max(round(self.cell * factor), 1), self.patch)
 
     def grid(self, size: tuple[int, ...]) -> tuple[int, int]:
+        """The rows and columns of tokens that cover an image of this size."""
         return -(-size[0] // self.cell), -(-size[1] // self.cell)
 
     def shrunk(self, values: np.ndarray) -> np.ndarray:
@@ -52,6 +54,7 @@ class Scale:
         return resized(self.padded(values), (rows * self.patch, columns * self.patch))
 
     def padded(self, values: np.ndarray) -> np.ndarray:
+        """(H, W, channels) values, mirrored out at the bottom and right to whole tokens."""
         padding = [*self._padding(values.shape), (0, 0)]
         return np.pad(values, padding, "symmetric") if np.any(padding) else values
 
@@ -73,6 +76,10 @@ class Scale:
         return [(0, -length % self.cell) for length in size[:2]]
 
 
+# For a model that has no tokens, and works on the image's own pixels.
+PIXEL_FOR_PIXEL = Scale(1, 1)
+
+
 def resized(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """(H, W, channels) floats at another size: averaged if smaller, and interpolated if larger."""
     if values.shape[:2] == size[:2]:
@@ -82,7 +89,7 @@ def resized(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 
 def by_fours(resample: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """`resample` of any number of channels, where OpenCV takes four."""
+    """Apply `resample` to any number of channels, four at a time, which is OpenCV's limit."""
     if values.shape[2] <= 4:
         return np.atleast_3d(resample(values))
     return np.dstack([resample(values[..., n : n + 4]) for n in range(0, values.shape[2], 4)])

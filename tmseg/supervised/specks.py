@@ -7,9 +7,11 @@ import numpy as np
 
 from tmseg.core.records import VOID
 
-# A piece is real if this share of it is right. Losing one is as bad as keeping so many false ones.
+# A piece is real if this share of it is right. Losing a real piece costs as much as keeping three
+# false ones, so specks go up to the size at which over three quarters of them are false.
 _RIGHT_SHARE, _REAL_WORTH = 0.25, 3
-# Strokes miss most specks. So pieces up to this area also go, if every real one is far larger.
+# Strokes miss most specks, so the truth cannot judge them. Pieces up to this area therefore also
+# go, if every real piece is at least four times as large.
 _NOISE = 3
 
 

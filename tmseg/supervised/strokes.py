@@ -12,36 +12,48 @@ import cv2
 import numpy as np
 
 from tmseg.features.backbones.protocol import LAYERS, Backbone, unit_layers
-from tmseg.supervised.holdout import FOLDS, Fit, HeldOut, fold_to_test, folds_of, labels_within
+from tmseg.supervised.holdout import (
+    FOLDS,
+    FitResult,
+    HeldOut,
+    fold_to_test,
+    folds_of,
+    labels_within,
+)
 from tmseg.supervised.model import Model
 from tmseg.supervised.readout import FINER, Moments, read_out, token_targets
 from tmseg.supervised.task import Example, Task
 
-# The table of likenesses grows with the square of an image's tokens.
-MOST_TOKENS, MOST_IMAGES = 6000, 12
-# With no head to draw the outlines, the grid is finer.
-TOKENS = 2000
+# The values below were tuned on the photographs with strokes in docs/learn.md.
+# A token listens e times less to another for each drop of this much in their cosine.
 _TEMPERATURE = 0.1
+# Rounds in which the tokens vote on each other's classes.
 _ROUNDS = 2
-# A token may move only to a class whose score is within this of its best.
+# In k-means, a token may move only to a class whose score is within this of its best.
 _REACH = 0.5
 # A patch that no stroke touches stays if the strokes' own model gives it this mean score.
 _CONVINCING = 0.62
+# Ridge penalties: of the first model, which sees only the strokes; of what it reads from a token's
+# place in the image; and of the final model, which has whole masks and so needs less.
 _FIRST_PENALTY, _PLACE_PENALTY, _PENALTY = 1e-2, 0.1, 3e-3
-# A completed class weighs its size to the power of minus this.
+# Small classes get more weight in the final model: size ** -this.
 _BALANCE = 0.3
+# The image of noise is this many tokens wide, about as many as a small photograph.
 _NOISE_GRID = 20
 
 
-def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> Fit:
-    """A read-out with no head. Completion is part of the fit, so it too is done without a fold."""
+def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> FitResult:
+    """Fit a read-out with no head, on strokes that are completed into whole masks.
+
+    The model that is tested is fitted without one fold's strokes, its completion included.
+    """
     shares = [token_targets(example, task.classes)[1] for example in examples]
     folds = [folds_of(each, number, len(examples)) for number, each in enumerate(shares)]
     sizes = np.array([sum(s[f == n].sum(0) for s, f in zip(shares, folds)) for n in range(FOLDS)])
     tested, last = fold_to_test(sizes), slice(-backbone.width(), None)
     places = _PLACE_PENALTY * place_covariance(backbone)[last, last]
     tokens = [np.concatenate(example.embedded.tokens) for example in examples]
-    tables = list(map(likeness, tokens))
+    tables = [likeness(each, backbone.layers) for each in tokens]
 
     def without(fold: int | None) -> Model:
         given = [np.concatenate(s * (f != fold)[..., None]) for s, f in zip(shares, folds)]
@@ -59,17 +71,18 @@ def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> 
         return Model(task, np.tile(reduce(add, sums).solve(_PENALTY), FINER**2))
 
     if tested is None:
-        return Fit(without(None), [], np.zeros(task.classes))
+        return FitResult(without(None), [], np.zeros(task.classes))
     early = without(tested)
     held_out = [
         HeldOut(each, early.predict_maps(each.embedded), labels_within(each, own == tested))
         for each, own in zip(examples, folds)
         if (own == tested).any()
     ]
-    return Fit(without(None), held_out, sizes[tested] / (sizes.sum(axis=0) + 1e-9))
+    return FitResult(without(None), held_out, sizes[tested] / (sizes.sum(axis=0) + 1e-9))
 
 
 def _sums(tokens: np.ndarray, masses: np.ndarray) -> Moments:
+    """Ridge sums from (tokens, classes) masses, which give both the weights and the targets."""
     weights = masses.sum(axis=1)
     return Moments.of(tokens, masses / np.maximum(weights, 1e-30)[:, None], weights)
 
@@ -90,12 +103,15 @@ def place_covariance(backbone: Backbone) -> np.ndarray:
     return smooth.T @ smooth / len(smooth)
 
 
-def likeness(tokens: np.ndarray) -> np.ndarray:
-    """Of (cells, width) tokens, how much each listens to each other one. Rows sum to 1."""
+def likeness(tokens: np.ndarray, layers: int = LAYERS) -> np.ndarray:
+    """A table of how much each of the (cells, width) tokens listens to each other one.
+
+    Like tokens listen more, and each row sums to 1. Each of a token's `layers` has unit length.
+    """
     tokens = tokens.astype(np.float32)
     table = tokens @ tokens.T
-    table -= LAYERS
-    table /= LAYERS * _TEMPERATURE
+    table -= layers
+    table /= layers * _TEMPERATURE
     np.exp(table, out=table)
     np.fill_diagonal(table, 1e-12)
     table /= table.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Training the head. Each crop is one task, so the cores' number does not change the result."""
+"""Training the head. Each crop is one job, so the number of cores does not change the result."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,47 +11,52 @@ from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.parallel import Workers
 from tmseg.supervised import unet
-from tmseg.supervised.crops import Crop, Crops, Sheet
+from tmseg.supervised.crops import Crop, CropSampler, TrainingImage
 from tmseg.supervised.head import Head
+from tmseg.supervised.plan import Plan
 from tmseg.supervised.task import Task
 
-_STEPS, _BATCH = 300, 8
-# When no class has a larger share of errors, as many steps again will do.
+# The rates and shares below were tuned on the sets in docs/learn.md.
+# Crops in a step. They are shared among the cores, so more cores than this do not help.
+_BATCH = 8
+# The head has settled when no class has a larger share of errors, after at least so many steps.
 _SETTLED, _FEWEST_STEPS = 0.04, 12
-# Where it is that easy, this share of crops then teach it to manage with wrong maps.
+# A head that settles has had it easy, and may just copy the read-out. From then on this share of
+# crops gets wrong maps. Once it settles again, as many steps again end the training.
 _MISLED = 0.1
-_RATE, _PLAIN_RATE, _MOMENTUM, _DECAY = 0.02, 0.005, 0.9, 0.02
+# The learning rates of Muon and of Adam, their momentum, and Muon's weight decay.
+_MUON_RATE, _ADAM_RATE, _MOMENTUM, _DECAY = 0.02, 0.005, 0.9, 0.02
+# The rates rise over this many steps, while the momentum fills, and then fall to 0 at the end.
 _WARM_STEPS = 10
 
 
 class Trainer:
-    """Changes the head's weights in place, by Muon (Jordan et al., 2024), and biases by Adam.
-
-    With no number of `steps`, it ends early if the head has nothing left to learn.
-    """
+    """Trains a head in place: its weights by Muon (Jordan et al., 2024), and its biases by Adam."""
 
     def __init__(
         self,
         head: Head,
         task: Task,
-        steps: int | None,
+        plan: Plan,
         seed: int,
         workers: Workers,
         progress: Callable[[float], object] | None,
-        by_pixel: bool = False,
+        with_patchwork: bool = False,
     ) -> None:
-        self.by_pixel = by_pixel  # Whether a pixel's own bands tell its class.
+        self.with_patchwork = with_patchwork
         self.head, self.task, self.seed, self.workers = head, task, seed, workers
-        self.steps, self.may_end = (_STEPS, True) if steps is None else (steps, False)
+        self.steps, self.may_end = plan.steps, plan.may_end_early
         self.done, self.progress = 0, progress
+        # The share of crops with wrong maps, and the step from which settling is judged.
         self.misled, self.since = 0.0, 0
+        # Running means of each layer's gradient, and of its square.
         self.speeds, self.powers = ([np.zeros_like(w) for w in head.weights] for _ in range(2))
         # For each class in the last few steps, its wrong pixels and its true ones.
         self.recent = np.zeros((2, task.classes))
 
-    def train(self, sheets: list[Sheet], until: float) -> None:
-        """Up to this share of the steps."""
-        crops = Crops.of(sheets, self.head.levels[1], self.by_pixel)
+    def train(self, images: list[TrainingImage], until: float) -> None:
+        """Train on these images until the share `until` of the plan's steps is done."""
+        crops = CropSampler.of(images, self.head.levels[1], self.with_patchwork)
         planned = range(self.done, round(until * self.steps))
         for number in self.workers.track(planned, len(planned), "train"):
             self._step(number, replace(crops, misplaced=max(crops.misplaced, self.misled)))
@@ -70,12 +75,14 @@ class Trainer:
                 break
 
     def _note_errors(self, outputs: np.ndarray, labels: np.ndarray) -> None:
+        """Add a batch to `recent`. A wrong pixel counts against its true and its given class."""
         true, given = labels[labels != VOID], outputs[labels != VOID].argmax(axis=1)
         counted = np.concatenate([true[true != given], given[true != given]]), true
         self.recent *= 0.8
         self.recent += [np.bincount(each, minlength=self.task.classes) for each in counted]
 
-    def _step(self, number: int, crops: Crops) -> None:
+    def _step(self, number: int, crops: CropSampler) -> None:
+        """Draw a batch of crops, and update every layer by their gradient."""
         weights, batch = self.head.weights, list(range(_BATCH))
 
         def forward(place: int) -> tuple[Crop, list[np.ndarray]]:
@@ -88,8 +95,6 @@ class Trainer:
         by_output = self.task.gradient(
             outputs, np.stack(labels), None if extra[0] is None else np.stack(extra)
         ).astype(np.float32, order="C")
-        if extra[0] is not None:  # The classes may be right long before the rest is.
-            self.may_end = False
         if self.may_end:
             self._note_errors(outputs[:, ::2, ::2], np.stack(labels)[:, ::2, ::2])
         parts = self.workers.gather(
@@ -101,6 +106,7 @@ class Trainer:
         )
 
     def _update(self, number: int, layer: int, gradient: np.ndarray) -> None:
+        """Move one layer's weights, in step `number`."""
         matrix, speed, power = self.head.weights[layer], self.speeds[layer], self.powers[layer]
         pace = min((number + 1) / _WARM_STEPS, 1) * (1 - number / self.steps)
         speed += (1 - _MOMENTUM) * (gradient - speed)
@@ -108,14 +114,14 @@ class Trainer:
         plain = slice(None) if matrix is self.head.weights[-1] else slice(-1, None)
         power[plain] += 0.01 * (gradient[plain] ** 2 - power[plain])
         usual = np.sqrt(power[plain] / (1 - 0.99 ** (number + 1))) + 1e-10
-        matrix[plain] -= pace * _PLAIN_RATE * speed[plain] / usual
+        matrix[plain] -= pace * _ADAM_RATE * speed[plain] / usual
         if plain.start:
             ahead = _MOMENTUM * speed[:-1] + (1 - _MOMENTUM) * gradient[:-1]
-            matrix[:-1] -= pace * _RATE * (_orthogonal(ahead) + _DECAY * matrix[:-1])
+            matrix[:-1] -= pace * _MUON_RATE * (_orthogonal(ahead) + _DECAY * matrix[:-1])
 
 
 def _orthogonal(matrix: np.ndarray) -> np.ndarray:
-    """With its singular values all brought near 1, by Muon's Newton-Schulz iteration."""
+    """The matrix with all its singular values brought near 1, by Muon's Newton-Schulz iteration."""
     if len(matrix) < matrix.shape[1]:
         return _orthogonal(matrix.T).T
     matrix = matrix / (np.linalg.norm(matrix) + 1e-12)

@@ -6,31 +6,36 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.depth_decoding import typical_size
 from tmseg.supervised.embedding import sample_of
-from tmseg.supervised.objects import typical_size
 from tmseg.supervised.readout import to_depth
 from tmseg.supervised.scale import resized
 
-# The sides of the squares that marked pixels are compared with: two ways to shrink, and a token.
+# A class's fineness is measured by replacing its pixels with the mean of the square that they lie
+# in. The sides stand for shrinking twice, shrinking four times, and one token. The limits below
+# were tuned on the sets in docs/learn.md.
 _SIDES = 2, 4, 16
+# The pixels of each class in each image that are compared: enough for a share within .01.
 _SAMPLED = 4000
-# A class is too fine for a square if this share of it would turn into another class,
+# A class is too fine for a square if this share of it would turn into another class, given so many
+# pixels to tell by,
 _MOST_SWAPPED, _ENOUGH_PIXELS = 0.1, 500
-# or if its pixels stand out from their squares this far, against all pixels' spread about theirs.
+# or if its pixels differ from their squares by this many times the spread of all such differences.
 _STANDING_OUT = 0.7
-# From a whole token, a stroke on a highlight stands out a little too.
+# Against a whole token the limit is higher, since a stroke on a highlight stands out a little too.
 _FINER_THAN_TOKEN = 0.8
-# No image is shrunk to less than this along its longer side.
+# No image is shrunk to less than this along its longer side, where the head is quick anyway.
 _LEAST_SIDE = 724
+# The truth shows borders if two classes meet in this share of the blocks in which a class ends.
 _OUTLINE_BLOCK, _LEAST_MEETING = 8, 0.15
 
 
 @dataclass(frozen=True)
 class TruthSummary:
-    """Sums over any number of images or windows."""
+    """Measurements of the truth. Those of several images or windows are added with `+`."""
 
-    sample: np.ndarray  # (1, n, bands): some pixels of the first.
-    pixels: dict[int, int]  # By class id.
+    sample: np.ndarray  # (1, n, bands): some pixels of the first image.
+    pixels: dict[int, int]  # The labelled pixels, by class id.
     # By class id, (sides, 2): the pixels swapped, and how far they stand out in total.
     losses: dict[int, np.ndarray] = field(default_factory=dict)
     # Blocks in which two classes meet, and blocks in which one meets only unlabelled pixels.
@@ -44,6 +49,7 @@ class TruthSummary:
     def of(
         cls, image: np.ndarray, mask: np.ndarray, objects: np.ndarray | None, most_classes: int
     ) -> "TruthSummary":
+        """Summarise one image and its mask of class ids. `objects` is given if those are learnt."""
         ids, counts = np.unique(mask[mask != VOID], return_counts=True)
         sample, pixels = sample_of(image, 64)[None].copy(), dict(zip(ids.tolist(), counts.tolist()))
         if objects is not None:
@@ -73,8 +79,13 @@ class TruthSummary:
         return TruthSummary(self.sample, pixels, losses, *blocks, *objects)
 
     @property
+    def bands(self) -> int:
+        """The number of bands in the images."""
+        return self.sample.shape[2]
+
+    @property
     def shows_borders(self) -> bool:
-        """Masks show where one class ends and the next begins. Strokes stop short of that."""
+        """Whether the truth shows where one class ends and the next begins, as strokes do not."""
         return self.meeting > _LEAST_MEETING * (self.meeting + self.ending)
 
     @property
@@ -88,6 +99,7 @@ class TruthSummary:
         return max((side for side in fitting if not self._loses(side)), default=1)
 
     def _loses(self, side: int, most: float = _STANDING_OUT) -> bool:
+        """Whether some class is too fine for squares of this side."""
         for id_, count in self.pixels.items():
             swapped, standing_out = self.losses[id_][_SIDES.index(side)] / count
             if standing_out > most or (swapped > _MOST_SWAPPED and count > _ENOUGH_PIXELS):
@@ -112,7 +124,11 @@ def _losses(image: np.ndarray, mask: np.ndarray, places: list[np.ndarray], side:
 
 
 def varied_first(classes: list[list[int]], first: int = 64) -> list[int]:
-    """An order for images that show these classes: those with seldom seen ones first."""
+    """An order for the images that puts those with rare classes first.
+
+    `classes` lists the ids in each image. Only the `first` places are chosen, since the head trains
+    on as many of the first images as fit in memory.
+    """
     ids = sorted(set().union(*classes))
     present = np.array([np.isin(ids, each) for each in classes])
     seen, order = np.zeros(present.shape[1]), list[int]()

@@ -21,11 +21,14 @@ from tmseg.supervised.task import softmax
 
 # The arrays whose digest names a model.
 IDENTIFYING = "ids", "scale", "token_weights", "detailed", "pixel_ramps", "pixel_weights"
+# Stored models depend on every number in this module, so none may change.
 _GAIN, _BORDER_TRUST, _CHUNK = np.float32(8), np.float32(0.375), 8192
 
 
 @dataclass(frozen=True)
 class Version2Model:
+    """The arrays of such a model, and the backbone that it was taught with."""
+
     arrays: Mapping[str, np.ndarray]
     backbone: Backbone
     # Whether a token covers as many pixels in an image of any size.
@@ -33,6 +36,7 @@ class Version2Model:
 
     @property
     def is_whole(self) -> bool:
+        """Whether the shapes of its weights fit the backbone and the classes."""
         ramps, inputs = self.arrays.get("pixel_ramps"), COUNT + len(self.arrays["ids"]) + 1
         fits = len(self.arrays["token_weights"]) == LAYERS * self.backbone.width() + 1
         return fits and (ramps is None or len(ramps) == inputs)
@@ -40,7 +44,10 @@ class Version2Model:
     def working_copy(
         self, image: np.ndarray, full: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """An image that was read at full size is shrunk as much as the teaching images were."""
+        """The image as the model needs it, and in 8 bits at full size if it was shrunk.
+
+        An image that was read at full size is shrunk as much as the teaching images were.
+        """
         if not self.absolute or (zoom := self.arrays["zoom"].item()) == 1:
             return image, full
         size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)

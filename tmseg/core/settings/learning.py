@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tmseg.core.registry import BACKBONES
 from tmseg.core.settings.base import Settings, setting
 
 MAX_LEARNT_CLASSES = 255
@@ -12,7 +13,7 @@ class LearnSettings(Settings):
     """What `learn` does not choose by itself."""
 
     features: str = setting(
-        "dinov2", "What describes the image; texture needs no download.", of="dinov2 texture"
+        "dinov2", "What describes the image; texture needs no download.", of=" ".join(BACKBONES)
     )
     tokens: int | None = setting(
         None,

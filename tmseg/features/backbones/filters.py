@@ -1,6 +1,7 @@
 """Tokens of texture and colour, which need no download."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -26,9 +27,18 @@ class Filters:
 
     own_exposure: bool = False  # As for `PixelFeatures`.
 
+    layers: ClassVar[int] = len(_CONTEXTS)
+    is_network: ClassVar[bool] = False
+
+    @classmethod
+    def opened(cls, weights: str | None, device: str, stored: Facts | None) -> "Filters":
+        """The filters, which have no options."""
+        return cls()
+
     def grid_tokens(
         self, image: np.ndarray, rows: int, columns: int, reduce: Reduce | None = None
     ) -> np.ndarray:
+        """Random cosines of the filters' responses, pooled more widely in each earlier layer."""
         cells, reduce = self._cell_features(image, rows, columns), reduce or unchanged
         contexts = np.stack([cv2.GaussianBlur(cells, (0, 0), s) for s in _CONTEXTS], axis=2)
         # Random cosines let a linear model draw curved borders. This generator's stream is frozen.
@@ -46,9 +56,11 @@ class Filters:
         return np.concatenate([tokens(contexts[top : top + step]) for top in range(0, rows, step)])
 
     def width(self) -> int:
+        """The length of each layer's vector."""
         return _WIDTH
 
     def facts(self) -> Facts:
+        """Nothing, since the filters are always the same."""
         return Facts()
 
     def _cell_features(self, image: np.ndarray, rows: int, columns: int) -> np.ndarray:

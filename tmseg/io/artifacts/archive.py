@@ -161,6 +161,8 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
                 members[folder.removeprefix("images/")].append(array)
             elif array != "manifest":
                 shared[array] = _read_member(archive, array)
+        if header.kind == Kind.CLASSES and manifest["version"] < 4:
+            header = schema.with_named_parts(header, shared)
         schema.check_shared(header, shared)
 
     def read(key: str) -> Record:

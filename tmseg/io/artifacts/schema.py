@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -46,6 +46,8 @@ MADE_BY = {
     Kind.BOUNDARIES: "maxent-predict",
     Kind.HIERARCHY: "regions",
 }
+# The task of a learnt model that was first stored in format version 2.
+VERSION_2_TASK = "classes-version-2"
 # Models that were made from truth.
 TAUGHT_KINDS = (Kind.MAXENT, Kind.CLASSES)
 # All that a record may hold. DINOv2's descriptors can carry boundaries from the same pass.
@@ -155,6 +157,25 @@ def _from_version_1(header: Header) -> Header:
     return replace(header, facts=facts)
 
 
+def with_named_parts(header: Header, arrays: Collection[str]) -> Header:
+    """The header of a learnt model from before version 4, with its task and parts named.
+
+    Those versions told them only by which arrays were present.
+    """
+    if "zoom" in arrays:
+        return replace(header, facts=header.facts | Facts(task=VERSION_2_TASK))
+    task = "classes" if "head_levels" in arrays else "classes-by-colour"
+    parts = {"embedder": "tokens", "readout": "ridge"}
+    parts |= {"regressor": "ridge"} if "gauge" in arrays else {}
+    parts |= {"head": "small-unet"} if "head_levels" in arrays else {}
+    named = Facts(
+        task="objects-by-depth" if "object_size" in arrays else task,
+        parts=parts,
+        corrections=tuple(n for n in ("class_shifts", "lags", "speck_sizes") if n in arrays),
+    )
+    return replace(header, facts=header.facts | named)
+
+
 def parse_mark(text: str, name: object) -> dict[str, Any]:
     """The JSON that tmseg puts into its own PNGs and TIFFs."""
     try:
@@ -239,7 +260,8 @@ def check_shared(header: Header, shared: Mapping[str, np.ndarray]) -> None:
 
 
 def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
-    if "zoom" not in shared:  # Only version 2 has it. A later model checks itself as it is loaded.
+    _require_facts(header.facts, "task")
+    if header.facts.task != VERSION_2_TASK:  # A later model checks itself as it is loaded.
         require(header.classes, "the classes are not listed")
         return
     _require_facts(header.facts, "features", "max_side")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ from tmseg.core.records import as_image, unchanged
 from tmseg.features.backbones.dinov2.compiled import Compiled, compile_weights
 from tmseg.features.backbones.dinov2.forward import PROVIDERS, check_device, forward
 from tmseg.features.backbones.dinov2.hub import DEFAULT_WEIGHTS, OFFICIAL
-from tmseg.features.backbones.protocol import Reduce
+from tmseg.features.backbones.protocol import LAYERS, Reduce
 from tmseg.features.tiling import Tile, cut_tiles, faded_tiles, join
 from tmseg.parallel import spare_cores
 
@@ -48,6 +48,15 @@ class Network:
     blended: bool = True
     thinned: bool = False
     _carried: Compiled | None = field(default=None, repr=False, compare=False)
+
+    layers: ClassVar[int] = LAYERS
+    is_network: ClassVar[bool] = True
+
+    @classmethod
+    def opened(cls, weights: str | None, device: str, stored: Facts | None) -> "Network":
+        """The named or the default weights, run as a model's `stored` facts say."""
+        network = cls(weights or DEFAULT_WEIGHTS, device)
+        return network.as_stored(stored) if stored else network
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", str(self.weights))
@@ -93,6 +102,7 @@ class Network:
         return self.weights
 
     def width(self) -> int:
+        """The length of each layer's vector."""
         return self._compiled().width
 
     def tokens(self, image: np.ndarray, patch: int, reduce: Reduce | None = None) -> np.ndarray:
