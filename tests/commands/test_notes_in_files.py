@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from roifile import ImagejRoi
 
 import tmseg
 from helpers import call, refused, save
@@ -141,3 +142,20 @@ def test_an_input_under_another_suffix_is_not_deleted(tmp_path, options):
         before = {path: path.read_bytes() for path in (tmp_path / folder).iterdir()}
         assert "an input" in refused(*command, folder, "-o", f"{folder}/", *options, cwd=tmp_path)
         assert {path: path.read_bytes() for path in (tmp_path / folder).iterdir()} == before
+
+
+def test_a_stack_keeps_the_time_of_each_frame(tmp_path):
+    times = [0.0, 1.5, 4.0]
+    planes = [Plane("a", "T", (3,), (frame,)) for frame in range(3)]
+    write(
+        [found(plane=p, calibration={"time": t}) for p, t in zip(planes, times)], tmp_path / "a.tif"
+    )
+    assert [record.calibration.time for record in read(tmp_path / "a.tif")] == times
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_labels_remember_their_images_orientation_for_rois(tmp_path, name):
+    write([found(orientation=4)], tmp_path / name)
+    call("export", tmp_path / name, "--format", "imagej", "-o", tmp_path / "a.zip")
+    roi = ImagejRoi.fromfile(tmp_path / "a.zip")[0]
+    assert (roi.left, roi.top, roi.right, roi.bottom) == (2, 14, 6, 18)

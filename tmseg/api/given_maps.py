@@ -22,7 +22,11 @@ Maps = Map | Sequence[Map] | Mapping[str, Map]
 
 
 def given_labels(labels: Maps) -> Mapping[str, MapFile] | Source:
-    """As `open_maps` takes them. tmseg's own arrays say what they hold, as its files do."""
+    """A caller's labels in a form that `open_maps` takes.
+
+    Arrays that tmseg returned know their classes, and become a source at once. Any other array is
+    read as another tool's mask would be.
+    """
     maps = _by_key(labels, "labels")
     if isinstance(labels, LabelArray) and labels.records:
         first = labels.records[0]
@@ -32,7 +36,11 @@ def given_labels(labels: Maps) -> Mapping[str, MapFile] | Source:
 
 
 def given_truth(truth: Maps, source: Source) -> TruthFiles | Source:
-    """Files pair with files by name, and a list with a list of arrays by position."""
+    """A caller's truth in a form that `truth_for` takes, under the keys of `source`.
+
+    Paths pair by their names, and a mapping by its keys. A list pairs by position, but only with
+    images or labels that were given as a list of arrays too.
+    """
     if isinstance(truth, str | os.PathLike):
         return Path(truth)
     keys = list(source.stacks())
@@ -51,6 +59,7 @@ def given_truth(truth: Maps, source: Source) -> TruthFiles | Source:
 
 
 def _named_files(maps: Mapping[str, Any], example: str) -> list[Path]:
+    """The truth as paths, which can pair by name. Arrays have no names, and are refused."""
     files = _as_files(maps, "truth").values()
     if len(paths := [file for file in files if isinstance(file, Path)]) < len(files):
         raise DataError(
@@ -60,6 +69,7 @@ def _named_files(maps: Mapping[str, Any], example: str) -> list[Path]:
 
 
 def _by_key(maps: Any, argument: str) -> dict[str, Any]:
+    """One map, or a list or mapping of maps, as a mapping. A single map gets the key "0"."""
     is_list = isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None]))
     if not (is_list or isinstance(maps, Mapping)):
         return {"0": maps}
@@ -75,11 +85,12 @@ def _as_files(maps: Mapping[str, Any], argument: str) -> dict[str, MapFile]:
 
 
 def _is_row(value: Any) -> bool:
-    """A list of rows of numbers is one map."""
+    """Whether it is a list of numbers. A list of such rows is one map, not several."""
     return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], int | float)
 
 
 def _map_file(value: Any, name: str) -> MapFile:
+    """One map as a path or as an array, with the `name` that messages call it by."""
     if isinstance(value, Picture) and is_unread(value):
         value = value.filename  # type: ignore[attr-defined]
     if isinstance(value, Picture | np.ma.MaskedArray):

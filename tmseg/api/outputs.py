@@ -11,7 +11,7 @@ from tmseg.stages.writing import label_arrays, write
 
 
 def destination(given: Given, maps: bool = True) -> Destination:
-    """The output, once it is known to be usable. `maps` allows PNGs and TIFFs."""
+    """Where `-o` points, or else standard output. `maps` allows PNGs, TIFFs and folders."""
     if given["output"] is None and sys.stdout.isatty():
         raise SettingError("standard output is a terminal; name an output with -o, or pipe it")
     return Destination(given["output"] or "-", given.inputs, maps, *folder_rules(given))
@@ -26,7 +26,10 @@ def wanted(given: Given, maps: bool = True) -> Destination | None:
 
 
 def folder_rules(given: Given) -> tuple[bool, bool]:
-    """`--clean` and `--resume`. A config file may set them for runs that write no folder, too."""
+    """The values of `--clean` and `--resume`.
+
+    One config file may serve many runs, so its values count only where the output is a folder.
+    """
     in_folder = folder_named(given["output"] or "-") is not None
     clean, resume = (
         given.get(name, False) and (name in given.flags or in_folder)
@@ -44,7 +47,7 @@ def deliver(labels: Source, output: Destination | None, given: Given) -> dict[st
 
 
 def like(argument: Any, by_key: Any) -> Any:
-    """One array for an argument that was one image or map, and otherwise the result as it is."""
+    """The results in the form of the caller's argument: one array for one image, or else by key."""
     from tmseg.api.given_images import is_single
 
     is_one = isinstance(by_key, dict) and len(by_key) == 1 and is_single(argument)

@@ -43,7 +43,7 @@ def export(
     clean: bool = False,
     resume: bool = False,
 ) -> None:
-    """Write a file or a folder. An edited file is never replaced."""
+    """Write the labels in `settings.format`, to a file or a folder. No edited file is replaced."""
     path, folder = Path(output), folder_named(output)
     if settings.format == "tiff":
         return _write_tiffs(source, images, Destination(output, inputs, True, clean, resume), run)
@@ -52,6 +52,8 @@ def export(
         if not folder and (path.suffix or is_stream(path)):
             raise SettingError(f"-o {output}: --format {settings.format} writes a FOLDER/")
         folder = folder or path
+        for key in filter(source.too_large.__contains__, source.keys):
+            raise _too_large(key, settings)
     else:
         _check_file(writer_class, source, path, folder, clean, resume)
     writer = writer_class(_contents(source, settings.keep, run), settings)
@@ -69,6 +71,7 @@ def export(
 
 
 def _write_tiffs(source: Source, images: Images | None, output: Destination, run: Run) -> None:
+    """Label TIFFs, with the images' pixel size and place where the labels have none."""
     if not (output.folder or output.path.suffix.lower() in (".tif", ".tiff")):
         raise SettingError(f"-o {output.output}: the output must be FILE.tif or FOLDER/")
     tiffs = replace(source, in_tiff=frozenset(source.keys))
@@ -85,6 +88,7 @@ def _check_file(
     clean: bool,
     resume: bool,
 ) -> None:
+    """Refuse an output, or a folder's option, that a format of single files cannot serve."""
     if (clean or resume) and not folder:
         raise SettingError("--clean and --resume do not apply to one file")
     if resume and writer.name_in_folder:
@@ -96,6 +100,7 @@ def _check_file(
 
 
 def _note_losses(writer: Writer, images: Images | None) -> None:
+    """Tell the user what the format leaves out or assumes."""
     settings = writer.settings
     if writer.contents.has_void and not writer.holds_void:
         log.info("%s has no void, so unlabelled pixels are uncovered", settings.format)
@@ -108,11 +113,14 @@ def _note_losses(writer: Writer, images: Images | None) -> None:
 
 @dataclass(frozen=True)
 class _Job:
+    """The labels to export, their images, and the workers that encode them."""
+
     source: Source
     images: ExportedImages
     run: Run
 
     def each(self, encode: Callable[[Labelled], Any], keys: list[str]) -> Iterator[Any]:
+        """What `encode` makes of each key's labels and image, in the keys' order."""
         source = replace(self.source, keys=keys)
         return self.run.each(partial(_encoded, encode), source, "export", self.images.fetch)
 
@@ -124,7 +132,11 @@ def _encoded(encode: Callable[[Labelled], Any], record: Record, image: ImageInpu
 def _write_file(
     writer: Any, job: _Job, path: Path, inputs: Inputs, keeps_all: bool = False
 ) -> None:
-    """With `keeps_all`, as in any output folder, no image of an earlier run may be dropped."""
+    """Write one file for all the labels.
+
+    With `keeps_all`, refuse to replace a file that holds images which this run lacks. That is the
+    rule for output folders, and so for COCO's one file in a folder.
+    """
     with whole_file(path, inputs, "annotations") as file:
         earlier = writer.keys_in(path) if keeps_all and path.is_file() else set()
         if dropped := earlier - set(map(job.images.image_key, job.source.keys)):
@@ -136,6 +148,7 @@ def _write_file(
 
 
 def _write_folder(writer: FileWriter | FolderWriter, job: _Job, target: OutputFolder) -> None:
+    """Write into a folder. The digest of the settings tells `--resume` what it may keep."""
     header = job.source.header.after("export", asdict(writer.settings), Kind.LABELS)
     header = replace(header, classes=writer.contents.classes)
     seed = writer.settings.val_share and job.run.seed
@@ -147,7 +160,7 @@ def _write_folder(writer: FileWriter | FolderWriter, job: _Job, target: OutputFo
 
 
 def _write_stacks(writer: FileWriter, job: _Job, target: OutputFolder, header: Header) -> None:
-    """One file for each image or stack."""
+    """Write one file for each image or stack."""
     stacks, suffix = job.source.stacks(), writer.suffixes[0]
 
     def stamp(stack: str) -> str | None:
@@ -164,7 +177,7 @@ def _write_stacks(writer: FileWriter, job: _Job, target: OutputFolder, header: H
 
 
 def _write_planes(writer: FolderWriter, job: _Job, target: OutputFolder, header: Header) -> None:
-    """Some files for each image or plane, and some for all."""
+    """Write the files of each image or plane, and then those for the whole set."""
 
     def names(key: str) -> list[str]:
         return [*writer.names(key), *filter(None, [job.images.copy_name(key)])]
@@ -178,12 +191,17 @@ def _write_planes(writer: FolderWriter, job: _Job, target: OutputFolder, header:
         held.finish(header)
 
 
+def _too_large(key: str, settings: ExportSettings) -> DataError:
+    return DataError(
+        f"{key}: too large for {settings.format}; "
+        "geojson, imagej, coco and tiff are written by window"
+    )
+
+
 def _files(writer: FolderWriter, image: Labelled) -> dict[str, bytes]:
+    """One image's files by their paths in the folder, with its 8-bit copy if it needs one."""
     if isinstance(image.labels, Raster):
-        raise DataError(
-            f"{image.key}: too large for {writer.settings.format}; "
-            "geojson, imagej, coco and tiff are written by window"
-        )
+        raise _too_large(image.key, writer.settings)
     files = writer.image_files(image)
     if image.picture and not image.embeds_picture:
         files[f"{writer.image_folder(image.key)}{image.file_name}"] = image.picture
@@ -191,7 +209,7 @@ def _files(writer: FolderWriter, image: Labelled) -> dict[str, bytes]:
 
 
 def _contents(source: Source, keep: tuple[str, ...], run: Run) -> Contents:
-    """A label without a name is called by its id."""
+    """Read the labels once to list their classes. A label without a name is called by its id."""
     present = set().union(*run.each(_ids, source, "reading"))
     named = {id_: LabelClass(id_, str(id_)) for id_ in present - {VOID}}
     named |= {each.id: each for each in source.header.classes or ()}
@@ -204,6 +222,7 @@ def _contents(source: Source, keep: tuple[str, ...], run: Run) -> Contents:
 
 
 def _ids(record: Record) -> set[int]:
+    """The ids in a record's labels. Only the first pixel of each run of equal ones is sorted."""
     labels, found = record.arrays["labels"], set()
     for window in windows(labels.shape, _WINDOW_SIDE):
         pixels = labels[window].ravel()
@@ -212,6 +231,7 @@ def _ids(record: Record) -> set[int]:
 
 
 def _kept(classes: ClassList, keep: tuple[str, ...]) -> ClassList:
+    """The classes that get shapes: those that `--keep` names, or else all but the background."""
     known = {each.id for each in classes}
     ids = set(ids_named(keep, classes, "--keep")) or known - set(background_ids(classes))
     if missing := ids - known:

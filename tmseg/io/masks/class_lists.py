@@ -227,7 +227,7 @@ def _tidy(name: str, source: object) -> str:
         whole = name.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:
         raise DataError(f"{source}: the name {name!a} holds half of a character") from None
-    return normal(" ".join(whole.split()))
+    return normal(" ".join(whole.replace("\0", " ").split()))
 
 
 def code_of(colour: Colour) -> int:

@@ -88,7 +88,8 @@ class Destination:
             raise self.too_many(len(planned.stacks()))
         if self.picture_format == "png" and any(key in planned.planes for key in planned.keys):
             raise SettingError(f"-o {self.path} cannot hold a stack; name FILE.tif")
-        if self.picture_format != "tiff" and kind != Kind.PICTURES:
+        may_skip = planned.skip_bad and len(planned.keys) > 1
+        if self.picture_format != "tiff" and kind != Kind.PICTURES and not may_skip:
             for key in filter(planned.too_large.__contains__, planned.keys):
                 raise DataError(
                     f"{key}: over {MAX_PIXELS:,} pixels, which only a TIFF can hold; "

@@ -109,6 +109,7 @@ class MapTiff(_TiledTiff):
     def _begin(self, record: Record) -> TileSpool:
         self._objects = ObjectClasses() if "objects" in record.arrays else None
         self._plane_notes: dict[int, dict[str, Any]] = {}
+        self._times: dict[int, float] = {}  # In seconds, by frame.
         if self._header.kind == Kind.BOUNDARIES:
             return TileSpool(record.geometry.size, np.uint16(0), unchanged)
         narrowed = partial(_narrowed, np.uint16 if self._objects else np.uint8)
@@ -117,6 +118,8 @@ class MapTiff(_TiledTiff):
     def _add(self, spool: TileSpool, record: Record, number: int, window: Window | None) -> None:
         if record.plane and (notes := plane_notes(record)):
             self._plane_notes[number] = notes
+        if record.plane and (time := record.calibration.time) is not None:
+            self._times[record.plane.index[0]] = time
         names = ["strength" if self._header.kind == Kind.BOUNDARIES else "labels"]
         for part, arrays in _parts(record, names + ["objects"] * bool(self._objects), window):
             if self._objects:
@@ -131,6 +134,7 @@ class MapTiff(_TiledTiff):
                 n: v for n, v in mark["notes"].items() if n in ("image", "orientation")
             }
             mark |= {"planes": self._plane_notes} if self._plane_notes else {}
+            mark |= {"times": self._times} if self._times else {}
         mark["notes"].pop("calibration", None)  # The file's own tags hold it.
         if self._header.kind != Kind.BOUNDARIES:
             mark["void"] = int(np.iinfo(spool.dtype).max)
