@@ -159,3 +159,10 @@ def test_labels_remember_their_images_orientation_for_rois(tmp_path, name):
     call("export", tmp_path / name, "--format", "imagej", "-o", tmp_path / "a.zip")
     roi = ImagejRoi.fromfile(tmp_path / "a.zip")[0]
     assert (roi.left, roi.top, roi.right, roi.bottom) == (2, 14, 6, 18)
+
+
+@pytest.mark.parametrize(("sound", "damaged"), [(b'"labels"', b'"lapels"'), (b'"kind"', b'"kine"')])
+def test_a_damaged_mark_is_named(tmp_path, sound, damaged):
+    write([found()], path := tmp_path / "a.tif")
+    path.write_bytes(path.read_bytes().replace(sound, damaged))
+    assert "a.tif: " in refused("measure", path)

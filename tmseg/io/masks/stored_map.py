@@ -159,6 +159,8 @@ def _of_few_greys(name: str, picture: Picture, bits: int) -> StoredMap:
 def stored_image(name: str, image: Image, window: Window | None = None) -> StoredMap:
     if image.lossy:
         raise DataError(f"{name}: this TIFF's compression {_LOSSY}")
+    if image.mark and (kind := image.mark.get("kind")) not in MAP_KINDS:
+        raise DataError(f"{name}: its tmseg mark says {kind!r}, not labels or boundaries")
     pixels = image.read(window)
     stored = _of_samples(name, pixels.samples, pixels.opacity)
     # ImageJ's and GDAL's tables only colour the values for viewing, as tmseg's own do.
