@@ -12,6 +12,7 @@ from tmseg.parallel import Workers
 from tmseg.supervised import strokes, unet
 from tmseg.supervised.bridges import add_bridges, bridge_lags
 from tmseg.supervised.choosing import choose_parts
+from tmseg.supervised.corrections import AreaShifts
 from tmseg.supervised.crops import SIDE, CropSampler, TrainingImage
 from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
@@ -170,6 +171,19 @@ def test_a_head_that_does_harm_is_dropped(bias):
     assert (chosen.head is None) == chosen.task.by_colour == bool(bias)
 
 
+def test_no_pixel_is_scored_by_a_model_that_it_chose(monkeypatch):
+    """The correction is right on one image and wrong on the other, so a fair score is poor."""
+    passes = []
+    lead = np.dstack([np.ones((8, 8)), np.zeros((8, 8))]).astype(np.float32)
+    monkeypatch.setattr(Model, "refine", lambda *_: passes.append(1) or lead.copy())
+    model = Model(ClassTask(2), corrections=(AreaShifts(np.float32([0, 2])),))
+    example = Example(Embedded.without_tokens(lead, Scale(4, 4)), None)
+    held = [(example, np.full((8, 8), kind)) for kind in (0, 1)]
+    chosen, held_out = choose_parts(model, ["corrections"], held, Workers(1))
+    assert chosen is model and len(passes) == 2
+    assert Estimate.of(FitResult(chosen, held_out, np.zeros(2))).ious.tolist() == [0, 0]
+
+
 def test_a_faint_stretch_is_bridged_only_where_the_truth_runs_on():
     true, lead = np.zeros((20, 60), int), np.full((20, 60), -6, np.float32)
     true[9:12], lead[9:12] = 1, 4
@@ -206,7 +220,7 @@ def test_the_held_out_pixels_are_not_trained_on_before_their_test(monkeypatch):
     given = list(examples(2))
     held_out = fit(given, ClassTask(2), PLAN, Workers(1)).held_out
     assert held_out
-    for example, _, labels in held_out:
+    for example, _, labels, _ in held_out:
         number = next(n for n, each in enumerate(given) if each is example)
         first, last = (sheets[number].targets.labels >= 0 for sheets in trained)
         assert np.array_equal(first, labels < 0)

@@ -34,9 +34,12 @@ class Estimate(NamedTuple):
         count = fit.model.task.classes
         if not fit.held_out:
             return cls(np.full(count, np.nan), np.full(count, np.nan))
-        true = np.concatenate([each.labels[each.labels != VOID] for each in fit.held_out])
-        log_odds = np.concatenate([m[labels != VOID][:, :count] for _, m, labels in fit.held_out])
-        right, size, found = class_counts(true, log_odds.argmax(axis=1), count)
+        parts = []
+        for _, maps, labels, fair in fit.held_out:
+            scored, known = maps if fair is None else fair, labels != VOID
+            parts.append((labels[known], maps[known][:, :count], scored[known][:, :count]))
+        true, log_odds, fair_odds = map(np.concatenate, zip(*parts))
+        right, size, found = class_counts(true, fair_odds.argmax(axis=1), count)
         testable = (size >= _ENOUGH_PIXELS) & (fit.held_shares < _MOST_HELD)
         # One class alone cannot be mistaken for another, which would flatter it.
         size = np.where(testable & (testable.sum() > 1), size, np.nan)
@@ -44,18 +47,22 @@ class Estimate(NamedTuple):
         if np.isnan(size).all():
             return cls(ious, areas)
         sample = np.flatnonzero(testable[true])[:: len(true) * count // _SAMPLED_VALUES + 1]
-        return cls(ious, areas, *_calibrated(log_odds[sample], true[sample]))
+        # The error is measured on each half with the sharpness that the other half chose.
+        halves = np.array_split(sample, 2)
+        factors = (_sharpness(fair_odds[other], true[other]) for other in reversed(halves))
+        chances = np.vstack([softmax(f * fair_odds[half]) for f, half in zip(factors, halves)])
+        error = calibration_error(chances, true[sample])
+        return cls(ious, areas, _sharpness(log_odds[sample], true[sample]), error)
 
 
-def _calibrated(log_odds: np.ndarray, true: np.ndarray) -> tuple[float, float]:
-    """The sharpness under which the true classes are likeliest, and its calibration error."""
+def _sharpness(log_odds: np.ndarray, true: np.ndarray) -> float:
+    """The factor on the (pixels, classes) log-odds under which the true classes are likeliest."""
 
     def surprise(sharpness: float) -> float:
         chances = softmax(np.float32(sharpness) * log_odds.T.copy(), axis=0)
         return -np.log(chances[true, np.arange(len(true))] + 1e-12).mean()
 
-    sharpness = float(min(_SHARPNESSES, key=surprise))
-    return sharpness, calibration_error(softmax(sharpness * log_odds), true)
+    return float(min(_SHARPNESSES, key=surprise))
 
 
 def calibration_error(probabilities: np.ndarray, true: np.ndarray) -> float:

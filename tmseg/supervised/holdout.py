@@ -23,6 +23,9 @@ class HeldOut(NamedTuple):
     example: Example
     maps: np.ndarray
     labels: np.ndarray
+    # If these labels helped to choose the model's parts, `maps` would flatter it. These maps are
+    # then scored instead. See `choosing.py`.
+    fair_maps: np.ndarray | None = None
 
 
 class FitResult(NamedTuple):

@@ -72,7 +72,7 @@ class ObjectTask(DepthDecoder):
         self, held_out: Iterable[tuple[HeldOut, np.ndarray]]
     ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         """The found and the true objects of each held-out example. What taught is VOID."""
-        for (example, maps, labels), true in held_out:
+        for (example, maps, labels, _), true in held_out:
             embedded = example.embedded
             known = (labels != VOID).astype(np.float32)[..., None]
             tested = embedded.scale.restored(known, embedded.size)
