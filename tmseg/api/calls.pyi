@@ -309,6 +309,7 @@ def learn(
     max_side: int | None = None,
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
+    crop: str | float | Sequence[Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
     truth_suffix: str | None = None,
@@ -344,6 +345,7 @@ def learn(
             large image the least that keeps every class.
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
+        crop: Only this part of each image counts; the rest is void.
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
@@ -367,6 +369,14 @@ def learn(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import skimage.data, tmseg
+        >>> photo = skimage.data.coins()[:90, :160]
+        >>> mask = (photo > 150).astype(int)
+        >>> model = tmseg.learn(photo, mask, features="texture", steps=10)
+        >>> model.predict(photo).shape
+        (90, 160)
     """
 
 def load(

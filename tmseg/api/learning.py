@@ -30,6 +30,14 @@ def learn(
     -1 means not labelled, as does 255 among small ids. The model has `predict`, `predict_proba`,
     `save`, and each class's held-out IoU in `ious`. `progress` is told the share of the training
     that is done, and may raise to cancel.
+
+    Example:
+        >>> import skimage.data, tmseg
+        >>> photo = skimage.data.coins()[:90, :160]
+        >>> mask = (photo > 150).astype(int)
+        >>> model = tmseg.learn(photo, mask, features="texture", steps=10)
+        >>> model.predict(photo).shape
+        (90, 160)
     """
     if listed(images, options.get("axes")) is not images and isinstance(truth, np.ndarray):
         truth = list(truth)

@@ -18,6 +18,7 @@ from tmseg.io.artifacts.archive import reading
 from tmseg.io.artifacts.schema import checked_array, require
 from tmseg.io.images.image import Image
 from tmseg.segmenters.base import Segmenter, Setup
+from tmseg.segmenters.image_content import is_among
 from tmseg.segmenters.teaching_set import bands_of, metres_of, reader_of
 from tmseg.supervised.embedding import stretches
 from tmseg.supervised.magnification import WindowReader
@@ -124,6 +125,8 @@ class ClassSegmenter(LearntSegmenter):
         backbone = setup.run.backbone(str(facts.features), facts) if embeds else None
         ids = checked_array(arrays, "ids", np.int32, (None,))
         checked_array(arrays, "iou", np.float64, ids.shape)
+        taught = arrays.get("taught", np.array([""]))
+        require(taught.dtype.kind == "U" and taught.ndim == 1, "'taught' is not a list of digests")
         listed = {each.id for each in made.classes or ()}
         require(facts.relabel or set(ids) <= listed, "a class is not listed")
         model = from_stored(facts, arrays, backbone, facts.view.channels)
@@ -156,6 +159,11 @@ class ClassSegmenter(LearntSegmenter):
         reader = reader_of(image, self.reading)
         factor = self._magnification(image.name, reader, image.calibration)
         return replace(self, magnification=factor, scale=self.model.scale_for(reader, factor))
+
+    def has_learnt_from(self, image: Image) -> bool:
+        """Whether the image or plane is one that taught it. Models before format 4 cannot tell."""
+        digests = self.arrays["taught"].tolist() if "taught" in self.arrays else []
+        return is_among(image.uncut(), digests)
 
     def label(self, image: Record) -> Record:
         """The class ids of an image, and its objects if the model finds those."""

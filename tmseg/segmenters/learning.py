@@ -119,6 +119,7 @@ def learn(
     facts |= Facts(features=settings.features, objects=settings.objects or None) | backbone.facts()
     made = taught.images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
     arrays |= {"ids": ids, "iou": np.nan_to_num(estimate.ious, nan=-1)}
+    arrays["taught"] = np.array(taught.digests(list(summaries)))
     return ClassSegmenter(taught.images.settings, replace(made, classes=classes), arrays, model)
 
 
@@ -128,7 +129,10 @@ def _set_summary(
     """What `plan` needs to know. Truth from which no objects can be learnt is refused."""
     truth, view = reduce(add, summaries.values()), taught.images.settings.view
     if objects and not truth.object_sizes:
-        raise DataError("--objects: the truth has no object; draw each, or number them")
+        raise DataError(
+            "--objects: the truth has no object, or only on missing pixels; "
+            "draw each, or number them"
+        )
     if objects and not truth.outside and truth.ending:
         raise DataError("--objects: the truth marks only objects; mark some background too")
     sizes = tuple(map(taught.size, summaries))

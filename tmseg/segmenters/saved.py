@@ -57,6 +57,10 @@ class RelabelledSegmenter(Segmenter):
         inner = self.inner.for_image(image)
         return replace(self, reading=inner.reading, inner=inner)
 
+    def has_learnt_from(self, image: Image) -> bool:
+        """As for the inner model."""
+        return self.inner.has_learnt_from(image)
+
     def artifact(self) -> Source:
         """The inner model's artifact, whose header already holds the relabelling."""
         return self.inner.artifact()

@@ -15,6 +15,7 @@ from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images
 from tmseg.io.images.view import image_record
 from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.segmenters.image_content import content_digest
 from tmseg.stages.run import Run
 from tmseg.supervised.magnification import WindowReader
 
@@ -86,6 +87,17 @@ class TeachingSet:
         source = replace(self.images, keys=names, read=read, skip_bad=skip_bad)
         return self.run.each(partial(_on_masked, function), source, label, fetch)
 
+    def digests(self, names: list[str]) -> list[str]:
+        """The sorted `content_digest`s of the images or planes that these parts belong to.
+
+        An image that was cut by `--crop` has two, so that it is known again cut or whole.
+        """
+        found = set()
+        for key in dict.fromkeys(self.parts[name].key for name in names):
+            image = self.images.image(key)
+            found.update(map(content_digest, [image, image.uncut()] if image.cutout else [image]))
+        return sorted(found)
+
     @property
     def by_window(self) -> bool:
         """Whether any part is a window of a large image."""
@@ -153,4 +165,6 @@ def _on_masked(function: Callable[[MaskedImage], Any], image: Record, truth: Tru
     check_size(truth, image.geometry.size, image.key)
     mask, transparent = truth.segmentations[0], image.arrays.get("transparent")
     mask = mask if transparent is None else np.where(transparent, np.int32(VOID), mask)
-    return function(MaskedImage(image.key, bands_of(image), mask, truth.objects))
+    # An object on missing or unlabelled pixels teaches nothing, so it must not count as one.
+    objects = None if truth.objects is None else truth.objects * (mask != VOID)
+    return function(MaskedImage(image.key, bands_of(image), mask, objects))

@@ -6,6 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from tmseg.core.errors import DataError
 from tmseg.core.raster import Stretch
 from tmseg.features.backbones.protocol import Backbone, unit_layers
 from tmseg.features.tiling import Span, Tile, join
@@ -23,6 +24,9 @@ _BRIGHTNESS, _MOST_GAIN = 0.45, 6
 _CONTRAST, _MOST_STRETCH = 0.12, 4
 # No window is longer than this many pixels, which still takes a camera's photograph whole.
 LONGEST_WINDOW = 9000
+# Where tiles would make a window longer, it has this side instead: 200 MB as RGB floats. It must
+# hold so many tokens, of which a sixth on each side is only context.
+_SHORT_WINDOW, _FEWEST_TOKENS = 4096, 12
 
 Reduce = Callable[[np.ndarray], np.ndarray]
 
@@ -107,15 +111,30 @@ def stretches(length: int, cell: int, tokens: int) -> list[Stretch]:
     """Divide one side of an image among windows that each see about so many tokens.
 
     The windows follow the tiles that the whole image would have, so they get the same tokens.
-    Neighbours both see one tile, and meet in its middle.
+    Neighbours both see one tile, and meet in its middle. If tokens are so wide that such a window
+    would pass `LONGEST_WINDOW`, shorter ones are taken, which give the backbone less context.
     """
     margin = (_STRIDE + _OVERLAP) // 2 * cell
     step = max((tokens - _OVERLAP) // _STRIDE - 1, 2) * _STRIDE * cell
     # A short last part would go through in one piece, and not in tiles.
     shortest = round(_WHOLE**0.5) * cell - margin
     cuts = [0, *range(margin + step, length - shortest, step), length]
+    tiled = _with_margins(cuts, margin)
+    if max(each.seen.stop - each.seen.start for each in tiled) <= LONGEST_WINDOW:
+        return tiled
+    if _FEWEST_TOKENS * cell > LONGEST_WINDOW:
+        raise DataError(
+            f"at this scale a token is {cell:,} pixels wide, too wide to label a large image by "
+            "window; shrink the image, or give a lower --scale"
+        )
+    tokens = max(_SHORT_WINDOW // cell, _FEWEST_TOKENS)
+    margin = tokens // 6 * cell
+    return _with_margins([*range(0, length, tokens * cell - 2 * margin), length], margin)
+
+
+def _with_margins(cuts: list[int], margin: int) -> list[Stretch]:
     return [
-        Stretch(slice(start, stop), slice(max(start - margin, 0), min(stop + margin, length)))
+        Stretch(slice(start, stop), slice(max(start - margin, 0), min(stop + margin, cuts[-1])))
         for start, stop in pairwise(cuts)
     ]
 

@@ -16,6 +16,7 @@ LEARN = Command(
     """,
     shared.IMAGES,
     shared.max_side(None, "full size, or for a large image the least that keeps every class"),
+    shared.CROP,
     shared.truth(),
     shared.NAMES,
     shared.CLASS_PROPERTY,

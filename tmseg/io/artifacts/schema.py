@@ -112,12 +112,15 @@ def parse_classes(stored: Any) -> ClassList | None:
 
 
 def check_notes(key: str, notes: Mapping[str, Any]) -> None:
-    """A record's place in its stack, and its calibration."""
+    """Check a record's place in its stack, its notes by object number, and its calibration."""
     if "plane" in notes:
         plane = Plane.from_json(notes["plane"])
         named = plane.axes in ("Z", "T", "TZ") and len(plane.axes) == len(plane.shape)
         require(named and math.prod(plane.shape) <= MAX_PLANES, "a stack's axes are not valid")
         require(plane.number >= 0 and plane.key == key, "a plane is not under its key")
+    for name, hint in ("confidences", dict[str, float]), ("mothers", dict[str, int]):
+        numbers = _typed(notes.get(name, {}), hint, name)
+        require(all(map(str.isdecimal, numbers)), f"'{name}' is not by number")
     hints, stated = Calibration.__annotations__, notes.get("calibration", {})
     calibration = Calibration(**{n: _typed(value, hints[n], n) for n, value in stated.items()})
     require(all(0 < side < np.inf for side in calibration.spacing or ()), "a pixel has no size")
@@ -181,6 +184,7 @@ def parse_mark(text: str, name: object) -> dict[str, Any]:
     try:
         mark = dict(json.loads(text))
         require(mark.get("version", 1) <= FORMAT_VERSION, "it is from a newer tmseg")
+        require(mark.get("kind", "picture") in ("picture", *Kind), "its kind is unknown")
         if mark.get("kind") in (Kind.LABELS, Kind.BOUNDARIES):
             Geometry.from_json(mark, MAX_WINDOWED_PIXELS)
             require(isinstance(mark.get("void"), int | None), "void is not an integer")
@@ -188,6 +192,8 @@ def parse_mark(text: str, name: object) -> dict[str, Any]:
             for table in ("notes", "made"):
                 require(isinstance(mark.get(table, {}), dict), f"'{table}' is not a table")
             check_notes(mark.get("key", ""), mark.get("notes", {}))
+            for notes in mark.get("planes", {}).values():
+                check_notes("", notes)
         if objects := mark.get("objects"):
             _typed([objects["ground"], objects["class"]], tuple[int, int], "objects")
             _typed(objects["others"], dict[str, dict[str, tuple[int, ...]]], "objects")
