@@ -15,6 +15,7 @@ from tmseg.supervised.corrections import Correction
 from tmseg.supervised.embedding import LONGEST_WINDOW, Embedded, Embedder
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize, WindowReader
+from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.readout import FINER, read_out, to_space
 from tmseg.supervised.scale import PIXEL_FOR_PIXEL, Scale, resized
 from tmseg.supervised.task import Decoder, Prediction, softmax
@@ -32,7 +33,7 @@ class Model:
     task: Decoder
     # (token width + 1, FINER * FINER * channels) float32: ridge weights from a token to its maps.
     readout: np.ndarray | None = None
-    head: Head | None = None
+    head: Head | NetworkHead | None = None
     corrections: tuple[Correction, ...] = ()  # In the order in which they are applied.
     # Multiplies the log-odds, so that the probabilities hold on pixels that were held out.
     sharpness: float = 1.0

@@ -15,13 +15,14 @@ from tmseg.supervised.embedding import Embedder
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize
 from tmseg.supervised.model import Model
+from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.readout import FINER
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.stored_arrays import StoredArrays
 from tmseg.supervised.task import ClassTask, Decoder
 
 # Each kind of head, by its name in a manifest.
-HEADS = {Head.kind: Head}
+HEADS: dict[str, type[Head | NetworkHead]] = {each.kind: each for each in (Head, NetworkHead)}
 # The kinds that this release can load, for each part that a model may have.
 _KINDS = {"embedder": ["tokens"], "readout": ["ridge"], "regressor": ["ridge"], "head": HEADS}
 # No real model comes near this, and a damaged one must not ask for vast arrays.

@@ -56,6 +56,9 @@ class ImageSettings:
     axes: str | None = None
     view: BandView | None = None
     vouched: bool = False  # The user chose the bands, so their names need not be the view's.
+    # Whether a record holds only `bands`, with the file's own values, for a model that sets the
+    # exposure by itself. It needs a `view`.
+    unexposed: bool = False
     crop: tuple[int, ...] | None = None  # X, Y, width and height of the only part that counts.
 
     def __post_init__(self) -> None:

@@ -73,7 +73,9 @@ def image_record(image: Image, settings: ImageSettings) -> Record:
     """The working copy of a plane, or of a crop of one."""
     pixels, work = seen_pixels(image, settings), working_size(image.size, settings.max_side)
     with_full = settings.full and work != image.size
-    if settings.view and settings.view.ranges:
+    if settings.view and settings.unexposed:
+        arrays = {"bands": unexposed_bands(pixels, settings.view)}
+    elif settings.view and settings.view.ranges:
         arrays = _mixed(pixels, settings.view, work, with_full)
     else:
         part_of_more = image.exposure is not None and pixels.samples.dtype != np.uint8
@@ -92,6 +94,12 @@ def image_record(image: Image, settings: ImageSettings) -> Record:
     }
     notes = {name: value for name, value in notes.items() if value}
     return Record(image.key, Kind.IMAGES, Geometry(image.size, work), arrays, notes)
+
+
+def unexposed_bands(pixels: Pixels, view: BandView) -> np.ndarray:
+    """The samples as float32, in the view's channels. A picture's last band fills up to three."""
+    bands = np.minimum(np.arange(view.channels), pixels.samples.shape[2] - 1)
+    return np.nan_to_num(pixels.samples.take(bands, axis=2).astype(np.float32), copy=False)
 
 
 def overview(image: Image, settings: ImageSettings) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Training the shipped network for objects. `make model-objects` runs it."""

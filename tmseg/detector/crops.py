@@ -1,0 +1,84 @@
+"""The varied crops that the network is trained on, both before it ships and in `learn`."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tmseg.detector.targets import OutlinedImage, rims_of, weights_of
+
+# The most that a crop is stretched along one axis, as a natural logarithm.
+_SQUEEZE = 0.15
+# How far the exposure varies: the logarithms of gamma and gain, and the ground's rise and slope.
+_GAMMA, _LEAST_GAIN, _MOST_GAIN, _OFFSET, _SLOPE = 0.4, -0.9, 0.3, 0.3, 0.25
+_CAPTIONS = "200 nm", "50 um", "1 mm", "15.0kV x2.0k SE", "(a)", "B", "WD 9.8 mm", "t = 12:30"
+
+
+class Crop(NamedTuple):
+    """A square to train on."""
+
+    bands: np.ndarray  # (side, side, bands)
+    targets: np.ndarray  # (side, side, 3), in the order of the network's output
+    weights: np.ndarray  # (side, side): how much each pixel counts, 0 where nothing is known
+
+
+def placement(
+    centre: np.ndarray, zoom: float, side: int, random: np.random.Generator
+) -> np.ndarray:
+    """The affine map from a crop to a randomly turned square about the (x, y) `centre`."""
+    turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]
+    if random.random() < 0.6:  # The others stay upright, as the edges of frames and wells are.
+        turn = turn @ cv2.getRotationMatrix2D((0, 0), random.uniform(0, 90), 1)[:, :2]
+    turn = turn * np.exp(random.uniform(-_SQUEEZE, _SQUEEZE, 2)) / zoom
+    return np.column_stack([turn, centre - turn.sum(axis=1) * (side - 1) / 2])
+
+
+def warped(values: np.ndarray, place: np.ndarray, side: int, exact: bool = False) -> np.ndarray:
+    """The square of `values` at a `placement`, mirrored where it crosses the image's edge.
+
+    With `exact`, values are copied and not interpolated, as ids must be.
+    """
+    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if exact else cv2.INTER_LINEAR)
+    if values.ndim == 3 and values.shape[2] > 4:  # OpenCV takes four channels at a time.
+        fours = (values[..., first : first + 4] for first in range(0, values.shape[2], 4))
+        return np.dstack([warped(part, place, side, exact) for part in fours])
+    square = cv2.warpAffine(values, place, (side, side), None, flags, cv2.BORDER_REFLECT)
+    return square.reshape(side, side, *values.shape[2:])
+
+
+def cut(image: OutlinedImage, place: np.ndarray, side: int) -> Crop:
+    """The crop of an image at a `placement`, with its targets."""
+    objects = warped(image.objects, place, side, exact=True)
+    targets = np.dstack([objects > 0, warped(image.depth, place, side), rims_of(objects)])
+    areas = image.areas / abs(np.linalg.det(place[:, :2]))
+    return Crop(warped(image.bands, place, side), targets, weights_of(objects, areas))
+
+
+def reexposed(bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Stretched bands as another gamma, gain and uneven lighting would have shown them."""
+    gamma, gain = np.exp(random.uniform([-_GAMMA, _LEAST_GAIN], [_GAMMA, _MOST_GAIN])).tolist()
+    bands = gain * np.sign(bands) * np.abs(bands) ** gamma
+    # A dimmer crop may lie anywhere between black and white.
+    bands += random.uniform(0, max(1 - gain, 0)) * (random.random() < 0.5)
+    ramp = np.linspace(-1, 1, len(bands), dtype=np.float32)
+    down, across, rise = (random.uniform(-1, 1, 3) * random.random() ** 2).tolist()
+    return bands + (_SLOPE * (down * ramp[:, None] + across * ramp) + _OFFSET * rise)[..., None]
+
+
+def captioned(crop: Crop, random: np.random.Generator) -> Crop:
+    """The crop under a scale bar and some text, perhaps on a banner, none of which is an object."""
+    side, ink = len(crop.bands), np.zeros(crop.weights.shape, np.uint8)
+    left, top = random.integers([-side // 4, side // 8], side * 3 // 4).tolist()
+    length, thickness = random.integers([side // 5, 2], [side, 12]).tolist()
+    cv2.rectangle(ink, (left, top), (left + length, top + thickness), 255, cv2.FILLED)
+    if random.random() < 0.7:
+        corner, scale = (left, top + thickness + side // 5), random.uniform(0.3, 1)
+        text, font, stroke = random.choice(_CAPTIONS), random.integers(5), random.integers(1, 3)
+        cv2.putText(ink, text, corner, font, scale, 255, stroke, cv2.LINE_AA)
+    bands, covered, is_white = crop.bands.copy(), ink > 0, random.random() < 0.7
+    if random.random() < 0.6:
+        banner = slice(max(top - int(random.integers(2, 20)), 0), None)
+        bands[banner], covered[banner] = 0 if is_white else 1, True
+    colour = random.uniform(0.9, 1.4) if is_white else 0
+    bands += (colour - bands) * (ink[..., None] / np.float32(255))
+    return Crop(bands, crop.targets * ~covered[..., None], np.where(covered, 1, crop.weights))
