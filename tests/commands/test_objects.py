@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from skimage.segmentation import expand_labels
 
 import tmseg
 from helpers import arrays, pipe, refused, run, save, scores
@@ -147,3 +148,79 @@ def test_compare_shows_only_scores_that_there_are(here):
     assert "miou" in refused("compare", "s.json", "--scores", "ari,miou", status=2)
     shown = json.loads(run("compare", "s.json", "--scores", "ari", "--json"))
     assert shown["runs"]["s.json"]["scores"] == {"ari": 1}
+
+
+def balls(*centres, radius=10, shape=(24, 32, 64), step=2):
+    """Numbered balls, on planes that are `step` pixels apart."""
+    places = np.moveaxis(np.indices(shape), 0, -1) * (step, 1, 1)
+    distances = np.array([np.linalg.norm(places - centre, axis=-1) for centre in centres])
+    return ((distances.argmin(axis=0) + 1) * (distances.min(axis=0) < radius)).astype(np.uint16)
+
+
+def calibrated(name, values, axes="ZYX", step=1.0):
+    """With pixels of half a micron."""
+    metadata = {"axes": axes, "spacing": step, "unit": "um"}
+    tifffile.imwrite(name, values, imagej=True, resolution=(2, 2), metadata=metadata)
+    return name
+
+
+@pytest.mark.parametrize(
+    "ground, cell, flags",
+    [(1, 2, []), (2, 1, []), (255, 0, []), (1, 2, ["--names", "classes.txt"])],
+)
+def test_the_ground_is_never_cut_into_objects(here, ground, cell, flags):
+    (here / "classes.txt").write_text("void\nLabel 1\nLabel 2\n")
+    save(here / "a.tif", np.where(cells(), cell, ground).astype(np.uint8))
+    assert "--keep" in refused("objects", "a.tif", *flags, "-o", "o.tif")
+    run("objects", "a.tif", *flags, "--keep", cell, "-o", "o.tif")
+    assert (tifffile.imread("o.tif") == cells()).mean() > 0.995
+
+
+def test_touching_bodies_are_cut_in_3d_where_planes_are_close(here, caplog):
+    true = balls((13, 16, 16), (31, 16, 16), (22, 16, 45))
+    mask = np.sign(true).astype(np.uint8)
+    caplog.set_level("INFO", "tmseg")
+    found = tmseg.objects(calibrated("close.tif", mask))
+    assert "in 3-D" in caplog.text and "linked" not in caplog.text
+    assert tmseg.evaluate(found, calibrated("t.tif", true), objects=True).scores["object_f1"] == 1
+    assert tmseg.objects(calibrated("far.tif", mask, step=9)).max() == 2
+    assert tmseg.objects(mask, axes="ZYX").max() == 2 and "--pixel-size" in caplog.text
+    assert np.array_equal(tmseg.objects(mask, axes="ZYX", pixel_size="1x1x2"), found)
+
+
+def test_numbered_planes_become_bodies_and_bodies_stay(here):
+    true = balls((13, 16, 16), (31, 16, 16), (22, 16, 45))
+    assert tmseg.objects(calibrated("t.tif", true), objects=True, split=False).max() == 3
+    true = balls((22, 16, 16), (22, 16, 35))
+    afresh = np.array([np.array([0, 1 + z % 2, 2 - z % 2])[p] for z, p in enumerate(true)], "u2")
+    found = tmseg.objects(calibrated("a.tif", afresh), objects=True, split=False)
+    assert found.max() == 2 and len(set(zip(found.ravel(), true.ravel()))) == 3
+
+
+@pytest.mark.parametrize("grow", [4, "2um", "2000 nm"])
+def test_objects_grow_until_they_meet_and_keep_their_numbers(here, grow):
+    nuclei = cells(gap=8) * np.uint16(7)
+    run("objects", calibrated("n.tif", nuclei, "YX"), "--objects", "--grow", grow, "-o", "c.tif")
+    assert np.array_equal(tifffile.imread("c.tif"), expand_labels(nuclei, 4))
+    bodies = balls((13, 16, 16), (31, 16, 24), radius=7)
+    found = tmseg.objects(calibrated("b.tif", np.sign(bodies)), grow=grow)
+    assert np.array_equal(found, expand_labels(bodies, 4, spacing=(2, 1, 1)))
+
+
+def test_a_least_size_may_have_a_unit(here):
+    mask = np.zeros((3, 20, 20), np.uint8)
+    mask[:2, 2:6, 2:6] = mask[:2, 10:13, 10:15] = 1
+    plane, stack = calibrated("p.tif", mask[0], "YX"), calibrated("s.tif", mask)
+    assert [tmseg.objects(plane, min_area=a).max() for a in ("3.75um2", "4 µm²", "5um^2")] == [
+        2,
+        1,
+        0,
+    ]
+    assert [tmseg.objects(stack, min_area=a).max() for a in ("7.5um3", "8um3", 33)] == [2, 1, 0]
+    for name, flags, said in (
+        (stack, ["--min-area", "4um2"], "um3"),
+        (plane, ["--min-area", "4um"], "5um2"),
+        (plane, ["--grow", "-1"], "5um"),
+        ("labels", ["--grow", "2um"], "--pixel-size"),
+    ):
+        assert said in refused("objects", name, *flags, "-o", "o.npz", status=2)

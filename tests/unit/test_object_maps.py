@@ -3,15 +3,20 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage import measure
+from skimage import measure, segmentation
 
+from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Kind
 from tmseg.core.planes import Plane
-from tmseg.core.raster import windows
+from tmseg.core.raster import Raster, windows
 from tmseg.core.records import Record
-from tmseg.maps.linking import Tile, linked, stitched_record
+from tmseg.maps.bodies import blocks, bodies_by_block, planes_are_close
+from tmseg.maps.growing import grown_plane
+from tmseg.maps.holes import split_round_holes
+from tmseg.maps.linking import linked
 from tmseg.maps.splitting import depth_inside, peaks, split_by_shape
+from tmseg.maps.stitching import Tile, stitched_record
 
 
 def discs(*circles, shape=(64, 96)):
@@ -93,15 +98,15 @@ def test_touching_balls_keep_their_numbers_as_they_move():
 
     film = [ball(14 + 3 * t) | ball(32 + 3 * t) | (ball(68) & (t != 1)) for t in range(3)]
     found = link(np.array(film, np.int32), "TZ")
-    assert [list(np.unique(each)[1:]) for each in found] == [[1, 2, 3], [1, 2], [1, 2, 4]]
+    assert [list(np.unique(each)[1:]) for each in found] == [[1, 2, 3], [1, 2], [1, 2, 3]]
     for t in range(3):
         assert (found[t][ball(14 + 3 * t)] == 1).mean() > 0.97
 
 
-def test_a_daughter_gets_a_new_number_and_an_empty_frame_ends_all():
-    whole, parted = discs((32, 40, 16)), discs((32, 34, 9), (32, 52, 6))
-    found = link(np.array([whole, parted, 0 * whole, whole]), "T")
-    assert [found[1, 32, 34], found[1, 32, 52], found[3, 32, 40]] == [1, 2, 3]
+def test_both_daughters_get_new_numbers_and_a_long_gap_ends_a_track():
+    whole, parted = discs((32, 40, 16)), discs((32, 31, 11), (32, 52, 8))
+    found = link(np.array([whole, whole, parted, *[0 * whole] * 3, parted]), "T")
+    assert [list(np.unique(each)[1:]) for each in found[[1, 2, 6]]] == [[1], [2, 3], [4, 5]]
 
 
 @pytest.mark.parametrize("side, margin", [(16, 1), (23, 5), (200, 1)])
@@ -157,3 +162,73 @@ def test_an_objects_confidence_is_the_mean_of_its_pieces_by_area():
         Tile(np.s_[0:4, 4:8], whole, row, row, {1: 0.3}),
     ]
     assert stitched_record("a", (4, 8), tiles).confidences == {1: 0.7}
+
+
+@pytest.mark.parametrize("most_voxels", [3000, 20_000, 10**6])
+def test_blocks_give_the_bodies_of_the_whole(most_voxels):
+    labels, sizes = clouds(2, (20, 44, 50)), []
+
+    def find(block):
+        sizes.append(labels[block].size)
+        bodies = measure.label(labels[block]).astype(np.int32)
+        return labels[block], bodies, dict.fromkeys(range(1, bodies.max() + 1), 0.5)
+
+    planes = [Record(str(z), Kind.IMAGES, Geometry.plain((44, 50)), {}) for z in range(20)]
+    done = list(bodies_by_block(planes, find, (2, 2, 2), 5, most_voxels))
+    whole = measure.label(labels)
+    whole *= np.bincount(whole.ravel())[whole] >= 5
+    assert same_objects(np.array([each.arrays["objects"] for each in done]), whole)
+    assert max(sizes) <= most_voxels and (len(sizes) == 1) == (most_voxels > labels.size)
+    assert done[7].confidences == dict.fromkeys(np.unique(done[7].arrays["objects"])[1:], 0.5)
+
+
+def test_a_huge_volume_is_covered_once_by_blocks_that_fit():
+    shape = 900, 4000, 3000
+    sizes = np.array(
+        [
+            [np.prod([s.stop - s.start for s in b]) for b in pair]
+            for pair in blocks(shape, (9, 30, 30))
+        ]
+    )
+    assert sizes[:, 0].sum() == np.prod(shape) and sizes[:, 1].max() <= 16_000_000
+
+
+def test_planes_are_close_only_by_a_known_step():
+    assert planes_are_close(Calibration((0.5, 0.5), "um", 2), 20)
+    assert not planes_are_close(Calibration((0.5, 0.5), "um", 8), 20)
+    assert not planes_are_close(Calibration((0.5, 0.5), "um"), 20)
+
+
+@pytest.mark.parametrize("hole_id", [0, 2])
+def test_holes_cut_no_object(hole_id):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[-50:50, -70:70]
+    for count in [1, 2, 3, 5, 12] * 4:
+        long = rng.uniform(1, 2)
+        shape = (np.hypot(y, x / long) < 30).astype(np.int32)
+        for a, b in rng.uniform(-15, 15, (count, 2)):
+            shape[np.hypot(y - a, x - b * long) < rng.uniform(0.8, 5)] = hole_id
+        found = split_round_holes(shape)
+        assert np.array_equal(found > 0, shape > 0)
+        assert np.bincount(found[shape == 1]).max() > 0.99 * (shape == 1).sum()
+
+
+def test_gaps_between_packed_discs_still_part_them():
+    square = [(20 + 19 * i, 20 + 19 * j, 10.5) for i in range(3) for j in range(4)]
+    assert split_round_holes(discs(*square, shape=(80, 100))).max() == 12
+    sheet = [(17 * i, 19.6 * j + 9.8 * (i % 2), 10.3) for i in range(1, 5) for j in range(1, 5)]
+    blurred = ndimage.gaussian_filter(discs(*sheet, shape=(90, 110)).astype(float), 0.8) > 0.6
+    assert split_round_holes(blurred.astype(np.int32)).max() == 16
+    pair = discs((32, 28, 20), (32, 64, 20)) - discs((30, 24, 4), (38, 33, 3), (32, 64, 4))
+    assert split_round_holes(pair).max() == 2
+
+
+def test_a_large_map_grows_by_window_as_a_whole_one_does():
+    labels = clouds(3, (70, 93)) // 2
+    objects = measure.label(labels).astype(np.int32)
+    arrays = {"labels": labels, "objects": objects}
+    rasters = {n: Raster("a", a.shape, a.dtype, a.__getitem__) for n, a in arrays.items()}
+    large = grown_plane(Record("a", Kind.LABELS, Geometry.plain(labels.shape), rasters), 5, (2, 1))
+    expected = segmentation.expand_labels(objects, 5, spacing=(2, 1))
+    for window in windows(labels.shape, 16):
+        assert np.array_equal(large.arrays["objects"][window], expected[window])
+        assert np.array_equal(large.arrays["labels"][window], expected[window] > 0)

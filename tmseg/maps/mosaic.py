@@ -5,13 +5,19 @@ import tempfile
 import threading
 import weakref
 import zlib
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from tmseg.core.raster import Raster, Window
+from tmseg.core.records import unchanged
+
+Arrays = dict[str, np.ndarray]
+# A slice for each axis: Z, Y and X in a volume. A `Window` is a block of one plane.
+Block = tuple[slice, ...]
 
 
 class Shelf:
@@ -23,6 +29,7 @@ class Shelf:
         weakref.finalize(self, self.file.close)
 
     def append(self, value: Any) -> None:
+        """Store a value. All values are stored before the first is read."""
         self.ends.append(self.ends[-1] + self.file.write(zlib.compress(pickle.dumps(value), 1)))
 
     def __getitem__(self, index: int) -> Any:
@@ -31,6 +38,38 @@ class Shelf:
             self.file.seek(start)
             packed = self.file.read(end - start)
         return pickle.loads(zlib.decompress(packed))
+
+    def __len__(self) -> int:
+        return len(self.ends) - 1
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class StoredVolume:
+    """Named arrays of a volume in a temporary file, written and read block by block."""
+
+    def __init__(self, name: str, size: tuple[int, ...]) -> None:
+        self.name, self.size, self.shelf = name, size, Shelf()
+        # For each plane, the window of each of its parts, and that part's place on the shelf.
+        self.parts: dict[int, list[tuple[Window, int]]] = defaultdict(list)
+
+    def write(self, block: Block, arrays: Arrays) -> None:
+        """Store the arrays of one block. Together, the blocks must cover the volume once."""
+        planes, rows, columns = block
+        for at, z in enumerate(range(planes.start, planes.stop)):
+            self.parts[z].append(((rows, columns), len(self.shelf)))
+            self.shelf.append({name: array[at] for name, array in arrays.items()})
+
+    def plane(self, z: int, finish: Callable[[Arrays], Arrays] = unchanged) -> dict[str, Any]:
+        """One plane's arrays as rasters. Each part goes through `finish` when it is read."""
+        places, stored = zip(*self.parts[z])
+        return mosaic(self.name, self.size, places, lambda part: finish(self.shelf[stored[part]]))
+
+    def read(self, block: Block, name: str) -> np.ndarray:
+        """One of the arrays, within a block."""
+        planes = range(block[0].start, block[0].stop)
+        return np.stack([self.plane(z)[name][block[1:]] for z in planes])
 
 
 def mosaic(
@@ -61,6 +100,12 @@ def mosaic(
     return dict(rasters)
 
 
-def within(window: Window, outer: Window) -> Window:
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer))
-    return rows, columns
+def within(block: Block, outer: Block) -> Any:
+    """The slices that cut a window or block out of an array which holds `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(block, outer))
+
+
+def widened(block: Block, margin: Sequence[int], shape: Sequence[int]) -> Any:
+    """A window or block with a margin along each axis, as far as `shape` has room for it."""
+    spans = zip(block, margin, shape)
+    return tuple(slice(max(s.start - more, 0), min(s.stop + more, end)) for s, more, end in spans)

@@ -141,8 +141,8 @@ def _by_window(
     model: Labeller, image: Image, windows: Windows, workers: Workers, probabilities: bool
 ) -> Record:
     """The labels of a large image. They wait on disk, so memory does not grow with the image."""
-    from tmseg.maps.linking import Tile, stitched_record
     from tmseg.maps.mosaic import Shelf, mosaic, within
+    from tmseg.maps.stitching import Tile, stitched_record
 
     (places, outers), shelf, confidences = zip(*windows), Shelf(), []
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
