@@ -14,7 +14,7 @@ from helpers import arrays, call, painted, refused, same, save
 from tmseg.io.output.destination import Destination
 from tmseg.stages.run import Run
 from tmseg.stages.writing import write
-from tmseg.supervised import fitting
+from tmseg.supervised import cross_fitting
 
 QUICK = {"features": "texture", "tokens": 300, "jobs": 1}
 FLAGS = "--features", "texture", "--tokens", 300
@@ -166,7 +166,7 @@ def test_the_head_keeps_a_class_that_only_one_image_shows():
 
 
 def test_images_past_those_that_are_kept_still_teach(monkeypatch):
-    monkeypatch.setattr(fitting, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(cross_fitting, "_KEPT_BYTES", 0)
     images, masks = scenes(4)
     masks = [np.where(mask == n % 3, mask, 255).astype(np.uint8) for n, mask in enumerate(masks)]
     assert accuracy(tmseg.learn(images, masks, names=NAMES, steps=20, **QUICK)) > 0.9

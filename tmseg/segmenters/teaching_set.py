@@ -92,7 +92,7 @@ class TeachingSet:
 
         An image that was cut by `--crop` has two, so that it is known again cut or whole.
         """
-        found = set()
+        found = set[str]()
         for key in dict.fromkeys(self.parts[name].key for name in names):
             image = self.images.image(key)
             found.update(map(content_digest, [image, image.uncut()] if image.cutout else [image]))

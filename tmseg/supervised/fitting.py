@@ -1,10 +1,7 @@
 """Following a plan: from embedded images and their targets to a read-out, head and corrections."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
-from itertools import chain
-from operator import add
 
 import numpy as np
 
@@ -13,30 +10,20 @@ from tmseg.parallel import Workers
 from tmseg.supervised.choosing import choose_parts
 from tmseg.supervised.corrections import Evidence, fit_corrections
 from tmseg.supervised.crops import TrainingImage
+from tmseg.supervised.cross_fitting import cross_fit
 from tmseg.supervised.head import Head
 from tmseg.supervised.holdout import (
-    FEWEST_IMAGES,
-    FOLDS,
     FitResult,
     HeldOut,
     fold_to_test,
-    folds_of,
     labels_within,
 )
 from tmseg.supervised.model import Model
 from tmseg.supervised.patchwork import bands_tell_the_class
 from tmseg.supervised.plan import Plan
-from tmseg.supervised.readout import FINER, Moments, read_out, to_space, token_targets
 from tmseg.supervised.task import Example, Task
 from tmseg.supervised.training import Trainer
 
-# The read-out's ridge penalty for each token, tuned on the sets in docs/learn.md.
-_PENALTY = 5e-4
-# Rare classes get more weight in the read-out: size ** -exponent. The exponent rises from 0.5 for
-# two classes to 0.7 for six or more, where rare classes make up more of the mean IoU.
-_BALANCE_EXPONENTS = 0.5, 0.7
-# Examples past this much memory add to the read-out's sums, but the head does not train on them.
-_KEPT_BYTES = 500 << 20
 # One fold is held out for this share of the steps. The rest let the head learn from that fold too.
 _HELD_STEPS = 0.8
 # Corrections are fitted on about this many pixels, which bounds the time of the head's passes.
@@ -57,10 +44,8 @@ def fit(
     loses any part that does harm there. What is left is trained to the end on all the truth.
     `progress` is told the share of the steps done, and may raise to cancel.
     """
-    rest = iter(examples)
-    kept = list(_within_memory(rest))
-    folds, sizes, readouts = _readouts(kept, rest, task, workers)
-    images = [_training_image(example, own, readouts) for example, own in zip(kept, folds)]
+    kept, folds, sizes, readouts, maps = cross_fit(examples, task.classes, workers)
+    images = [TrainingImage(e.embedded.bands, e.targets, own) for e, own in zip(kept, maps)]
     head = Head.untrained([image.bands for image in images], len(task.gains), seed)
     with_patchwork = plan.may_patchwork and bands_tell_the_class(
         [
@@ -108,62 +93,3 @@ def with_corrections(
     log_odds = [each[..., : model.task.classes] for each in maps]
     evidence = Evidence(log_odds, [image.targets.labels for image, _ in views], plan.scale.patch**2)
     return replace(model, corrections=fit_corrections(plan.corrections, evidence))
-
-
-def _readouts(
-    kept: list[Example], rest: Iterator[Example], task: Task, workers: Workers
-) -> tuple[list[np.ndarray], np.ndarray, dict[int, np.ndarray]]:
-    """Each example's grid of folds, the (folds, classes) sizes, and the read-outs by fold.
-
-    Under a fold's number is the read-out fitted without it; under VOID, the one fitted on all.
-    """
-    balance, folds = _class_weights(kept, task), []
-    sums, sizes = dict[int, Moments](), np.zeros((FOLDS, task.classes))
-    for number, example in enumerate(chain(kept, rest)):
-        targets, shares = token_targets(example, task.classes)
-        folds.append(own := folds_of(shares, number, len(kept)))
-        views = [(example.embedded.tokens, targets, shares, own)]
-        if mirror := example.mirror:
-            views += [(mirror.embedded.tokens, *token_targets(mirror, task.classes), own[:, ::-1])]
-        for fold in np.unique(own[own != VOID]).tolist():
-            sizes[fold] += shares[own == fold].sum(axis=0) * (number < len(kept))
-            for tokens, wanted, masses, places in views:
-                part = Moments.of(tokens, wanted, (masses @ balance) * (places == fold))
-                sums[fold] = sums[fold] + part if fold in sums else part
-    total = reduce(add, sums.values())
-
-    def without(fold: int) -> np.ndarray:
-        return (total - sums[fold] if fold in sums and len(sums) > 1 else total).solve(_PENALTY)
-
-    return folds, sizes, dict(zip([VOID, *sums], workers.gather(without, [VOID, *sums])))
-
-
-def _within_memory(examples: Iterator[Example]) -> Iterator[Example]:
-    """The first examples, up to `_KEPT_BYTES`. The others stay in the iterator."""
-    size = 0
-    for count, example in enumerate(examples, 1):
-        yield example
-        views = 2 if example.mirror else 1
-        size += views * (example.embedded.bands.nbytes + example.embedded.tokens.nbytes)
-        if size > _KEPT_BYTES and count >= FEWEST_IMAGES:
-            return
-
-
-def _class_weights(examples: list[Example], task: Task) -> np.ndarray:
-    labels = (each.targets.labels for each in examples)
-    sizes = sum(np.bincount(each[each != VOID], minlength=task.classes) for each in labels)
-    exponent = np.interp(task.classes, (2, 6), _BALANCE_EXPONENTS)
-    return np.maximum(sizes / np.sum(sizes), 1e-4) ** -exponent
-
-
-def _training_image(
-    example: Example, folds: np.ndarray, readouts: dict[int, np.ndarray]
-) -> TrainingImage:
-    """The example with the read-outs' maps of it, both as if unseen and as seen."""
-    tokens = example.embedded.tokens
-    whole = read_out(readouts[VOID], tokens)
-    unseen = whole.copy()
-    for fold in np.unique(folds[folds != VOID]).tolist():
-        unseen[folds == fold] = read_out(readouts[fold], tokens[folds == fold])
-    maps = to_space(unseen, FINER), to_space(whole, FINER)
-    return TrainingImage(example.embedded.bands, example.targets, maps)

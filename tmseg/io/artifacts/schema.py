@@ -184,7 +184,6 @@ def parse_mark(text: str, name: object) -> dict[str, Any]:
     try:
         mark = dict(json.loads(text))
         require(mark.get("version", 1) <= FORMAT_VERSION, "it is from a newer tmseg")
-        require(mark.get("kind", "picture") in ("picture", *Kind), "its kind is unknown")
         if mark.get("kind") in (Kind.LABELS, Kind.BOUNDARIES):
             Geometry.from_json(mark, MAX_WINDOWED_PIXELS)
             require(isinstance(mark.get("void"), int | None), "void is not an integer")
