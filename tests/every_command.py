@@ -23,6 +23,7 @@ def every_command(corpus):
         ["objects", "labels", "-o", "objects/"],
         ["evaluate", "boundaries.npz", *truth, "--thresholds", 5, "-o", "scores.json"],
         ["measure", "labels", "--images", images, "--per", "region", "-o", "regions.csv"],
+        ["sample", "labels", "-o", "sample.csv"],
         ["export", "labels", "--images", images, "--format", "labelme", "-o", "labelme/"],
         ["render", "labels", "--images", images, *truth, "-o", "report.html"],
         ["learn", images, *truth, "--features", "texture", "-o", "model.npz"],

@@ -8,6 +8,7 @@ from .api.calls import measure as measure
 from .api.calls import objects as objects
 from .api.calls import relabel as relabel
 from .api.calls import render as render
+from .api.calls import sample as sample
 from .api.calls import segment as segment
 from .boundaries.hierarchy import build_hierarchy as build_hierarchy
 from .boundaries.maxent import fit_log_linear as fit_log_linear

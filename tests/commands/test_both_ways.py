@@ -27,6 +27,7 @@ JOBS = {
     "render": ("truth", {"images": "photos", "output": "out/sheet.png"}),
     "export": ("truth", {"images": "photos", "format": "coco", "output": "out/coco.json"}),
     "measure": ("truth", {"images": "photos", "per": "region", "output": "out/regions.csv"}),
+    "sample": ("truth", {"count": 2, "output": "out/sample.csv"}),
     "evaluate": ("truth", {"truth": "truth", "names": "names.txt", "output": "out/scores.json"}),
     "compare": (["a.json", "a.json"], {"format": "markdown", "output": "out/table.md"}),
 }

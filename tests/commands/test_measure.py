@@ -3,14 +3,19 @@ import csv
 import numpy as np
 import pytest
 import tifffile
+from scipy import stats
+from scipy.spatial.transform import Rotation
+from scipy.special import elliprg
 
 import tmseg
 from helpers import call, refused, save
+from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.planes import Plane
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.measuring import MeasureSettings
-from tmseg.stages.measuring import measure
+from tmseg.stages.measuring import Measurement
 from tmseg.stages.run import Run
 
 
@@ -243,6 +248,153 @@ def test_a_region_has_its_objects_confidence():
     header = Header(Kind.LABELS, facts=Facts(objects=True))
     for sure, expected in ({7: 0.25}, [None, 0.25]), ({}, ["no column"] * 2):
         source = Source.of(header, [record.with_confidences(sure)])
-        found, _ = measure(source, None, MeasureSettings(per="region"), Run())
+        found, _ = Measurement(source, MeasureSettings(per="region"), Run()).results()
         rows = [dict(zip(found.heading, row)) for row in found.rows()]
         assert [row.get("confidence", "no column") for row in rows] == expected
+
+
+def test_percentiles_by_weight_of_any_size_and_least_sizes_with_a_unit():
+    mask, options = squares(2, 2, 2, 4, 6), {"per": "set", "keep": 1, "pixel_size": "500nm"}
+
+    def row(**more):
+        return tmseg.measure(mask, **options, **more)[0]
+
+    sides = {"size": "feret_min", "percentiles": "16,40,97.5"}
+    has(row(**sides), d16=1000, d40=1000, weight="number", **{"d97.5": 2900})
+    # The areas are 12, 16 and 36 of 64, and the volumes 24, 64 and 216 of 304.
+    has(row(**sides, weight="area"), d16=1000, d40=2000, mean=500 * 304 / 64)
+    has(row(**sides, weight="volume"), d16=2000, d40=3000)
+    has(row(size="minor_axis"), d50=1000, size_unit="nm")
+    has(row(size="area", area_unit="um2"), d50=1, area=16, area_unit="um2", count_per_area=0.01)
+    assert [row(**f)["count"] for f in ({"min_area": "4um2"}, {"min_size": "2.3um"})] == [2, 1]
+    has(tmseg.measure(mask, pixel_size="50m", area_unit="ha")[1], area=16, unit="m", area_unit="ha")
+    assert tmseg.measure(mask, pixel_size="50m")[1]["area_unit"] == "m2"
+    with pytest.raises(tmseg.SettingError, match="needs the size"):
+        tmseg.measure(mask, area_unit="ha")
+
+
+def test_wells_in_folders_are_the_units_of_a_difference(tmp_path):
+    wells = {"control/1": 1, "control/2": 2, "control/3": 2, "drug/1": 3, "drug/2": 6, "drug/3": 4}
+    lines = ["image,group,replicate"]
+    for well, count in wells.items():
+        for field in "ab":
+            save(tmp_path / f"masks/{well}/{field}.png", squares(*[3] * count))
+            lines.append(f"{well}/{field}.png,{well.replace('/', ',')}")
+    options = {"per": "set", "keep": 1, "recursive": True, "versus": "control"}
+    plot = {"plot": tmp_path / "counts.svg", "plot_of": "count_per_image"}
+    rows = tmseg.measure(
+        tmp_path / "masks", groups="folders", replicates="folders", **options, **plot
+    )
+    low, high = stats.ttest_ind([3, 6, 4], [1, 2, 2], equal_var=False).confidence_interval()
+    has(rows[1], group="drug", images=6, replicates=3, count_per_image_difference=8 / 3)
+    has(rows[1], count_per_image_difference_low=low, count_per_image_difference_high=high)
+    assert rows[0]["count_per_image_difference"] is None
+    assert "count per image" in plot["plot"].read_text()
+    (tmp_path / "groups.csv").write_text("\n".join(lines))
+    assert tmseg.measure(tmp_path / "masks", groups=tmp_path / "groups.csv", **options) == rows
+    with pytest.raises(tmseg.SettingError, match="did you mean 'control'"):
+        tmseg.measure(tmp_path / "masks", groups="folders", **options | {"versus": "Control"})
+
+
+def test_regions_within_parents():
+    cells, spots = np.zeros((2, 20, 60), np.uint16)
+    cells[2:12, 2:12], cells[2:12, 12:22], cells[2:12, 30:40] = 7, 3, 9
+    # Two in cell 7, one mostly in cell 3, and one mostly outside.
+    spots[3:5, 3:5], spots[8:10, 3:6], spots[3:5, 11:15], spots[11:14, 32:34] = 1, 2, 3, 4
+    rows = tmseg.measure(spots, within=cells, objects=True, per="region")
+    assert [row["parent"] for row in rows] == [7, 7, 3, None]
+    image = (5 + 10 * (cells > 0) + 30 * (spots > 0)).astype(np.uint8)
+    options = {"within": cells, "objects": True, "per": "parent", "images": image}
+    rows = tmseg.measure(spots, **options, pixel_size="2um")
+    assert [(r["parent"], r["count"], r["area"]) for r in rows] == [
+        (3, 1, 32),
+        (7, 2, 40),
+        (9, 0, 0),
+    ]
+    has(rows[1], parent_area=400, mean_intensity=45, rest_mean_intensity=15, ratio_intensity=3)
+    has(tmseg.measure(spots, **options, min_area=5)[1], count=1, area=6)
+    options["images"] = np.where(cells > 0, image, np.uint8(5))
+    has(tmseg.measure(spots, **options, local_background=3)[1], ratio_intensity=4)
+
+
+def test_spots_in_bodies_from_two_files_with_other_names(tmp_path):
+    cells = stack(
+        tmp_path / "cells.tif", [squares(10, 10) * np.uint8(on) for on in (0, 1, 1, 1)], "ZYX"
+    )
+    spots = stack(
+        tmp_path / "spots.tif", [squares(2, 3), squares(0, 0, 2), squares(2), squares(3)], "ZYX"
+    )
+    rows = tmseg.measure(spots, within=cells, per="parent")
+    assert [(r["count"], r["volume"], r["parent_volume"]) for r in rows] == [
+        (1, 9.75, 225),
+        (0, 0, 225),
+    ]
+
+
+def test_intensities_less_the_local_background():
+    mask = squares(0, 4, 6, 4)[::-1].copy()
+    mask = np.pad(mask, 8)
+    image = (3 * np.arange(mask.shape[1]) + 50 * mask).astype(np.uint16)
+    rows = tmseg.measure(mask, images=image, per="region", keep=1, local_background=2)
+    assert [row["mean_intensity"] for row in rows] == pytest.approx([50] * 3)
+    has(rows[0], sum_intensity=50 * 36, max_intensity=57.5)
+
+
+@pytest.mark.parametrize("degrees", [0, 20, 45])
+def test_a_cracks_width_along_its_line(degrees):
+    y, x = np.mgrid[-110:110, -110:110] + 0.3
+    point = (x - 1j * y) / np.exp(1j * np.radians(degrees))
+    # Three quarters of its length are 4 pixels wide, and the rest 10.
+    crack = (abs(point.real) < 100) & (abs(point.imag) < np.where(point.real > 50, 5, 2))
+    options = {"keep": 1, "pixel_size": "1mm"}
+    (row,) = tmseg.measure(crack, per="set", size="local_width", percentiles="40,88", **options)
+    assert (row["d40"], row["d88"]) == pytest.approx((4, 10), abs=0.6)
+    for per in "image", "region":
+        assert tmseg.measure(crack, per=per, **options)[0]["max_width"] == pytest.approx(
+            10, abs=0.8
+        )
+
+
+@pytest.mark.parametrize("voxel", [(1, 1, 1), (2, 0.5, 0.5), (1.5, 0.8, 0.6)])
+@pytest.mark.parametrize("axes", [(30, 30, 30), (50, 30, 20)])
+def test_an_ellipsoids_surface_and_axes(axes, voxel):
+    grid = np.stack(np.meshgrid(*(np.arange(-27.3, 28, side) for side in voxel), indexing="ij"), -1)
+    a, b, c = np.array(axes) / 2
+    area = 4 * np.pi * a * b * c * elliprg(a**-2, b**-2, c**-2)
+    for turn in Rotation.random(2, 0).as_matrix():
+        body = np.linalg.norm(grid @ turn / (a, b, c), axis=-1) < 1
+        size = "x".join(map(str, voxel[::-1])) + "um"
+        (row,) = tmseg.measure(
+            body.astype(np.uint8), axes="ZYX", per="region", keep=1, pixel_size=size
+        )
+        found = [row[f"{name}_axis"] for name in ("longest", "middle", "shortest")]
+        assert found == pytest.approx(axes, rel=0.015)
+        assert row["surface_area"] == pytest.approx(area, rel=0.025)
+        assert row["sphericity"] == pytest.approx(
+            4 * np.pi * (a * b * c) ** (2 / 3) / area, rel=0.025
+        )
+
+
+@pytest.mark.parametrize(
+    "times, speed, unit", [([None] * 4, 14 / 3, "um/frame"), ([0, 1, 2, 7], 2, "um/s")]
+)
+def test_tracks(times, speed, unit):
+    # Object 1 goes right, is missed once, and goes down. Object 2 is its daughter.
+    places = [{1: (0, 0)}, {1: (0, 3)}, {}, {1: (4, 3), 2: (7, 7)}]
+    records = []
+    for frame, (own, time) in enumerate(zip(places, times)):
+        numbers, plane = np.zeros((9, 9), np.int32), Plane("film", "T", (4,), (frame,))
+        for number, at in own.items():
+            numbers[at] = number
+        notes = {"plane": plane.to_json(), "mothers": {"2": 1} if 2 in own else {}}
+        notes["calibration"] = Calibration((2, 2), "um", time=time).to_json()
+        arrays = {"labels": np.sign(numbers), "objects": numbers}
+        records.append(Record(plane.key, Kind.LABELS, Geometry.plain((9, 9)), arrays, notes))
+    source = Source.of(Header(Kind.LABELS, facts=Facts(objects=True)), records)
+    found, _ = Measurement(source, MeasureSettings(per="track"), Run()).results()
+    mother, daughter = (dict(zip(found.heading, row)) for row in found.rows())
+    has(mother, region=1, first_frame=1, last_frame=4, frames=3, path_length=14, displacement=10)
+    has(mother, speed=speed, speed_unit=unit, mother=None)
+    has(daughter, mother=1, first_frame=4, path_length=0, speed=None)
+    with pytest.raises(tmseg.SettingError, match="needs objects in a series"):
+        tmseg.measure(squares(2), per="track")

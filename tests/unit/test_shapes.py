@@ -9,13 +9,13 @@ from tmseg.core.calibration import Calibration
 from tmseg.maps.intensities import intensities
 from tmseg.maps.measures import shapes, sizes
 from tmseg.maps.regions import find_regions
-from tmseg.report.distributions import mean, percentile
+from tmseg.metrics.estimates import mean, percentile
 
 
 def measured(labels, spacing=None, side=4096):
     regions, scale = find_regions(labels.astype(int), None, [0], side), Calibration(spacing)
     columns = sizes(regions, scale)
-    return columns | shapes(regions, scale, columns["area"], np.ones(len(regions), bool))
+    return columns | shapes(regions, scale, columns["area"], np.ones(len(regions), bool))[0]
 
 
 def turned(reach, spacing=(1, 1)):
@@ -100,7 +100,7 @@ def test_windows_change_no_measure_but_the_length_of_a_wide_region():
     wide = np.isnan(by_window["length"])
     assert np.flatnonzero(wide).tolist() == [whole["area"].argmax()]
     for name in whole:
-        rows = ~wide if name in ("length", "width") else slice(None)
+        rows = ~wide if name in ("length", "width", "max_width") else slice(None)
         assert by_window[name][rows] == pytest.approx(whole[name][rows], rel=0.02), name
 
 
@@ -110,5 +110,5 @@ def test_intervals_cover_the_truth_though_images_differ():
         image = np.repeat(range(8), rng.integers(30, 90, 8))
         values = 20 + rng.normal(0, 1, 8)[image] + rng.normal(0, 2, len(image))
         estimates = mean(values, image, 8), percentile(values, image, 8, 50)
-        covered.append([low < 20 < high for _, low, high in estimates])
+        covered.append([low < 20 < high for _, low, high, *_ in estimates])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.035)

@@ -449,22 +449,53 @@ def measure(
     bands: str | float | Sequence[Any] | None = None,
     pixel_size: str | float | Sequence[Any] | None = None,
     keep: str | float | Sequence[Any] = (),
-    min_area: int = 0,
+    min_area: str | float | Sequence[Any] = 0,
+    min_size: str | float | Sequence[Any] = 0,
     drop_edge: bool = False,
-    per: Literal["image", "region", "section", "set"] = "image",
+    per: Literal["image", "region", "section", "parent", "track", "set"] = "image",
     size: Literal[
         "equivalent_diameter",
-        "area",
         "feret_max",
         "feret_min",
+        "major_axis",
+        "minor_axis",
         "length",
         "width",
+        "max_width",
+        "local_width",
+        "perimeter",
+        "outline_length",
+        "box_width",
+        "box_height",
         "sphere_diameter",
+        "longest_axis",
+        "middle_axis",
+        "shortest_axis",
+        "area",
+        "surface_area",
         "volume",
+        "pixels",
+        "circularity",
+        "solidity",
+        "sphericity",
     ]
     | None = None,
+    percentiles: str | float | Sequence[Any] = (10, 50, 90),
+    weight: Literal["number", "area", "volume"] = "number",
+    area_unit: Literal["nm2", "um2", "mm2", "cm2", "m2", "ha", "km2"] | None = None,
+    local_background: str | float | Sequence[Any] = 0,
+    versus: str | float | Sequence[Any] | None = None,
+    within: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     groups: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
+    replicates: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
+    truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
+    truth_void: str | float | Sequence[Any] | None = None,
+    truth_suffix: str | None = None,
+    suffix: str | None = None,
+    annotator: str | None = None,
+    windows: str | PathLike[str] | None = None,
     plot: str | PathLike[str] | None = None,
+    plot_of: str | float | Sequence[Any] | None = None,
     output: str | PathLike[str] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -490,19 +521,44 @@ def measure(
         pixel_size: Side of a pixel, such as 0.65 or 2.5nm, or WIDTHxHEIGHTxDEPTH; 1 gives pixels.
             Default: as the files state it.
         keep: Only regions of this class, by name or id.
-        min_area: Leave out regions of fewer pixels than this.
+        min_area: Leave out regions under this area: pixels, or 20um2, or for bodies 50um3.
+        min_size: Leave out regions under this equivalent diameter: pixels, or 5um.
         drop_edge: Leave out regions that reach the image's edge.
         per: A row for each class of an image; for each region, or body of a stack; for each section
-            of a body; or for each class of the whole set.
-        size: The measure whose distribution per set and plot give. Default: equivalent_diameter, or
-            for bodies sphere_diameter.
-        groups: CSV file with the columns image and group.
+            of a body; for each parent; for each track; or for each class of the whole set.
+        size: The column whose distribution per set and plot give, such as minor_axis; or
+            local_width, for the width all along the lines. Default: equivalent_diameter, or for
+            bodies sphere_diameter.
+        percentiles: The percentiles of that size. Default: 10,50,90.
+        weight: What a region counts for in those.
+        area_unit: The unit of areas. Default: the square of the unit of length.
+        local_background: Subtract from a region's intensities the mean of a ring this wide: pixels,
+            or 2um.
+        versus: Give each other group's difference from this one.
+        within: Labels of the parents that hold the regions.
+        groups: CSV file with the columns image and group; or 'folders', for each image's top
+            folder.
+        replicates: The same for replicates, such as wells: a column replicate, or each image's
+            folder.
+        truth: True masks of some of the images, or FILE.csv of checked points.
+        truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_suffix: What follows the key in truth files.
+        suffix: An ending of the keys that the truth lacks.
+        annotator: Keep only this annotator's subfolder.
+        windows: The windows of a map in which truth is complete.
         plot: Also draw the size distributions: FILE.png, FILE.svg or FILE.pdf.
+        plot_of: Draw this figure of per set by group instead, such as count_per_image.
         output: FILE.csv.
         seed: Seed of every random choice.
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> [row["area"] for row in tmseg.measure(labels, per="region", keep=1)]
+        [4.0, 2.0]
     """
 
 def objects(
@@ -663,7 +719,8 @@ def render(
     annotator: str | None = None,
     pixel_size: str | float | Sequence[Any] | None = None,
     keep: str | float | Sequence[Any] = (),
-    min_area: int = 0,
+    min_area: str | float | Sequence[Any] = 0,
+    min_size: str | float | Sequence[Any] = 0,
     drop_edge: bool = False,
     outline: bool | None = None,
     opacity: float | None = None,
@@ -706,7 +763,8 @@ def render(
         pixel_size: Side of a pixel, such as 0.65 or 2.5nm, or WIDTHxHEIGHTxDEPTH; 1 gives pixels.
             Default: as the files state it.
         keep: Only regions of this class, by name or id.
-        min_area: Leave out regions of fewer pixels than this.
+        min_area: Leave out regions under this area: pixels, or 20um2, or for bodies 50um3.
+        min_size: Leave out regions under this equivalent diameter: pixels, or 5um.
         drop_edge: Leave out regions that reach the image's edge.
         outline: Outline the regions, and do not fill them. Default: for objects.
         opacity: Of the fill. Default: 0.6, or 0 within outlines.
@@ -724,6 +782,65 @@ def render(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+    """
+
+def sample(
+    labels: ndarray
+    | str
+    | PathLike[str]
+    | Sequence[ndarray | str | PathLike[str]]
+    | Mapping[str, ndarray | str | PathLike[str]],
+    *,
+    only: str | PathLike[str] | None = None,
+    recursive: bool = False,
+    kind: Literal["labels", "boundaries"] | None = None,
+    names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
+    class_property: str | None = None,
+    axes: str | None = None,
+    patch: int = 1,
+    void: str | float | Sequence[Any] | None = None,
+    shared_ids: bool = False,
+    objects: bool = False,
+    of: Literal["images", "points", "windows"] = "images",
+    count: int | None = None,
+    side: int = 256,
+    groups: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
+    output: str | PathLike[str] | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    config: str | PathLike[str] | None = None,
+) -> list[dict[str, Any]]:
+    """The rows of `tmseg sample`: the images, points or windows to check.
+
+    Args:
+        only: Keep the images named in this file, one a line.
+        recursive: Read subfolders too.
+        kind: What a grey PNG holds, where it could be either.
+        names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
+        class_property: The GeoJSON or ROI property that holds the class.
+        axes: The axes of a TIFF or array that does not state them.
+        patch: Cell side in another tool's label PNGs, in pixels.
+        void: What means 'no label' in label files. It may be repeated. Default: 255 among small
+            ids.
+        shared_ids: An id means the same in every label PNG.
+        objects: Other tools' masks number objects.
+        of: What to draw.
+        count: How many: images of each group, points of each class, or windows. Default: 5 images,
+            50 points or 20 windows.
+        side: A window's side, in pixels.
+        groups: CSV file with the columns image and group; or 'folders', for each image's top
+            folder.
+        output: FILE.csv.
+        seed: Seed of every random choice.
+        jobs: Cores to work on. Default: the cores available.
+        config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
+            maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = {key: np.eye(4, dtype=int) for key in "abcdef"}
+        >>> [row["image"] for row in tmseg.sample(labels, count=2)]
+        ['d', 'c']
     """
 
 @overload

@@ -29,6 +29,15 @@ MEASURES_THEN = """unit feret_max feret_min length width orientation solidity ci
     planes largest_plane map_x map_y group""".split()  # noqa: SIM905
 MEASURES_LAST = """replicate confidence parent max_width surface_area sphericity longest_axis
     middle_axis shortest_axis area_unit volume_unit""".split()  # noqa: SIM905
+# The measures that can have a distribution, with the power of the unit of length that they are in.
+SIZES = dict.fromkeys(
+    """equivalent_diameter feret_max feret_min major_axis minor_axis length width max_width
+    local_width perimeter outline_length box_width box_height sphere_diameter longest_axis
+    middle_axis shortest_axis""".split(),  # noqa: SIM905
+    1,
+)
+SIZES |= {"area": 2, "surface_area": 2, "volume": 3}
+SIZES |= {"pixels": 0, "circularity": 0, "solidity": 0, "sphericity": 0}
 # What is measured of each band. Its column is named like `mean_band_2` or `max_intensity`.
 BAND_STATISTICS = "mean", "sum", "std", "min", "max"
 

@@ -1,15 +1,14 @@
 """Which group of an experiment each image is in, such as treated, and which replicate."""
 
-import csv
-import io
 import posixpath
 import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tmseg.core.errors import DataError, SettingError, some
-from tmseg.io.keys.listing import normal, read_text
+from tmseg.io.keys.listing import normal
 from tmseg.io.keys.matching import Name, Pairing, match_names
+from tmseg.io.user_tables import table_rows, under_headings
 
 # Given in place of a file, this word takes the groups or replicates from the images' folders.
 FOLDERS = Path("folders")
@@ -62,26 +61,21 @@ def _by_folder(what: str, keys: Collection[str]) -> dict[str, str]:
     return {key: key.split("/")[0] if what == "group" else posixpath.dirname(key) for key in keys}
 
 
-def _rows(path: Path, what: str) -> list[tuple[str, str]]:
+def has_replicates(table: object) -> bool:
+    """Whether this is a file of groups that has a column of replicates too."""
+    is_file = isinstance(table, Path) and table != FOLDERS and table.is_file()
+    return (
+        is_file and under_headings(table_rows(Path(str(table))), "image", "replicate") is not None
+    )
+
+
+def _rows(path: Path, what: str) -> list[list[str]]:
     """The cells under the headings `image` and `what`, or those of a table's only two columns."""
-    text = read_text(path).strip()
-    lines = text.splitlines()
-    separator = max("\t;,", key=lambda each: sum(each in line for line in lines))
-    try:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = [[cell.strip() for cell in row] for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise DataError(f"{path}: {error}") from error
-    lowered = [[cell.lower() for cell in row] for row in rows]
-    # A title may stand above the heading.
-    if heading := next((row for row in lowered if {"image", what} <= set(row)), None):
-        image, value, rows = (
-            heading.index("image"),
-            heading.index(what),
-            rows[lowered.index(heading) + 1 :],
-        )
-    elif max(map(len, rows), default=0) == 2:  # Any other heading names no image, and is harmless.
-        image, value = (1, 0) if lowered[0][0] == what or lowered[0][-1] == "image" else (0, 1)
-    else:
-        raise DataError(f"{path}: it needs two columns, or columns headed 'image' and '{what}'")
-    return [(row[image], row[value]) for row in rows if len(row) > max(image, value) and row[image]]
+    rows = table_rows(path)
+    if (pairs := under_headings(rows, "image", what)) is None:
+        if max(map(len, rows), default=0) != 2:
+            raise DataError(f"{path}: it needs two columns, or columns headed 'image' and '{what}'")
+        # Any other heading names no image, and is harmless.
+        step = -1 if rows[0][0].lower() == what or rows[0][-1].lower() == "image" else 1
+        pairs = [row[::step] for row in rows if len(row) == 2]
+    return [pair for pair in pairs if pair[0]]

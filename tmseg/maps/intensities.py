@@ -1,6 +1,7 @@
 """An image's values within each region, in a form that can be pooled."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from tmseg.core.raster import Window, windows
 from tmseg.maps.regions import WINDOW_SIDE, Regions, Runs
 
 _MOST_BANDS_IN_A_FULL_WINDOW = 4
+# In pixels. A ring begins this far out, since a region's blurred edge is no background.
+_RING_GAP = 2
 
 
 class Intensities(NamedTuple):
@@ -23,6 +26,7 @@ class Intensities(NamedTuple):
 
     @classmethod
     def of_runs(cls, band: np.ma.MaskedArray, lengths: np.ndarray) -> "Intensities":
+        """Those of each run of pixels, given the runs' lengths in reading order."""
         starts, present = lengths.cumsum() - lengths, ~np.ma.getmaskarray(band).ravel()
         values = np.where(present, band.data.ravel(), np.float64(np.nan))
         least, most = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
@@ -43,16 +47,57 @@ class Intensities(NamedTuple):
         np.fmax.at(most, groups, self.most)
         return Intensities(*(each[1:] for each in (pixels, total, squares, least, most)))
 
+    def less(self, background: np.ndarray) -> "Intensities":
+        """With each region's background subtracted. Where that is NaN, it has no values."""
+        sums = self.pixels, self.total - self.pixels * background, self.squares
+        pixels, total, squares = (np.where(np.isnan(background), 0, each) for each in sums)
+        return Intensities(pixels, total, squares, self.least - background, self.most - background)
+
     def statistics(self) -> dict[str, np.ndarray]:
-        """NaN where every pixel is missing."""
+        """The mean, sum and so on of each region, by name. NaN where every pixel is missing."""
         pixels = np.where(self.pixels > 0, self.pixels, np.nan)
         total = np.where(self.pixels > 0, self.total, np.nan)
         values = total / pixels, total, np.sqrt(self.squares / pixels), self.least, self.most
         return dict(zip(BAND_STATISTICS, values))
 
 
+@dataclass(frozen=True)
+class Rings:
+    """The ground round each of the `chosen` regions. It is sliced as `Regions` are.
+
+    A ring is `width` pixels wide. It holds no pixel of a chosen region, and none that is void.
+    Where two rings would overlap, a pixel goes to the nearer region.
+    """
+
+    regions: Regions
+    chosen: np.ndarray
+    width: float
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the map."""
+        return self.regions.shape
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+    def __getitem__(self, window: Window) -> np.ndarray:
+        from scipy.ndimage import distance_transform_edt
+
+        margin = int(_RING_GAP + self.width) + 1
+        rows, columns = (slice(max(span.start - margin, 0), span.stop + margin) for span in window)
+        numbers = self.regions[rows, columns]
+        own = numbers * np.r_[False, self.chosen][numbers]
+        distance, nearest = distance_transform_edt(own == 0, return_indices=True)
+        in_ring = (distance > _RING_GAP) & (distance <= _RING_GAP + self.width) & (numbers > 0)
+        inner = (
+            slice(s.start - o.start, s.stop - o.start) for s, o in zip(window, (rows, columns))
+        )
+        return (own[tuple(nearest)] * in_ring)[tuple(inner)]
+
+
 def intensities(
-    regions: Regions, read: Callable[[Window], np.ma.MaskedArray], bands: int
+    regions: Regions | Rings, read: Callable[[Window], np.ma.MaskedArray], bands: int
 ) -> list[Intensities]:
     """One for each band. `read` gives a window's (h, w, bands) values, masked where missing."""
     side = WINDOW_SIDE // (1 if bands <= _MOST_BANDS_IN_A_FULL_WINDOW else 4)

@@ -40,21 +40,26 @@ def sizes(regions: Regions, calibration: Calibration) -> Columns:
 
 def shapes(
     regions: Regions, calibration: Calibration, area: np.ndarray, wanted: np.ndarray
-) -> Columns:
-    """The columns that follow outlines and skeletons. Only the `wanted` regions get a skeleton."""
+) -> tuple[Columns, np.ndarray]:
+    """The columns that follow outlines and skeletons, and the table of `Skeletons.widths`.
+
+    Only the `wanted` regions get a skeleton.
+    """
     # These load numba, which a table of sizes can do without.
     from tmseg.maps.hulls import hulls
     from tmseg.maps.perimeters import perimeters
-    from tmseg.maps.skeletons import skeleton_lengths
+    from tmseg.maps.skeletons import skeletons
 
     middles = (regions.boxes[:, 0] + regions.boxes[:, 2] - 1) / 2
     hull = hulls(regions, *calibration.row_spacing(middles))
     perimeter, chords = perimeters(regions, calibration)
     # Chords cut corners, and the hull does not. No outline is shorter than its hull.
     outline = np.maximum(chords, hull.perimeter)
-    skeleton = skeleton_lengths(regions, wanted, calibration)
-    length = np.where(skeleton < _COMPACT * hull.narrowest, hull.across_narrowest, skeleton)
-    return {
+    skeleton, widths = skeletons(regions, wanted, calibration)
+    is_compact, widest = skeleton < _COMPACT * hull.narrowest, np.full(len(regions), np.nan)
+    length = np.where(is_compact, hull.across_narrowest, skeleton)
+    np.fmax.at(widest, widths[0].astype(int), widths[1])
+    columns = {
         "perimeter": perimeter,
         "feret_max": hull.longest,
         "feret_min": hull.narrowest,
@@ -63,7 +68,10 @@ def shapes(
         "solidity": regions.pixels / hull.pixels,
         "outline_length": outline,
         "circularity": np.minimum(4 * np.pi * area / outline**2, 1),
+        # Rounding at the outline must not put the greatest width below the mean one.
+        "max_width": np.where(is_compact, hull.narrowest, np.fmax(widest, area / length)),
     }
+    return columns, widths
 
 
 def _moments(regions: Regions, calibration: Calibration) -> list[np.ndarray]:

@@ -1,4 +1,6 @@
-"""The length of each region along its skeleton, from tip to tip, branches included."""
+"""Each region's skeleton: its length from tip to tip, and the region's width all along it."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,9 +28,20 @@ def depths(regions: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5) + 0.5
 
 
-def skeleton_lengths(regions: Regions, wanted: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """NaN for a region that is not `wanted`, or that crosses windows and is too wide."""
+class Skeletons(NamedTuple):
+    """What the skeletons of a map's regions measure."""
+
+    # By region, branches included. NaN if it has no skeleton.
+    lengths: np.ndarray
+    # Three rows, with a column for each point of a skeleton: its region, from 0; the region's
+    # width there; and the length of line that the point stands for.
+    widths: np.ndarray
+
+
+def skeletons(regions: Regions, wanted: np.ndarray, calibration: Calibration) -> Skeletons:
+    """A region has none unless it is `wanted`, nor if it crosses windows and is too wide."""
     lengths, known = np.zeros(len(regions) + 1), np.r_[False, wanted]
+    tables = [np.zeros((3, 0))]
     margin = _MARGIN if len(regions.runs) > 1 else 0
     for (rows, columns), numbers in regions.padded(margin):
         numbers *= known[numbers]
@@ -47,10 +60,18 @@ def skeleton_lengths(regions: Regions, wanted: np.ndarray, calibration: Calibrat
         points = np.array(np.divmod(nodes, skeleton.shape[1])) - 1
         y, x = points + np.array([[rows.start], [columns.start]]) - margin
         own = (rows.start <= y) & (y < rows.stop) & (columns.start <= x) & (x < columns.stop)
-        tips = _tips(numbers, points, links, depth)
-        shares = _shares(points, links, tips, *calibration.row_spacing(y))
-        lengths += np.bincount(numbers[tuple(points)][own], shares[own], len(lengths))
-    return np.where(known, lengths, np.nan)[1:]
+        spacing, owners = np.array(calibration.row_spacing(y)), numbers[tuple(points)]
+        # A staircase of pixels is up to 8% longer than the line that it stands for.
+        smooth = _smoothed(points, links)
+        tips = _rays(numbers, points, _ways_out(points, links, depth), 5 * depth + 1)
+        shares = _shares(smooth, links, tips, *spacing)
+        lengths += np.bincount(owners[own], shares[own], len(lengths))
+        widths = _widths(numbers, points, smooth, links, depth, spacing)
+        tables.append(np.array([owners - 1, widths, shares])[:, own & (widths * shares > 0)])
+    table = np.hstack(tables)
+    return Skeletons(
+        np.where(known, lengths, np.nan)[1:], table[:, known[table[0].astype(int) + 1]]
+    )
 
 
 def _pruned(skeleton: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -104,40 +125,78 @@ def _spurs(nodes: np.ndarray, links: np.ndarray, depth: np.ndarray, width: int) 
 
 
 @kernel
-def _tips(
-    numbers: np.ndarray, points: np.ndarray, links: np.ndarray, depth: np.ndarray
-) -> np.ndarray:
-    """The way from each end of a skeleton straight on to the outline."""
-    tips, (height, width) = np.zeros(points.shape), numbers.shape
+def _ways_out(points: np.ndarray, links: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The direction in which each end of a skeleton goes on. It is 0 for the other nodes."""
+    ways = np.zeros(points.shape)
     for end in np.flatnonzero((links[:, 0] >= 0) & (links[:, 1] < 0)):
         before, node = end, links[end, 0]
         for _ in range(int(2 * depth[end]) + 3):
             if links[node, 1] >= 0 and links[node, 2] < 0:
                 before, node = node, links[node, 1] if links[node, 0] == before else links[node, 0]
-        y, x = points[0, end], points[1, end]
-        down, right = y - points[0, node], x - points[1, node]
+        ways[:, end] = points[:, end] - points[:, node]
+    return ways
+
+
+@kernel
+def _rays(
+    numbers: np.ndarray, points: np.ndarray, ways: np.ndarray, most: np.ndarray
+) -> np.ndarray:
+    """The vector from each point, along its way, to its region's outline or for `most` pixels."""
+    rays, (height, width) = np.zeros(points.shape), numbers.shape
+    for at in np.flatnonzero((ways[0] != 0) | (ways[1] != 0)):
+        y, x, down, right = points[0, at], points[1, at], ways[0, at], ways[1, at]
         step = _RAY_STEP / np.hypot(down, right)
         reach = step / 2
-        for _ in range(int((5 * depth[end] + 1) / _RAY_STEP)):
+        for _ in range(int(most[at] / _RAY_STEP)):
             row, column = round(y + reach * down), round(x + reach * right)
             if not (0 <= row < height and 0 <= column < width):
                 break
             if numbers[row, column] != numbers[y, x]:
                 break
             reach += step
-        tips[0, end], tips[1, end] = (reach - step / 2) * down, (reach - step / 2) * right
-    return tips
+        rays[0, at], rays[1, at] = (reach - step / 2) * down, (reach - step / 2) * right
+    return rays
+
+
+def _is_inner(links: np.ndarray) -> np.ndarray:
+    """Whether each node lies along a line, and is neither an end nor a fork."""
+    return (links >= 0).sum(axis=1) == 2
+
+
+def _smoothed(values: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Each row of the nodes' values, averaged along the lines. Ends and forks keep theirs."""
+    inner, values = np.flatnonzero(_is_inner(links)), values.astype(float)
+    for _ in range(_SMOOTHINGS):
+        sides = values[..., links[inner, 0]] + values[..., links[inner, 1]]
+        values[..., inner] = values[..., inner] / 2 + sides / 4
+    return values
+
+
+def _widths(
+    numbers: np.ndarray,
+    points: np.ndarray,
+    smooth: np.ndarray,
+    links: np.ndarray,
+    depth: np.ndarray,
+    spacing: np.ndarray,
+) -> np.ndarray:
+    """The region's width at each node, at right angles to the line. It is 0 at ends and forks."""
+    inner = _is_inner(links)
+    down, right = (smooth[:, links[:, 0]] - smooth[:, links[:, 1]]) * spacing * inner
+    across = np.array([right, -down]) / spacing
+    # Beside a fork, a ray may run up the other branch. The widest disc that fits limits that.
+    most = 2 * depth.astype(float) + 1
+    chords = _rays(numbers, points, across, most) - _rays(numbers, points, -across, most)
+    widths = np.minimum(np.hypot(*(chords * spacing)), most * spacing.max(axis=0))
+    # Ends and forks have no width of their own, and so no part in their neighbours' means.
+    total, weight = _smoothed(np.array([widths, inner]), links)
+    return total / np.where(inner, weight, np.inf)
 
 
 def _shares(
     points: np.ndarray, links: np.ndarray, tips: np.ndarray, height: np.ndarray, width: np.ndarray
 ) -> np.ndarray:
     """Each node's part of the length: half of each of its links, and the way to its tip."""
-    inner, points = np.flatnonzero((links >= 0).sum(axis=1) == 2), points.astype(float)
-    # A staircase of pixels is up to 8% longer than the line that it stands for.
-    for _ in range(_SMOOTHINGS):
-        sides = points[:, links[inner, 0]] + points[:, links[inner, 1]]
-        points[:, inner] = points[:, inner] / 2 + sides / 4
     node, slot = np.nonzero(links >= 0)
     down, right = points[:, links[node, slot]] - points[:, node]
     halves = np.bincount(node, np.hypot(down * height[node], right * width[node]) / 2, len(links))

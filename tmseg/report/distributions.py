@@ -1,125 +1,245 @@
-"""Counts and size distributions of a whole set, with 95% intervals over its images.
-
-Regions of one image are more alike than regions of two, so the image is the unit of sampling.
-"""
+"""The table of `measure --per set`: counts and size distributions, with their 95% intervals."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from tmseg.core.columns import SIZES
 from tmseg.core.records import VOID
+from tmseg.core.settings.measuring import MeasureSettings
+from tmseg.metrics import estimates
+from tmseg.metrics.estimates import Corrected, Estimate, mean, percentile, ratio
 
-PERCENTILES = 10, 50, 90
-# The power of the unit of length, for the measures that are no lengths.
-POWERS = {"area": 2, "volume": 3}
+Row = dict[str, Any]
+_UNKNOWN = Corrected(Estimate(np.nan), Estimate(np.nan))
 
 
 class Sample(NamedTuple):
-    """One image or stack. The arrays have a value for each of its regions."""
+    """The regions of one image, stack or window."""
 
     group: str | None
-    frames: int
+    replicate: str  # Samples of one replicate are not independent. By default each is its own.
+    frames: float  # The images that it counts for: a series' time points, or a window's share.
     labelled: float  # The area or volume that was looked at.
+    # A value for each region. Its bulk is its area, or a body's volume.
     labels: np.ndarray
-    sizes: np.ndarray
-    bulks: np.ndarray  # Areas, or volumes.
+    bulks: np.ndarray
     intensities: Mapping[str, np.ndarray]
+    # The sizes: one for each region, or many along its line. `owners` gives the region of each.
+    sizes: np.ndarray
+    owners: np.ndarray
+    weights: np.ndarray
+
+    def only(self, label: int) -> "Sample":
+        """With the regions of one label alone."""
+        own = self.labels == label
+        intensities = {name: values[own] for name, values in self.intensities.items()}
+        regions = self.labels[own], self.bulks[own], intensities
+        sizes = (each[own[self.owners]] for each in (self.sizes, self.owners, self.weights))
+        return Sample(*self[:4], *regions, *sizes)
 
 
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
+class Checks(NamedTuple):
+    """The images or windows that a person checked: as the model has them, and as they are."""
 
-
-def ratio(above: np.ndarray, below: np.ndarray, least: float = 0, most: float = np.inf) -> Estimate:
-    """The ratio of two sums over images, with Student's interval on its jackknife error."""
-    count = len(above)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = above.sum() / below.sum()
-        without_each = (above.sum() - above) / (below.sum() - below)
-        reach = stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * without_each.var())
-    return Estimate(value, *np.clip([value - reach, value + reach], least, most))
-
-
-def mean(values: np.ndarray, image: np.ndarray, images: int, least: float = 0) -> Estimate:
-    """Over the regions whose value is known. `image` says which image each is from."""
-    values, image = values[np.isfinite(values)], image[np.isfinite(values)]
-    return ratio(np.bincount(image, values, images), np.bincount(image, None, images), least)
-
-
-def percentile(sizes: np.ndarray, image: np.ndarray, images: int, percent: int) -> Estimate:
-    """Woodruff's interval: that of the share of smaller regions, read back as sizes."""
-    sizes, image = sizes[np.isfinite(sizes)], image[np.isfinite(sizes)]
-    if not len(sizes):
-        return Estimate(np.nan, np.nan, np.nan)
-    value = np.percentile(sizes, percent)
-    smaller = (sizes < value) + (sizes == value) / 2
-    share = mean(smaller, image, images, -np.inf)
-    if np.isnan(reach := 100 * (share.high - share.value)):
-        return Estimate(value, np.nan, np.nan)
-    return Estimate(
-        value, *np.percentile(sizes, np.clip([percent - reach, percent + reach], 0, 100))
-    )
+    found: Sequence[Sample]
+    true: Sequence[Sample]
+    # Only for windows: each one's rows of a found label, a true label and their common pixels.
+    overlaps: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True)
 class Distributions:
-    """`size` and `bulk` name the measures that the samples hold."""
+    """A set's samples, and the figures that follow from them.
+
+    `size` names the measure in the samples' `sizes`, and `bulk` is "area" or "volume". `units` has
+    the name of the unit for each power of length, from 0 to 3.
+    """
 
     samples: Sequence[Sample]
     labels: Sequence[int]
     names: Mapping[int, str]
     size: str
     bulk: str
-    unit: str
+    units: Sequence[str | None]
+    settings: MeasureSettings
+    checks: Checks | None = None
+
+    @property
+    def unit(self) -> str:
+        """The unit of length."""
+        return self.units[1] or ""
+
+    @property
+    def weight(self) -> str:
+        """What a size counts for in the distribution: its number, area, volume or length."""
+        return "length" if self.size == "local_width" else self.settings.weight
+
+    @property
+    def groups(self) -> list[str | None]:
+        """In the order of their first images. With no groups, there is the one group None."""
+        return list(dict.fromkeys(each.group for each in self.samples))
 
     def name(self, label: int) -> str:
+        """The name of a label's class."""
         return self.names.get(label, str(label))
 
     def by_class(self) -> Iterator[tuple[int, str | None, list[Sample]]]:
         """Each label and group, and that group's images with only that label's regions."""
         for label in self.labels:
-            for group in dict.fromkeys(each.group for each in self.samples):
-                yield label, group, [_only(s, label) for s in self.samples if s.group == group]
+            for group in self.groups:
+                yield label, group, _chosen(self.samples, label, group)
+
+    def pooled_sizes(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray | None]:
+        """All the samples' sizes, and their weights unless each counts once."""
+        weights = None if self.weight == "number" else np.concatenate([s.weights for s in samples])
+        return np.concatenate([each.sizes for each in samples]), weights
+
+    def figures(self, samples: Sequence[Sample], by_replicate: bool = True) -> dict[str, Estimate]:
+        """The samples' plain figures by name. A unit is a replicate, or else each sample."""
+        unit = np.arange(len(samples))
+        if by_replicate:
+            unit = np.unique([each.replicate for each in samples], return_inverse=True)[1]
+        totals = [
+            (len(s.labels), s.labelled, s.frames, s.bulks.sum(), s.sizes.sum()) for s in samples
+        ]
+        counts, labelled, frames, bulks, summed = (np.bincount(unit, each) for each in zip(*totals))
+        sizes, weights = self.pooled_sizes(samples)
+        whence = unit.repeat([len(each.sizes) for each in samples]), len(counts)
+        found = {
+            "count_per_image": ratio(counts, frames),
+            f"count_per_{self.bulk}": ratio(counts, labelled),
+            f"{self.bulk}_fraction": ratio(bulks, labelled),
+            "mean": mean(sizes, *whence, weights),
+            **{
+                f"d{p:g}": percentile(sizes, *whence, p, weights) for p in self.settings.percentiles
+            },
+        }
+        if self.size != "local_width":
+            found["total_per_image"] = ratio(summed, frames)
+        whence = unit.repeat([len(each.labels) for each in samples]), len(counts)
+        for name in dict.fromkeys(name for each in self.samples for name in each.intensities):
+            values = [each.intensities.get(name, np.nan * each.bulks) for each in samples]
+            found[name] = mean(np.concatenate(values), *whence)
+        return found
 
     def summary(self) -> dict[str, np.ndarray]:
         """The columns of `--per set`."""
-        rows = [self._row(*each) for each in self.by_class()]
-        heading = self._row(0, self.samples[0].group, self.samples)  # Even if there is no region.
-        return {name: np.array([row[name] for row in rows]) for name in heading}
+        rows = [row for label in self.labels or [0] for row in self.rows(label)]
+        # With no region at all, one row is made only to learn the heading.
+        return as_columns(rows, len(rows) if self.labels else 0)
 
-    def _row(self, label: int, group: str | None, samples: Sequence[Sample]) -> dict[str, Any]:
-        counts, labelled, frames, bulks = np.array(
-            [(len(s.sizes), s.labelled, s.frames, s.bulks.sum()) for s in samples]
-        ).T
-        whence = np.repeat(range(len(samples)), counts.astype(int)), len(samples)
-        sizes = np.concatenate([each.sizes for each in samples])
-        estimates = {
-            "count_per_image": ratio(counts, frames),
-            f"count_per_{self.bulk}": ratio(counts, labelled),
-            f"{self.bulk}_fraction": ratio(bulks, labelled, most=1),
-            "mean": mean(sizes, *whence),
-            **{f"d{percent}": percentile(sizes, *whence, percent) for percent in PERCENTILES},
-            "total_per_image": ratio(np.array([each.sizes.sum() for each in samples]), frames),
-        }
-        for name in dict.fromkeys(name for each in self.samples for name in each.intensities):
-            values = [each.intensities.get(name, np.nan * each.sizes) for each in samples]
-            estimates[name] = mean(np.concatenate(values), *whence, -np.inf)
-        row: dict[str, Any] = {} if group is None else {"group": group}
+    def rows(self, label: int) -> list[Row]:
+        """A label's row for each group."""
+        made = {group: self._row(label, group) for group in self.groups}
+        if (control := self.settings.versus) is not None:
+            for group, (row, figures) in made.items():
+                for name, own in figures.items():
+                    apart = estimates.difference(own, made[control][1][name])
+                    apart = _UNKNOWN.measured if group == control else apart
+                    row |= interval_cells(f"{name}_difference", apart)
+        return [row for row, _ in made.values()]
+
+    def _row(self, label: int, group: str | None) -> tuple[Row, dict[str, Estimate]]:
+        """The row, and its figures as they hold for the specimen, by which groups are compared."""
+        samples = _chosen(self.samples, label, group)
+        plain = self.figures(samples)
+        row: Row = {} if group is None else {"group": group}
         row |= {"label": None if label == VOID else label, "name": self.name(label)}
-        row |= {"images": len(samples), "count": len(sizes), "size": self.size}
-        row["unit"] = self.unit or None
-        for name, estimate in estimates.items():
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate)))
-        return row
+        row |= {"images": len(samples), "count": sum(len(each.labels) for each in samples)}
+        row |= {"size": self.size, "unit": self.units[1]}
+        last: Row = {self.bulk: float(sum(each.bulks.sum() for each in samples))}
+        last |= {
+            f"{self.bulk}_unit": self.units[SIZES[self.bulk]],
+            "size_unit": self.units[SIZES[self.size]],
+        }
+        last |= {"weight": self.weight, "replicates": len({each.replicate for each in samples})}
+        if not self.checks:
+            for name, each in plain.items():
+                row |= interval_cells(name, each)
+            return row | last, plain
+        better, more = self._corrected(self.checks, label, group, samples, plain)
+        for name, (measured, specimen) in better.items():
+            row |= interval_cells(name, measured) | {f"{name}_plain": float(plain[name].value)}
+            row |= {
+                n: cell
+                for n, cell in interval_cells(name, specimen, "_specimen").items()
+                if n != name
+            }
+        row |= last
+        # The totals are two of the figures again, on another scale.
+        scales = sum(each.frames for each in samples), sum(each.labelled for each in samples)
+        for name, figure, scale in zip(
+            ("count", self.bulk), ("count_per_image", f"{self.bulk}_fraction"), scales
+        ):
+            row[f"{name}_plain"] = row[name]
+            row |= {name + end: row[figure + end] * scale for end in ("", "_low", "_high")}
+        return row | more, {name: each.specimen for name, each in better.items()}
+
+    def _corrected(
+        self,
+        checks: Checks,
+        label: int,
+        group: str | None,
+        samples: Sequence[Sample],
+        plain: Mapping[str, Estimate],
+    ) -> tuple[dict[str, Corrected], Row]:
+        """A group's figures corrected by its own checks, and the cells about those checks."""
+        found, true = (_chosen(each, label, group) for each in checks[:2])
+        if not true:
+            return dict.fromkeys(plain, _UNKNOWN), {"checked": 0, "more_to_halve": None}
+        share, in_windows = len(true) / len(samples), bool(checks.overlaps)
+        if in_windows:
+            share = sum(each.frames for each in true)
+        of_true, of_found = self.figures(true, False), self.figures(found, False)
+        # A window's edge cuts regions, which spoils all but their area. It cuts the true and the
+        # found ones alike, so the harm cancels if the model's figure is scaled in full.
+        better = {
+            name: estimates.corrected(
+                of_true[name], of_found[name], whole, share, in_windows and name != "area_fraction"
+            )
+            for name, whole in plain.items()
+        }
+        more: Row = {
+            "checked": len(true),
+            "more_to_halve": estimates.more_to_halve(len(true), len(true) / share),
+        }
+        if in_windows:
+            more |= _accuracies(checks.overlaps, label)
+        return better, more
 
 
-def _only(sample: Sample, label: int) -> Sample:
-    own = sample.labels == label
-    intensities = {name: values[own] for name, values in sample.intensities.items()}
-    labels, sizes, bulks = sample.labels[own], sample.sizes[own], sample.bulks[own]
-    return sample._replace(labels=labels, sizes=sizes, bulks=bulks, intensities=intensities)
+def _chosen(samples: Sequence[Sample], label: int, group: str | None) -> list[Sample]:
+    return [each.only(label) for each in samples if each.group == group]
+
+
+def _accuracies(overlaps: Sequence[np.ndarray], label: int) -> Row:
+    """The share of right pixels among those mapped as the label, those truly so, and all."""
+    mapped, truly, right, agreed, pixels = np.array(
+        [
+            [
+                rows[:, 2] @ chosen
+                for chosen in (a == label, b == label, (a == b) & (a == label), a == b, a == a)
+            ]
+            for rows in overlaps
+            for a, b in [rows.T[:2]]
+        ]
+    ).T
+    cells = interval_cells("users_accuracy", ratio(right, mapped))
+    cells |= interval_cells("producers_accuracy", ratio(right, truly))
+    return cells | interval_cells("overall_accuracy", ratio(agreed, pixels))
+
+
+def interval_cells(name: str, estimate: Estimate, kind: str = "") -> Row:
+    """The figure and the ends of its interval, kept to the values that such a figure can have."""
+    is_signed = name.startswith("mean_") or name.endswith("_difference")  # `mean_` is an intensity.
+    is_share = not is_signed and name.endswith(("_fraction", "_accuracy"))
+    cells = np.clip(estimate[:3], -np.inf if is_signed else 0, 1 if is_share else np.inf)
+    return dict(zip((name, f"{name}{kind}_low", f"{name}{kind}_high"), cells.tolist()))
+
+
+def as_columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:
+    """The columns of the first `count` rows, or of all."""
+    return {name: np.array([row[name] for row in rows[:count]]) for name in rows[0]}

@@ -9,6 +9,9 @@ from tmseg.maps.intensities import Intensities
 from tmseg.maps.measures import Columns
 from tmseg.stages.inventory import Band, Inventory, frame_of
 
+# The columns of an inventory's sections that no table of regions shows as they are.
+_INTERNAL = "plane", "body", "kept", "is_thing", "mother", "surface_area"
+
 
 def per_class(inventory: Inventory, classes: Collection[int], only: bool) -> Columns:
     """A row for each plane and each of the `classes`; unless `only`, for its other labels too.
@@ -27,16 +30,25 @@ def per_class(inventory: Inventory, classes: Collection[int], only: bool) -> Col
 
     pixels, area, length = total(table["pixels"]), total(table["area"]), total(table["length"])
     labelled = np.bincount(table["plane"], table["area"], len(planes))[plane]
-    columns = {"label": rows & 0xFFFFFFFF, "pixels": pixels, "fraction": _ratio(area, labelled, 0)}
+    columns = {
+        "label": rows & 0xFFFFFFFF,
+        "pixels": pixels,
+        "fraction": quotient(area, labelled, 0),
+    }
     columns |= {"regions": total(table["kept"].astype(int)), "area": area, "length": length}
-    columns |= {"width": _ratio(area, length)} | _places(inventory, plane)
+    columns |= {"width": quotient(area, length)} | _places(inventory, plane)
+    columns["max_width"] = np.full(len(rows), np.nan)
+    np.fmax.at(columns["max_width"], row_of[counted], table["max_width"][counted])
     if inventory.has_bodies:
         columns["volume"] = area * (inventory.scale.depth or np.nan)
     return columns | _intensities(inventory.bands, row_of, len(rows))
 
 
 def per_region(inventory: Inventory, as_bodies: bool = True) -> Columns:
-    """A row for each section, or for each body with the shape of its largest section."""
+    """A row for each section, or for each body with the shape of its largest section.
+
+    The column `section` has the place of that section in the inventory.
+    """
     table, as_bodies = inventory.sections, as_bodies and inventory.has_bodies
     rows = np.flatnonzero(table["kept"])
     if as_bodies:
@@ -45,8 +57,8 @@ def per_region(inventory: Inventory, as_bodies: bool = True) -> Columns:
     frames = np.array([frame_of(each) for each in inventory.planes])
     first = frames[table["plane"]] if as_bodies else table["plane"]
     rows = rows[np.lexsort([each[rows] for each in (table["region"], table["label"], first)])]
-    columns = {n: values[rows] for n, values in table.items() if n not in ("plane", "body", "kept")}
-    columns |= _places(inventory, table["plane"][rows])
+    columns = {n: values[rows] for n, values in table.items() if n not in _INTERNAL}
+    columns |= _places(inventory, table["plane"][rows]) | {"section": rows}
     owner = table["body"] if as_bodies else np.arange(len(first))
     row_of = np.full(len(owner), -1)
     row_of[owner[rows]] = range(len(rows))
@@ -54,6 +66,36 @@ def per_region(inventory: Inventory, as_bodies: bool = True) -> Columns:
         columns["largest_plane"] = columns.pop("plane")
         columns |= _bodies(inventory, row_of[owner], len(rows))
     return columns | _intensities(inventory.bands, row_of[owner], len(rows))
+
+
+def per_track(inventory: Inventory) -> Columns:
+    """A row for each object of a series in T. Its path joins its centroids by straight steps."""
+    seen = per_region(inventory)
+    order = np.lexsort((seen["frame"], seen["region"]))
+    seen = {name: values[order] for name, values in seen.items()}
+    numbers, first, track, frames = np.unique(seen["region"], True, True, True)
+    places, last = (
+        np.array([seen[f"centroid_{a}"] for a in "xyz" if f"centroid_{a}" in seen]),
+        first + frames - 1,
+    )
+    steps = np.linalg.norm(np.diff(places), axis=0) * (np.diff(track) == 0)
+    path = np.bincount(track[1:], steps, len(numbers)).astype(float)
+    mothers = np.zeros(inventory.sections["region"].max(initial=0) + 1, int)
+    np.maximum.at(mothers, inventory.sections["region"], inventory.sections["mother"])
+    clock, tick = (seen["seconds"], "s") if "seconds" in seen else (seen["frame"], "frame")
+    duration, unit = clock[last] - clock[first], inventory.scale.unit
+    columns = {
+        "label": seen["label"][first],
+        "region": numbers,
+        "first_frame": seen["frame"][first],
+    }
+    columns |= {"last_frame": seen["frame"][last], "frames": frames, "duration": duration}
+    columns |= {"mother": blank_unless(mothers[numbers] > 0, mothers[numbers]), "path_length": path}
+    columns["displacement"] = np.linalg.norm(places[:, last] - places[:, first], axis=0)
+    return columns | {
+        "speed": quotient(path, duration),
+        "speed_unit": np.full(len(path), unit and f"{unit}/{tick}", object),
+    }
 
 
 def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:
@@ -81,7 +123,30 @@ def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:
     for start, side in ("box_x", "box_width"), ("box_y", "box_height"):
         columns[start] = least(table[start])
         columns[side] = -least(-table[start] - table[side]) - columns[start]
-    return columns
+    if "surface_area" in table:
+        columns["surface_area"] = total(table["surface_area"])
+        sphere = np.pi * columns["sphere_diameter"] ** 2
+        columns["sphericity"] = np.minimum(sphere / columns["surface_area"], 1)
+    else:
+        columns |= dict.fromkeys(("surface_area", "sphericity"), np.full(count, np.nan))
+    offsets = np.array([table[f"centroid_{a}"] - columns[f"centroid_{a}"][row_of] for a in "xyz"])
+    spread = np.zeros((count, 3, 3))
+    np.add.at(
+        spread, row_of, _moments(table, offsets) * (table["pixels"] / pixels[row_of])[:, None, None]
+    )
+    # A solid ellipsoid's variance along an axis is a twentieth of that axis squared.
+    axes = np.sqrt(20 * np.linalg.eigvalsh(np.nan_to_num(spread)).clip(0))
+    axes = axes if inventory.scale.depth else axes * np.nan
+    return columns | dict(zip(("shortest_axis", "middle_axis", "longest_axis"), axes.T))
+
+
+def _moments(table: Columns, offsets: np.ndarray) -> np.ndarray:
+    """Each section's (3, 3) second moments about a point from which it lies at its `offsets`."""
+    turn = np.radians(table["orientation"])
+    cos, sin = np.cos(turn), np.sin(turn)
+    major = np.array([cos, -sin, 0 * turn]) * table["major_axis"] / 4
+    minor = np.array([sin, cos, 0 * turn]) * table["minor_axis"] / 4
+    return np.einsum("kin,kjn->nij", *[np.array([major, minor, offsets])] * 2)
 
 
 def _places(inventory: Inventory, rows: np.ndarray) -> Columns:
@@ -89,18 +154,25 @@ def _places(inventory: Inventory, rows: np.ndarray) -> Columns:
     planes, columns = [each for each in inventory.planes if each], {}
     if planes:
         columns["plane"] = np.array([each.index[-1] + 1 for each in planes])[rows]
-    if planes and "T" in planes[0].axes:
+    if inventory.is_series:
         columns["frame"] = np.array([frame_of(each) + 1 for each in planes])[rows]
-        if inventory.scale.interval:
-            columns["seconds"] = (columns["frame"] - 1.0) * inventory.scale.interval
+        if np.isfinite(inventory.seconds).all():
+            columns["seconds"] = inventory.seconds[rows]
     return columns
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+def quotient(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    """`above` / `below`, or `otherwise` where that is a division by 0."""
     return np.divide(above, below, np.full(len(above), float(otherwise)), where=below != 0)
 
 
+def blank_unless(known: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """A column of whole numbers, with None where they are not `known`."""
+    return np.where(known, numbers, np.array(None))
+
+
 def _intensities(bands: Mapping[Band, Intensities], row_of: np.ndarray, count: int) -> Columns:
+    """The columns of intensities of `count` rows. `row_of` each section is -1 if it has no row."""
     found = {band: each.pooled(row_of, count).statistics() for band, each in bands.items()}
     if not found:
         return {}

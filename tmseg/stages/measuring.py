@@ -1,43 +1,55 @@
-"""`measure`: tables of each image's classes, of its regions, or of the whole set."""
+"""`measure`: tables of each image's classes, regions, parents or tracks, or of the whole set."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tmseg.core.calibration import METRES
 from tmseg.core.columns import MEASURES_FIRST, MEASURES_LAST, MEASURES_THEN
-from tmseg.core.errors import DataError, SettingError, some
+from tmseg.core.errors import SettingError, some
 from tmseg.core.header import Header
-from tmseg.core.records import VOID, Source
+from tmseg.core.records import Source
 from tmseg.core.settings.measuring import MeasureSettings
 from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.images.sources import Images
+from tmseg.io.masks.truth import TruthSet
 from tmseg.maps.measures import Columns
 from tmseg.maps.regions import WIDEST_ACROSS_WINDOWS
-from tmseg.report.distributions import POWERS, Distributions, Sample
-from tmseg.stages.inventory import PIXELS, Inventory, frame_of, inventories
-from tmseg.stages.inventory_rows import per_class, per_region
+from tmseg.report.distributions import Distributions
+from tmseg.stages.inventory import PIXELS, Inventory, inventories
+from tmseg.stages.inventory_rows import per_class, per_region, per_track
+from tmseg.stages.parents import families
 from tmseg.stages.run import Run
+from tmseg.stages.set_figures import Correction, Experiment, distributions, units_of
 
 log = logging.getLogger(__name__)
 
-_SIZES_FROM_SHAPES = "feret_max", "feret_min", "length", "width"
+# The sizes that need no outline, skeleton or surface, which take most of the time.
+_QUICK_SIZES = (
+    None,
+    "equivalent_diameter",
+    "area",
+    "major_axis",
+    "minor_axis",
+    "volume",
+    "sphere_diameter",
+)
 _DIGITS = 10
 _ROWS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
 class Table:
-    """Parts that follow one another. A part may lack some of the columns."""
+    """A table in parts that follow one another. A part may lack some of the columns."""
 
     heading: list[str]
     parts: list[Columns]
 
     def rows(self) -> Iterator[Sequence[Any]]:
-        """What is not known is None."""
+        """Each row's cells in the order of the heading, with None for what is not known."""
         for part in self.parts:
             for start in range(0, count := len(part["label"]), _ROWS_AT_ONCE):
                 rows, blank = slice(start, start + _ROWS_AT_ONCE), [None] * count
@@ -47,6 +59,7 @@ class Table:
 
 
 def _cells(column: np.ndarray) -> list[Any]:
+    """The values as Python's own, with floats rounded to `_DIGITS` significant digits."""
     if column.dtype.kind != "f":
         return column.tolist()
     known = np.isfinite(column)
@@ -56,51 +69,125 @@ def _cells(column: np.ndarray) -> list[Any]:
     return np.where(known, np.rint(column * factor) / factor, np.array(None)).tolist()
 
 
-def measure(
-    source: Source,
-    images: Images | None,
-    settings: MeasureSettings,
-    run: Run,
-    bands: tuple[int, ...] | None = None,
-    groups: Mapping[str, str] | None = None,
-    plotted: bool = False,
-) -> tuple[Table, Distributions | None]:
-    """The table, and the distributions if it is of the set or they are to be `plotted`.
+@dataclass(frozen=True)
+class Measurement:
+    """All that one run of `measure` is given. Intensities are of the `bands`, or else of all."""
 
-    Intensities are of the `bands`, or else of all. `groups` has the group of each image or stack.
-    """
-    header, of_set = source.header, settings.per == "set"
-    shapes = not of_set or settings.size in _SIZES_FROM_SHAPES
-    found = inventories(source, images, settings, run, shapes, bands or ())
-    _explain_blanks(found, background_ids(header.classes))
-    spread = distributions(found, header, settings.size, groups) if of_set or plotted else None
-    if spread and of_set:
-        return set_table(spread), spread
-    if settings.per == "image":
-        classes = _classes_everywhere(found, header, settings)
-        parts = [per_class(each, classes, bool(settings.keep)) for each in found]
-    else:
-        parts = [per_region(each, settings.per == "region") for each in found]
-    names = {each.id: each.name for each in header.classes or ()}
-    for each, part in zip(found, parts):
-        texts = {"image": each.name, "unit": each.scale.unit or None}
-        texts |= {"group": groups[each.name]} if groups else {}
-        part |= {n: np.full(len(part["label"]), text, object) for n, text in texts.items()}
-        part["name"] = np.array([names.get(n, str(n)) for n in part["label"].tolist()], object)
-    present = dict.fromkeys(name for part in parts for name in part)
-    in_pixels = not settings.pixel_size and all(each.scale.unit == PIXELS for each in found)
-    if not any(np.isfinite(part.get("confidence", ())).any() for part in parts):
-        present.pop("confidence", None)
-    if settings.per == "image" and in_pixels:
-        del present["area"]
-    means = [n for n in present if n == "mean_intensity" or n.startswith("mean_band_")]
-    others = [n for n in present if n not in MEASURES_LAST]
-    order = *MEASURES_FIRST, *means, *MEASURES_THEN, *others, *MEASURES_LAST
-    heading = dict.fromkeys(n for n in order if n in present)
-    return Table(list(heading), parts), spread
+    source: Source
+    settings: MeasureSettings
+    run: Run
+    images: Images | None = None
+    bands: tuple[int, ...] = ()
+    experiment: Experiment = Experiment()  # noqa: RUF009 - frozen
+    parents: Source | None = None
+    truth: TruthSet | Path | None = None  # A path is that of a table of checked points.
+    windows: Path | None = None
+
+    def results(self, plotted: bool = False) -> tuple[Table, Distributions | None]:
+        """The table, and the distributions if the table is of the set or they are `plotted`."""
+        header, settings = self.source.header, self.settings
+        found = self._inventories(self.source)
+        _explain_blanks(found, background_ids(header.classes))
+        spread = None
+        if settings.per == "set" or plotted:
+            spread = distributions(found, header, settings, self.experiment)
+        if spread and settings.per == "set":
+            return self._of_set(found, spread)
+        if self.parents:
+            images = self.images and self.images.paired_with(self.source)
+            bands = self.bands if settings.per == "parent" else None
+            linked = families(self.source, found, self.parents, images, settings, self.run, bands)
+            if settings.per == "parent":
+                return self._table(
+                    found, [each.per_parent() for each in linked], self.parents.header
+                ), spread
+            found = [each.with_parents() for each in linked]
+        if settings.per == "image":
+            classes = _classes_everywhere(found, header, settings)
+            parts = [per_class(each, classes, bool(settings.keep)) for each in found]
+        elif settings.per == "track":
+            if not (header.facts.objects and all(each.is_series for each in found)):
+                raise SettingError(
+                    "--per track needs objects in a series in T; see --objects and --axes"
+                )
+            parts = [per_track(each) for each in found]
+        else:
+            parts = [per_region(each, settings.per == "region") for each in found]
+        return self._table(found, parts, header), spread
+
+    def _inventories(self, source: Source) -> list[Inventory]:
+        """Those of the labels, or of their truth, or of windows of either."""
+        settings, images = self.settings, self.images and self.images.paired_with(self.source)
+        if images and source.keys[0] not in self.source.keys:  # They are windows of the one map.
+            images = images.renamed(dict.fromkeys(source.keys, self.source.keys[0]))
+        shapes = settings.per in ("image", "region", "section") or settings.size not in _QUICK_SIZES
+        return inventories(
+            source,
+            images,
+            settings,
+            self.run,
+            shapes,
+            self.bands,
+            is_check=source is not self.source,
+        )
+
+    def _of_set(
+        self, found: Sequence[Inventory], plain: Distributions
+    ) -> tuple[Table, Distributions]:
+        """The table of the whole set, corrected if there is truth. It says what its interval is."""
+        result: Distributions | Columns = plain
+        meaning = "the spread between images; it leaves out the model's own error"
+        if self.truth:
+            correction = Correction(self.source, found, plain, self.experiment, self._inventories)
+            result, meaning = correction.by(self.truth, self.windows), "the error of the correction"
+        columns = result.summary() if isinstance(result, Distributions) else result
+        columns["interval"] = np.full(len(columns["label"]), meaning, object)
+        if not self.truth:
+            log.info("each interval is %s, which --truth measures", meaning)
+        elif more := [n for n in columns["more_to_halve"].tolist() if n]:
+            each = " in each group" if self.experiment.groups else ""
+            log.info("about %d more checks%s would halve the intervals", max(more), each)
+        return Table(list(columns), [columns]), result if isinstance(
+            result, Distributions
+        ) else plain
+
+    def _table(self, found: Sequence[Inventory], parts: list[Columns], header: Header) -> Table:
+        """The images' rows as one table, with their names, groups and units."""
+        settings, names = self.settings, {each.id: each.name for each in header.classes or ()}
+        in_pixels = not settings.pixel_size and all(each.scale.unit == PIXELS for each in found)
+        for each, part in zip(found, parts):
+            part.pop("section", None)
+            if settings.per == "image" and in_pixels:
+                del part["area"]
+            units, to_area_unit = units_of(each, settings.area_unit)
+            part |= {
+                n: part[n] * to_area_unit
+                for n in part.keys() & {"area", "parent_area", "surface_area"}
+            }
+            texts = {"image": each.name, "unit": units[1]}
+            texts |= {
+                f"{n}_unit": unit for n, unit in zip(("area", "volume"), units[2:]) if n in part
+            }
+            texts |= {
+                n: of[each.name]
+                for n, of in zip(("group", "replicate"), vars(self.experiment).values())
+                if of
+            }
+            part |= {n: np.full(len(part["label"]), text, object) for n, text in texts.items()}
+            part["name"] = np.array([names.get(n, str(n)) for n in part["label"].tolist()], object)
+        present = dict.fromkeys(name for part in parts for name in part)
+        if not any(np.isfinite(part.get("confidence", ())).any() for part in parts):
+            present.pop("confidence", None)
+        means = [n for n in present if n == "mean_intensity" or n.startswith("mean_band_")]
+        others = [n for n in present if n not in MEASURES_LAST]
+        order = *MEASURES_FIRST, *means, *MEASURES_THEN, *others, *MEASURES_LAST
+        if settings.per in ("parent", "track"):
+            order = *MEASURES_FIRST[:3], *present
+        return Table(list(dict.fromkeys(n for n in order if n in present)), parts)
 
 
 def set_table(found: Distributions) -> Table:
+    """The figures of a set, as a table."""
     summary = found.summary()
     return Table(list(summary), [summary])
 
@@ -124,66 +211,10 @@ def _explain_blanks(found: Sequence[Inventory], background: Sequence[int]) -> No
 def _classes_everywhere(
     found: Sequence[Inventory], header: Header, settings: MeasureSettings
 ) -> Collection[int]:
-    """A class that an image lacks has an area there too, and a mean over images needs it."""
+    """The classes that get a row in every image, since a mean over images needs their zeros."""
     if kept := ids_named(settings.keep, header.classes, "--keep"):
         return kept
     if not header.shared_ids:
         return ()
     present = (np.unique(each.sections["label"]).tolist() for each in found)
     return {each.id for each in header.classes or ()}.union(*present)
-
-
-def distributions(
-    found: Sequence[Inventory],
-    header: Header,
-    size: str | None = None,
-    groups: Mapping[str, str] | None = None,
-    wanted: Callable[[int], bool] = lambda label: True,
-) -> Distributions:
-    """Each image's kept regions of the `wanted` labels, in the first image's unit."""
-    first = found[0]
-    bulk = "volume" if first.has_bodies else "area"
-    size = size or ("sphere_diameter" if first.has_bodies else "equivalent_diameter")
-    # tmseg's own regions may be numbered anew in each image. Then a label is no class.
-    classless = bool(header.stages) and not (header.shared_ids or header.facts.objects)
-    samples = []
-    for each in found:
-        factor, columns = _conversion(each, first), per_region(each)
-        if size not in columns:
-            raise SettingError(f"--size {size} needs a stack in Z")
-        labelled = each.sections["area"].sum() * (each.scale.depth or 0 if each.has_bodies else 1)
-        samples.append(
-            Sample(
-                groups[each.name] if groups else None,
-                len({frame_of(plane) for plane in each.planes}),
-                labelled * factor ** POWERS[bulk],
-                np.full_like(columns["label"], VOID) if classless else columns["label"],
-                columns[size] * factor ** POWERS.get(size, 1),
-                columns[bulk] * factor ** POWERS[bulk],
-                {name: values for name, values in columns.items() if name.startswith("mean_")},
-            )
-        )
-    names = {each.id: each.name for each in header.classes or ()} | {VOID: "all regions"}
-    labels = np.unique(np.concatenate([each.labels for each in samples])).tolist()
-    return Distributions(
-        samples, list(filter(wanted, labels)), names, size, bulk, first.scale.unit or ""
-    )
-
-
-def _conversion(inventory: Inventory, first: Inventory) -> float:
-    """What turns its lengths into the unit of the first image's."""
-    own, common = inventory.scale.unit or "", first.scale.unit or ""
-    if inventory.has_bodies != first.has_bodies:
-        raise DataError(f"only one of {first.name} and {inventory.name} is a stack in Z")
-    if inventory.has_bodies and not inventory.scale.depth:
-        raise DataError(
-            f"{inventory.name}: the step in Z is not known; give it as --pixel-size 0.2x0.2x1um"
-        )
-    if own == common:
-        return 1
-    if not {own, common} <= METRES.keys():
-        raise DataError(
-            f"{first.name} is measured in '{common}' and {inventory.name} in '{own}', so their "
-            "sizes cannot be pooled; give --pixel-size, or measure them apart"
-        )
-    return METRES[own] / METRES[common]

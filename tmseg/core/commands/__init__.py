@@ -20,6 +20,7 @@ GROUPS = {
         "render": ("render", "Draw overlays, a contact sheet or an HTML report."),
         "export": ("export", "Write labels for an annotation tool, a trainer or a map."),
         "measure": ("measure", "Write areas, counts, shapes and intensities as CSV."),
+        "sample": ("sample", "Draw random images, points or windows to check by hand."),
         "evaluate": ("scores", "Score labels, objects, boundaries or a hierarchy against truth."),
         "compare": ("scores", "Put score files side by side, with intervals and a plot."),
         "info": ("info", "Say what an artifact holds and how it was made."),
@@ -63,4 +64,5 @@ class Command:
 
 
 def command_named(name: str) -> Command:
+    """The declaration of a command. Only its own module is imported."""
     return resolve_name(f"{__name__}.{COMMANDS[name][0]}:{name.upper().replace('-', '_')}")

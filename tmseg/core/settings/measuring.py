@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from tmseg.core.columns import SIZES
 from tmseg.core.errors import SettingError
 from tmseg.core.settings.base import Settings, setting
+from tmseg.core.sizes import parse_size
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _PIXEL_SIZE = re.compile(rf"\s*({_NUMBER}(?:\s*[x\u00d7]\s*{_NUMBER}){{0,2}})\s*([^\W\d]*)\s*")
@@ -23,6 +26,14 @@ def sides_and_unit(pixel_size: Any) -> tuple[list[float], str]:
     )
 
 
+def _percentiles(given: Any) -> tuple[float, ...]:
+    """From text like "16,50,84", or from numbers."""
+    texts = given if isinstance(given, list | tuple) else str(given).split(",")
+    if texts and all(re.fullmatch(_NUMBER, str(t).strip()) and float(t) <= 100 for t in texts):
+        return tuple(sorted(set(map(float, texts))))
+    raise SettingError(f"--percentiles takes numbers from 0 to 100, like 16,50,84; not {given}")
+
+
 @dataclass(frozen=True)
 class RegionSettings(Settings):
     """Which regions count, and how large a pixel is."""
@@ -36,7 +47,18 @@ class RegionSettings(Settings):
     keep: tuple[str, ...] = setting(
         (), "Only regions of this class, by name or id.", many=True, metavar="CLASS"
     )
-    min_area: int = setting(0, "Leave out regions of fewer pixels than this.", 0, 10**12)
+    min_area: float | str = setting(
+        0,
+        "Leave out regions under this area: pixels, or 20um2, or for bodies 50um3.",
+        type=partial(parse_size, "--min-area", (2, 3)),
+        metavar="SIZE",
+    )
+    min_size: float | str = setting(
+        0,
+        "Leave out regions under this equivalent diameter: pixels, or 5um.",
+        type=partial(parse_size, "--min-size", (1,)),
+        metavar="SIZE",
+    )
     drop_edge: bool = setting(False, "Leave out regions that reach the image's edge.")
 
     def __post_init__(self) -> None:
@@ -46,7 +68,8 @@ class RegionSettings(Settings):
 
     @property
     def filters(self) -> bool:
-        return bool(self.keep or self.min_area or self.drop_edge)
+        """Whether any regions may be left out."""
+        return bool(self.keep or self.min_area or self.min_size or self.drop_edge)
 
 
 @dataclass(frozen=True)
@@ -56,12 +79,41 @@ class MeasureSettings(RegionSettings):
     per: str = setting(
         "image",
         "A row for each class of an image; for each region, or body of a stack; for each section "
-        "of a body; or for each class of the whole set.",
-        of="image region section set",
+        "of a body; for each parent; for each track; or for each class of the whole set.",
+        of="image region section parent track set",
     )
     size: str | None = setting(
         None,
-        "The measure whose distribution --per set and --plot give.",
-        of="equivalent_diameter area feret_max feret_min length width sphere_diameter volume",
+        "The column whose distribution --per set and --plot give, such as minor_axis; or "
+        "local_width, for the width all along the lines.",
+        of=" ".join(SIZES),
+        metavar="COLUMN",
         shown_default="equivalent_diameter, or for bodies sphere_diameter",
+    )
+    percentiles: tuple[float, ...] = setting(
+        (10, 50, 90),
+        "The percentiles of that size.",
+        type=_percentiles,
+        metavar="P,P,...",
+        shown_default="10,50,90",
+    )
+    weight: str = setting("number", "What a region counts for in those.", of="number area volume")
+    area_unit: str | None = setting(
+        None,
+        "The unit of areas.",
+        of="nm2 um2 mm2 cm2 m2 ha km2",
+        shown_default="the square of the unit of length",
+    )
+    local_background: float | str = setting(
+        0,
+        "Subtract from a region's intensities the mean of a ring this wide: pixels, or 2um.",
+        type=partial(parse_size, "--local-background", (1,)),
+        metavar="WIDTH",
+        needs="images",
+    )
+    versus: str | None = setting(
+        None,
+        "Give each other group's difference from this one.",
+        metavar="GROUP",
+        needs="per=set groups",
     )
