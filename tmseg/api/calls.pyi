@@ -576,9 +576,12 @@ def objects(
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
     shared_ids: bool = False,
+    objects: bool = False,
     keep: str | float | Sequence[Any] = (),
-    split: bool = True,
-    min_area: int = 1,
+    split: bool | None = None,
+    min_area: str | float | Sequence[Any] = 1,
+    grow: str | float | Sequence[Any] = 0,
+    pixel_size: str | float | Sequence[Any] | None = None,
     output: str | PathLike[str] | None = None,
     clean: bool = False,
     resume: bool = False,
@@ -599,9 +602,14 @@ def objects(
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
             ids.
         shared_ids: An id means the same in every label PNG.
+        objects: Other tools' masks number objects.
         keep: The classes to count.  [default: all but the background]
-        split: Cut touching objects apart at their necks.
-        min_area: Drop objects of fewer pixels.
+        split: Cut touching objects apart at their necks. Default: yes, unless numbered objects are
+            to grow.
+        min_area: Drop objects of fewer pixels, or under a size such as 20um2 or 50um3.
+        grow: Grow each object by N pixels, or a length such as 2um, until it meets another.
+        pixel_size: Side of a pixel, such as 0.65um, or WIDTHxHEIGHTxDEPTH. Default: as the files
+            state it.
         output: FILE.npz, FILE.png, FILE.tif or FOLDER/.
         clean: Remove the folder's other results.
         resume: Do only the images that are new or have changed.

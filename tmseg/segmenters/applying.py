@@ -123,7 +123,8 @@ def _label(model: Labeller, workers: Workers | None, probabilities: bool, task: 
     else:
         image = image.crop(None)  # Into memory, so that the file is decoded only once.
         labels = _whole(model, probabilities, image)
-    return _noting_taught(model, image, labels)
+    # Under --crop only the original still knows the whole image, which is what a model remembers.
+    return _noting_taught(model, task.image if task.image.cutout else image, labels)
 
 
 def _noting_taught(model: Labeller, image: Image, record: Record) -> Record:
