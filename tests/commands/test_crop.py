@@ -40,6 +40,16 @@ def test_nothing_outside_the_crop_reaches_a_method(options):
     assert_placed(found, tmseg.segment(dim[5:65, 7:87], **options))
 
 
+@pytest.mark.parametrize("objects", [False, True])
+def test_a_model_learnt_on_a_crop_is_that_of_the_cut_images(objects):
+    picture, mask = painted(0)
+    options = QUICK | {"objects": objects}
+    cropped = tmseg.learn(with_banner(picture), mask, crop=CROP, **options)
+    cut = tmseg.learn(picture[5:65, 7:87], mask[INSIDE], **options)
+    assert np.array_equal(cropped.predict_proba(picture), cut.predict_proba(picture))
+    assert (cropped.predict(picture) >= 0).all()
+
+
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("crop") / "model.npz"
@@ -84,12 +94,14 @@ def test_resume_sees_another_crop(tmp_path, model):
 
 
 def test_a_crop_that_cannot_be_made(tmp_path, model):
-    picture = painted(0)[0]
+    picture, mask = painted(0)
     save(tmp_path / "a.png", picture)
     options = "--model", model, "--crop", "96,0,5,5", "-o", "b.png"
     assert "outside its 96x72" in refused("segment", "a.png", *options, cwd=tmp_path)
     for crop in "1,2,3", "0,0,0,5", (-1, 0, 5, 5), (0, 0, 2.5, 5), 4:
         with pytest.raises(SettingError, match="X,Y,W,H"):
             tmseg.segment(picture, model=model, crop=crop)
+    with pytest.raises(tmseg.TmsegError, match="80x60"):
+        tmseg.learn(picture, mask[INSIDE], crop=CROP, **QUICK)
     with pytest.raises(SettingError, match="crop"):
         tmseg.load(model, crop=CROP)

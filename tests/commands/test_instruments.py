@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 import tmseg
-from helpers import refused, save
+from helpers import refused, run, save
 from tmseg.core.errors import DataError
 from tmseg.io.images.grids import check_same_grid
 from tmseg.io.images.opening import open_image
@@ -145,6 +145,14 @@ def timed_series(path):
 def test_each_frame_has_the_time_that_ome_states(tmp_path):
     planes = open_image(timed_series(tmp_path / "a.tif")).planes()
     assert [plane.calibration.time for plane in planes] == [0, 1.5, 60]
+
+
+@pytest.mark.parametrize("output", ["labels.tif", "labels.npz"])
+def test_the_times_travel_with_the_labels(tmp_path, output):
+    series = timed_series(tmp_path / "a.tif")
+    tmseg.segment(series, method="contours", features="local", count=2, output=tmp_path / output)
+    rows = tmseg.measure(tmp_path / output)
+    assert {row["frame"]: row["seconds"] for row in rows} == {1: 0, 2: 1.5, 3: 60}
 
 
 def calibrated(path, stored, lines):
@@ -287,6 +295,33 @@ def test_grids_are_compared_on_the_ground(tmp_path, first, second, fits):
     else:
         with pytest.raises(DataError, match="grid"):
             check_same_grid(SIZE, "a", one, "b", other)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "measure here.tif --images there.tif",
+        "measure here.tif --within there.tif --per parent",
+        "evaluate here.tif --truth there.tif",
+        "evaluate here.npz --truth there.tif",
+        "evaluate moved/here.tif --truth here.npz",
+        "render here.tif --images there.tif -o out.png",
+        "render here.tif --truth there.tif -o out.png",
+        "export here.tif --images there.tif --format geojson -o out.geojson",
+        "refine here.tif --images there.tif -o out.tif",
+        "refine here.tif --regions there.tif -o out.tif",
+        "learn here.tif --truth there.tif --features texture -o model.npz",
+        "learn here.tif --truth there.tif --features texture --crop 1,1,20,20 -o model.npz",
+    ],
+)
+def test_files_from_two_places_never_meet(tmp_path, command):
+    halves = (RAMP % 32 < 16).astype("u1")
+    by_gdal(tmp_path / "here.tif", halves)
+    by_gdal(tmp_path / "there.tif", halves, corner=(4e5 + 300, 6e6))
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "moved/here.tif").write_bytes((tmp_path / "there.tif").read_bytes())
+    run("objects", "here.tif", "-o", "here.npz", cwd=tmp_path)
+    assert "elsewhere on the map" in refused(*command.split(), "-q", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("rows", [24, 30])
