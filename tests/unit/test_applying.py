@@ -172,6 +172,7 @@ class BrightestPlane(Bright):
     by_volume = True
 
     def label_volume(self, planes, probabilities):
+        planes = list(planes)
         values = np.array([plane.arrays["image"][..., 0] for plane in planes])
         return [
             tmseg.Record(plane.key, Kind.LABELS, plane.geometry, {"labels": np.int32(brightest)})

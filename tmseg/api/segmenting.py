@@ -18,7 +18,7 @@ from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Facts, Header, Kind
 from tmseg.core.records import Source
-from tmseg.core.registry import METHODS, MODELS, resolve
+from tmseg.core.registry import METHODS, resolve
 from tmseg.core.runtime import one_thread
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.option import is_path
@@ -27,7 +27,7 @@ from tmseg.io.images.sources import Images, PathName
 from tmseg.io.output.destination import KEPT_MODEL, Destination, folder_named
 from tmseg.io.output.writers import Writer, open_writer
 from tmseg.segmenters.base import Fitted, Segmenter, with_key
-from tmseg.segmenters.saved import load_model, open_model
+from tmseg.segmenters.saved import load_model, open_model, segmenter_for
 from tmseg.stages.cropping import in_whole_images
 from tmseg.stages.shipped import model_path
 from tmseg.stages.writing import label_arrays, write
@@ -37,7 +37,7 @@ _OUTPUTS = frozenset({"output", "clean", "resume", "probabilities", "least_sure"
 _CHANGE_A_MODEL = (METHOD_OPTIONS | {"seed", "config", *READING}) - _OUTPUTS
 _NOT_FOR_LOAD = _OUTPUTS | {*inputs.LISTING, "save_model", "crop"}
 # The options of `segment` that `calls.py` leaves out of the signatures of `fit` and `load`.
-NOT_TAKEN = {"fit": _OUTPUTS, "load": _NOT_FOR_LOAD | FIXED_BY_A_MODEL | {"model"}}
+NOT_TAKEN = {"fit": _OUTPUTS, "load": _NOT_FOR_LOAD | FIXED_BY_A_MODEL | {"model", "objects"}}
 
 
 @overload
@@ -143,7 +143,7 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
     """
     saving = _saving(given, output)
     request, recipe = _without_rivals(given), None
-    if request["model"] is not None:
+    if request["model"] is not None or request["objects"]:
         model = _given_model(given)
         images = _images(given, type(model), model.reading)
         wanted = given.has("probabilities") and model.artifact().header.kind == Kind.CLASSES
@@ -179,20 +179,31 @@ def _without_rivals(request: Request) -> Request:
 
 
 def _given_model(given: Given) -> Segmenter:
-    """The model that `--model` names or is. Options that it cannot use are refused."""
+    """The model that `--model` names or is, or else the shipped network for `--objects`.
+
+    Options that it cannot use are refused.
+    """
     model = given["model"]
-    if not (isinstance(model, Segmenter) or is_path(model)):
-        raise SettingError(f"--model must be a model or its file, not {model!r}")
-    if isinstance(model, Segmenter):
+    if model is None:
+        from tmseg.segmenters.objects import shipped_model
+
+        given.refuse(["method", "scale"], "does not apply to --objects; see --diameter")
+        saved = shipped_model()
+    elif isinstance(model, Segmenter):
         saved = model.artifact()
-    else:
+    elif is_path(model):
         saved = open_model(model)
         given.inputs.add([model_path(model)])
-    kind, method = resolve(MODELS[saved.header.kind]), given.flags.get("method")
+    else:
+        raise SettingError(f"--model must be a model or its file, not {model!r}")
+    if not saved.header.facts.objects:
+        given.refuse(["objects"], f"needs a model of objects, or none; {saved.name} is not one")
+    kind, method = segmenter_for(saved.header), given.flags.get("method")
     if method and not issubclass(kind, resolve(METHODS[method])):
         raise SettingError(f"{saved.name} holds a {saved.header.kind} model; drop --method")
     unused = METHOD_OPTIONS - (kind.options - FIXED_BY_A_MODEL)
-    given.refuse(unused, f"does not apply to a {saved.header.kind} model")
+    what = "--objects" if model is None else f"a {saved.header.kind} model"
+    given.refuse(unused, f"does not apply to {what}")
     given.refuse_network(saved.header.facts.weights or given.tables.get("maxent-predict"))
     if isinstance(model, Segmenter) and _CHANGE_A_MODEL.isdisjoint(given.flags):
         return model

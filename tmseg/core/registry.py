@@ -29,6 +29,8 @@ MODELS = {
 }
 # Learnt models of format version 2 are of the kind "classes" too, but have their own segmenter.
 VERSION_2_CLASSES = "segmenters.classes_version2:Version2Segmenter"
+# A learnt model of objects, and the shipped network, have one of their own.
+OBJECTS = "segmenters.objects:ObjectSegmenter"
 ANNOTATION_FORMATS = {
     "coco": "io.annotations.coco",
     "labelme": "io.annotations.labelme",

@@ -1,6 +1,8 @@
 """The Muon optimiser (Jordan et al., 2024), which trains a small network in few steps."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -34,7 +36,9 @@ class Muon:
         """Move by the sum of several crops' `UNet.backward`, at Muon's and at Adam's rate."""
         self.steps += 1
         workers.gather(
-            lambda layer: self._move(layer, np.sum([each[layer] for each in gradients], 0), *rates),
+            lambda layer: self._move(
+                layer, reduce(add, (each[layer] for each in gradients)), *rates
+            ),
             list(range(len(self.weights))),
         )
 

@@ -47,7 +47,8 @@ def sizes_of(objects: np.ndarray) -> np.ndarray:
     """The diameters of objects 1 to n. That of a long, thin object counts as twice its width."""
     areas = np.bincount(objects.ravel())[1:]
     widths = 2 * highest(depth_inside(objects), objects)[1:]
-    return np.minimum(2 * np.sqrt(areas / np.pi), 2 * widths)
+    across = 2 * np.sqrt(areas / np.pi) if objects.ndim == 2 else np.cbrt(6 * areas / np.pi)
+    return np.minimum(across, 2 * widths)
 
 
 def rims_of(objects: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, groupby, product
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,9 +54,9 @@ def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = Fa
         from tmseg.maps.linking import linked
 
         plane = images.planes[keys[0]]
-        if model.by_volume and "Z" in plane.axes:
-            planes = _by_volume(model_for(plane.stack), images, keys, run, probabilities)
-            return linked(planes) if "T" in plane.axes and labels.header.facts.objects else planes
+        if "Z" in plane.axes and (own := model_for(plane.stack)).by_volume:
+            planes = _by_volume(own, images, keys, run, probabilities)
+            return linked(planes, bodies=True) if labels.header.facts.objects else planes
         planes = map(_held, run.records(labels, keys))
         return linked(planes) if labels.header.facts.objects else planes
 
@@ -80,10 +81,16 @@ def _by_volume(
 ) -> Iterator[Record]:
     """The labels of one stack's planes. Each time point is labelled at once, with every core."""
 
-    def label(volume: list[str]) -> list[Record]:
-        stored = [images.read(key) for key in volume]
-        planes = [_noting_taught(model, image, images.decode(image)) for image in stored]
-        return list(map(Record.made_from, model.label_volume(planes, probabilities), planes))
+    def planes(volume: list[str]) -> Iterator[Record]:
+        return (
+            _noting_taught(model, each, images.decode(each)) for each in map(images.read, volume)
+        )
+
+    def label(volume: list[str]) -> Iterator[Record]:
+        # Taking the first plane does the work, while this task has the cores. The planes are read
+        # twice, since a volume may not fit in memory.
+        labels = iter(model.label_volume(planes(volume), probabilities))
+        return map(Record.made_from, chain([next(labels)], labels), planes(volume))
 
     # Z is the last of a stack's axes, so the rest of a plane's index is its time point.
     volumes = [list(same) for _, same in groupby(keys, lambda key: images.planes[key].index[:-1])]
@@ -121,6 +128,7 @@ def _label(model: Labeller, workers: Workers | None, probabilities: bool, task: 
     if workers and task.windows:
         labels = _by_window(model, image, task.windows, workers, probabilities)
     else:
+        model.check(image)
         image = image.crop(None)  # Into memory, so that the file is decoded only once.
         labels = _whole(model, probabilities, image)
     # Under --crop only the original still knows the whole image, which is what a model remembers.
@@ -145,7 +153,7 @@ def _by_window(
     from tmseg.maps.mosaic import Shelf, mosaic, within
     from tmseg.maps.stitching import Tile, stitched_record
 
-    (places, outers), shelf, confidences = zip(*windows), Shelf(), []
+    (places, outers), shelf, confidences, doubts = zip(*windows), Shelf(), [], []
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
     crops = (partial(image.crop, outer) for outer in outers)
     parts = (partial(unchanged, crop()) if workers.scheduler else crop for crop in crops)
@@ -157,6 +165,7 @@ def _by_window(
             arrays = {n: array[within(place, outer)] for n, array in result.arrays.items()}
             if seen := int(np.count_nonzero(arrays["labels"] != VOID)):
                 confidences.append((result.notes.get("confidence", 1), seen))
+                doubts.append(result.notes.get("doubt"))
             shelf.append(arrays)
             if "objects" in arrays:
                 labels, objects = result.arrays["labels"], result.arrays["objects"]
@@ -170,6 +179,7 @@ def _by_window(
     shares, weights = zip(*confidences or [(1, 1)])
     notes = {
         "confidence": round(float(np.average(shares, weights=weights)), 4),
+        "doubt": doubts and mode(doubts),
         "plane": image.plane and image.plane.to_json(),
         "calibration": image.calibration.to_json(),
         "orientation": image.orientation != 1 and image.orientation,

@@ -1,6 +1,7 @@
 """What `applying.py` asks of a segmenter: to label an image, a window or a volume."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,6 +47,10 @@ class Labeller(ABC):
         """
         return self
 
+    def check(self, image: Image) -> None:
+        """Raise a BadImageError for an image that it cannot label. Only if it is `by_window`."""
+        return
+
     def has_learnt_from(self, image: Image) -> bool:
         """Whether this image or plane, known by its pixel values, was among those that taught it.
 
@@ -59,10 +64,10 @@ class Labeller(ABC):
 
     @property
     def by_volume(self) -> bool:
-        """Whether a stack with a Z axis goes to `label_volume`, rather than plane by plane."""
+        """Whether a stack in Z goes to `label_volume`. The copy from `for_image` is asked."""
         return False
 
-    def label_volume(self, planes: list[Record], probabilities: bool) -> list[Record]:
+    def label_volume(self, planes: Iterable[Record], probabilities: bool) -> Iterable[Record]:
         """The labels of each plane of one volume, which is a stack in Z at one time point.
 
         An object has the same number in all its planes. This runs on the copy from `for_image`,

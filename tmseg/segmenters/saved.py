@@ -1,5 +1,6 @@
 """Opening a saved model, with the names and merges that `relabel` gave its labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
 from tmseg.core.raster import Stretch
 from tmseg.core.records import Record, Source
-from tmseg.core.registry import MODELS, VERSION_2_CLASSES, resolve
+from tmseg.core.registry import MODELS, OBJECTS, VERSION_2_CLASSES, resolve
 from tmseg.io.artifacts.archive import expect, open_artifact
 from tmseg.io.artifacts.schema import VERSION_2_TASK
 from tmseg.io.images.image import Image
@@ -24,13 +25,18 @@ def open_model(path: PathName) -> Source:
     return expect(open_artifact(model_path(path)), *map(Kind, MODELS))
 
 
+def segmenter_for(saved: Header) -> type[Segmenter]:
+    """The class that applies a saved model with this header."""
+    by_task = {VERSION_2_TASK: VERSION_2_CLASSES, "objects": OBJECTS}
+    return resolve(by_task.get(saved.facts.task or "", MODELS[saved.kind]))
+
+
 def load_model(saved: Source, request: Request, workers: Workers) -> Segmenter:
     """The segmenter that applies a saved model, under the options of a `segment` request.
 
     Options that the request leaves open are as they were when the model was saved.
     """
-    is_version_2 = saved.header.facts.task == VERSION_2_TASK
-    kind = resolve(VERSION_2_CLASSES if is_version_2 else MODELS[saved.header.kind])
+    kind = segmenter_for(saved.header)
     model = kind.from_artifact(saved, kind.setup(request.over(saved.header.facts.tables), workers))
     change = Relabelling.kept_in(saved.header)
     return RelabelledSegmenter(model.reading, model, change) if change else model
@@ -57,6 +63,19 @@ class RelabelledSegmenter(Segmenter):
         inner = self.inner.for_image(image)
         return replace(self, reading=inner.reading, inner=inner)
 
+    def check(self, image: Image) -> None:
+        """As for the inner model."""
+        self.inner.check(image)
+
+    @property
+    def by_volume(self) -> bool:
+        """As for the inner model."""
+        return self.inner.by_volume
+
+    def label_volume(self, planes: Iterable[Record], probabilities: bool) -> Iterable[Record]:
+        """The inner model's labels of a volume, under their new ids."""
+        return map(self._changed, self.inner.label_volume(planes, probabilities))
+
     def has_learnt_from(self, image: Image) -> bool:
         """As for the inner model."""
         return self.inner.has_learnt_from(image)
@@ -80,8 +99,13 @@ class RelabelledSegmenter(Segmenter):
         return self.change(self.inner.label(image))
 
     def with_probabilities(self, image: Record) -> Record:
-        """As `label`, with probabilities. Those of merged classes are added up."""
-        record = self.inner.with_probabilities(image)
+        """As `label`, with probabilities."""
+        return self._changed(self.inner.with_probabilities(image))
+
+    def _changed(self, record: Record) -> Record:
+        """The record under the new ids. The probabilities of merged classes are added up."""
+        if "probabilities" not in record.arrays:
+            return self.change(record)
         old = self.inner.header(Header(Kind.IMAGES)).classes or ()
         new = [self.change.table.get(each.id) for each in old]
         merging = np.array([[id_ == each.id for each in self.change.classes] for id_ in new], "f4")

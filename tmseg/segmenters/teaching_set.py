@@ -125,7 +125,7 @@ class TeachingSet:
 
 def bands_of(image: Record) -> np.ndarray:
     """The (h, w, bands) floats that a model sees: all the bands, or else the RGB picture."""
-    return image.arrays.get("bands", image.arrays["image"])
+    return image.arrays["bands" if "bands" in image.arrays else "image"]
 
 
 def reader_of(image: Image, settings: ImageSettings) -> WindowReader:

@@ -60,7 +60,7 @@ def _labels_alone(record: Record) -> Record:
 def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
     """Compute each record that a writer still lacks, once, and hand it to the writers that do.
 
-    Afterwards, warn of images that were skipped or that came out as a single region.
+    Afterwards, warn of images that were skipped or whose labels are in doubt.
     """
     lacking = [set(writer.keys) for writer in writers]
 
@@ -70,17 +70,15 @@ def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
 
     keys = [key for key in source.keys if any(key in each for each in lacking)]
     pending, stages = replace(source, keys=keys, resumed=keys != source.keys), source.header.stages
-    task, collapsed = partial(_encoded, len(writers) > 1), []
+    task, doubted = partial(_encoded, len(writers) > 1), defaultdict(list)
     label = stages[-1]["stage"] if stages else "writing"
-    for key, (results, is_one_region) in run.by_key(task, pending, label, encoders):
+    for key, (results, doubt) in run.by_key(task, pending, label, encoders):
         for number, result in results.items():
             writers[number].add(key, result)
-        collapsed += [key] * is_one_region
-    if collapsed:
-        log.warning(
-            "%d of %d images came out as a single region: %s",
-            *(len(collapsed), len(keys), some(collapsed)),
-        )
+        if doubt:
+            doubted[doubt].append(key)
+    for doubt, own in doubted.items():
+        log.warning("%d of %d images %s: %s", len(own), len(keys), doubt, some(own))
     skipped = source.header.skipped if source.skip_bad else {}
     for _name, same_file in groupby(skipped, source.file_key):
         first, *_ = left_out = list(same_file)
@@ -88,8 +86,8 @@ def fill(source: Source, writers: Sequence[Writer], run: Run) -> None:
         log.warning("skipped %s%s: %s", source.files.get(first, first), planes, skipped[first])
 
 
-def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict[int, Any], bool]:
-    """In a worker: the record as each writer stores it, and whether it is a single region.
+def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict[int, Any], str]:
+    """In a worker: the record as each writer stores it, and any doubt about its labels.
 
     If there are several writers, the probabilities were computed for a later one, such as that of
     `--probabilities`. They are kept out of the first, which is the main output.
@@ -99,7 +97,8 @@ def _encoded(has_beside: bool, record: Record, encoders: Encoders) -> tuple[dict
         number: encode(record if number else replace(record, arrays=plain))
         for number, encode in encoders.items()
     }
-    return results, _is_one_region(record)
+    single = "came out as a single region" if _is_one_region(record) else ""
+    return results, record.notes.get("doubt", single)
 
 
 def _is_one_region(record: Record) -> bool:
@@ -109,6 +108,8 @@ def _is_one_region(record: Record) -> bool:
     """
     labels = record.arrays.get("labels")
     if not isinstance(labels, np.ndarray) or record.notes.get("flat") or record.plane:
+        return False
+    if "objects" in record.arrays and record.arrays["objects"].any():  # They may fill the image.
         return False
     highest = labels.max()
     return bool(highest != VOID and not ((labels != highest) & (labels != VOID)).any())

@@ -82,6 +82,10 @@ def from_stored(
 def _task(name: str | None, stored: StoredArrays, classes: int, scale: Scale) -> Decoder:
     if name in ("classes", "classes-by-colour"):
         return ClassTask(classes, by_colour=name == "classes-by-colour")
+    if name == "objects":
+        from tmseg.supervised.object_task import ObjectTask
+
+        return ObjectTask.from_arrays(stored, classes)
     if name == "objects-by-depth":
         # Its libraries take longer to load than a small image of classes takes to label.
         from tmseg.supervised.depth_decoding import DepthDecoder

@@ -1,5 +1,6 @@
 """`segment`."""
 
+from functools import partial
 from typing import Any
 
 from tmseg.core.commands import Command, shared
@@ -9,6 +10,7 @@ from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.core.settings.option import Option, Output
 from tmseg.core.settings.segmenting import SEGMENT_SAMPLER, PipelineSettings
 from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings, SpatialLdaSettings
+from tmseg.core.sizes import parse_size
 
 # What only a fit can change.
 FIXED_BY_A_MODEL = frozenset(
@@ -50,6 +52,13 @@ _OF_A_METHOD = (
         high=64,
         shown_default="by the files' pixel sizes, or measured",
     ),
+    Option(
+        "diameter",
+        "The objects' usual size, in pixels or with a unit such as 12um.",
+        partial(parse_size, "--diameter", (1,)),
+        metavar="D",
+        shown_default="measured on each image",
+    ),
     Option("probabilities", "Also write each class's probability, as FOLDER/KEY.tif.", Output),
     Option("least_sure", "Also list the images from least to most sure, in FILE.csv.", Output),
     *shared.NETWORK,
@@ -58,17 +67,21 @@ METHOD_OPTIONS = frozenset(option.name for option in _OF_A_METHOD)
 
 SEGMENT = Command(
     "api.segmenting:run_segment",
-    """Segment IMAGES by topics, Gaussian mixtures, closed contours or a saved model.
+    """Find objects in IMAGES, or segment them by topics, mixtures, contours or a saved model.
 
     Other settings come from the tables of the stages that it runs, in --config.
 
     Example:
+      tmseg segment cells/ --objects -o found/
       tmseg segment photos/ --topics 8 -o labels/
       tmseg segment stack.tif --model model.npz -o labels.tif
       tmseg segment photo.jpg --method contours --count 12 -o regions.png
     """,
     shared.IMAGES,
     shared.CROP,
+    Option(
+        "objects", "Find objects to count, with the shipped network and no labels.", bool, False
+    ),
     Option("method", "The pipeline.", default=next(iter(METHODS)), words=tuple(METHODS)),
     Option("model", "Apply a saved model: learnt, topics or a tagger.", _model, metavar="FILE"),
     Option("save_model", "Keep the model in FILE.npz.", Output),
@@ -76,5 +89,5 @@ SEGMENT = Command(
     shared.MAP_OUTPUT,
     shared.CLUSTER,
     shared.COMMON,
-    rivals=[({"model"}, FIXED_BY_A_MODEL), ({"threshold"}, {"count"})],
+    rivals=[({"model"}, FIXED_BY_A_MODEL), ({"threshold"}, {"count"}), ({"scale"}, {"diameter"})],
 )

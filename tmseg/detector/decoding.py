@@ -1,0 +1,55 @@
+"""From the network's maps to numbered objects, in a plane or a volume. No size is built in."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tmseg.detector.network import DEPTH, FOREGROUND, RIM
+from tmseg.detector.targets import sigmoid, sizes_of
+from tmseg.maps.splitting import peaks
+
+# Objects are the peaks of a height map: the depth, less this share of the rim's probability.
+_RIM_DROP = 0.3
+# Heights are cut off this far above the depth of a valley, so that a worm is one long plateau.
+_PLATEAU = 0.2
+# An object's confidence is a logistic regression, fitted to whether it matched a true one. Its
+# inputs are the mean probability of the foreground, and log2 of the size up to 16 pixels.
+_BY_PROBABILITY, _BY_SIZE, _FULL_SIZE, _INTERCEPT = 16.0, 0.9, 16, -16.4
+
+
+class Candidates(NamedTuple):
+    """All that may be objects. The last three arrays go by number, and hold 0 for number 0."""
+
+    objects: np.ndarray
+    confidences: np.ndarray  # About the chance that each is a true object, rightly outlined.
+    areas: np.ndarray
+    sizes: np.ndarray  # As `sizes_of` gives them.
+
+
+def candidates_in(maps: np.ndarray, valley: float) -> Candidates:
+    """The watershed of (..., 3) maps. A `valley` this deep parts two peaks into two objects."""
+    height = maps[..., DEPTH] - _RIM_DROP * sigmoid(maps[..., RIM])
+    inside = maps[..., FOREGROUND] > 0
+    objects = peaks(np.minimum(height, valley + _PLATEAU), inside, 1, valley)
+    numbers = objects[inside]
+    areas, sizes = np.bincount(numbers, minlength=1), np.r_[0, sizes_of(objects)]
+    probability = np.bincount(numbers, sigmoid(maps[..., FOREGROUND][inside]), 1) / areas.clip(1)
+    evidence = _BY_PROBABILITY * probability + _BY_SIZE * np.log2(sizes.clip(1, _FULL_SIZE))
+    return Candidates(objects, sigmoid(evidence + _INTERCEPT) * (areas > 0), areas, sizes)
+
+
+def at_image_size(objects: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """A working copy's objects on the finer or coarser grid of `inside`, which outlines them."""
+    if objects.shape == inside.shape:
+        return objects * inside
+    # The outlines may lie a little further out on the other grid, so the numbers reach further.
+    numbers = objects.astype(np.float32)
+    numbers = np.where(objects > 0, numbers, cv2.dilate(numbers, np.ones((3, 3))))
+    while numbers.shape != inside.shape:
+        # Where two numbers meet, a median is their vote, which smooths the steps of doubling.
+        size = np.minimum(2 * np.array(numbers.shape), inside.shape)
+        is_finer = size[0] > len(numbers)
+        numbers = cv2.resize(numbers, size[::-1].tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+        numbers = cv2.medianBlur(numbers, 3) if is_finer else numbers
+    return numbers.astype(np.int32) * inside

@@ -1,0 +1,262 @@
+"""`segment --objects`, and `segment --model` with objects that were taught from that network."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmseg.core.calibration import Calibration
+from tmseg.core.commands.request import Request
+from tmseg.core.errors import BadImageError, SettingError
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.images import BandView, ImageSettings
+from tmseg.core.sizes import in_pixels
+from tmseg.detector.network import exposure_of, stretched
+from tmseg.io.images.image import Image
+from tmseg.io.images.view import image_record, sampled_parts, unexposed_bands
+from tmseg.maps.bodies import bodies_by_block, planes_are_close, stored_planes, voxel_size
+from tmseg.maps.mosaic import Block
+from tmseg.segmenters.base import Setup
+from tmseg.segmenters.classes import ClassSegmenter
+from tmseg.segmenters.teaching_set import metres_of
+from tmseg.supervised.magnification import WindowReader
+from tmseg.supervised.object_finding import (
+    Look,
+    best_look,
+    bodies_in,
+    body_zoom,
+    look_for_size,
+    objects_in,
+    task_of,
+    untaught,
+)
+from tmseg.supervised.object_task import ObjectTask
+from tmseg.supervised.scale import Scale
+from tmseg.supervised.storage import to_stored
+
+log = logging.getLogger(__name__)
+# An image's exposure is measured on about this many pixels.
+_SAMPLED_PIXELS = 250_000
+# Below this mean confidence, fewer than about two in three objects were right in the sets tried.
+_UNSURE = 0.6
+_DOUBT = "gave objects that the model is unsure of; look at them, and correct some in tmseg paint"
+# The cubic voxels of one block of a volume, each of which takes about 100 bytes.
+_BLOCK_VOXELS = 10_000_000
+
+
+class ObjectSize(NamedTuple):
+    """What the user said of the objects' size: `--scale` or `--diameter`, or neither."""
+
+    magnification: float | None = None
+    diameter: float | str | None = None
+
+
+def shipped_model() -> Source:
+    """The shipped network, as `learn` would store it if it had been shown no image."""
+    facts, arrays = to_stored(untaught(ObjectTask()))
+    facts |= Facts(max_side=0, view=BandView(3), objects=True)
+    made = Header(Kind.IMAGES).after("learn", {"images": 0}, Kind.CLASSES, facts, shared_ids=True)
+    arrays |= {"ids": np.arange(2, dtype=np.int32), "iou": np.full(2, -1.0)}
+    classes = LabelClass(0, "background"), LabelClass(1, "object")
+    return Source("the shipped network", replace(made, classes=classes), shared=arrays)
+
+
+def exposure_over(image: Image, reading: ImageSettings) -> np.ndarray:
+    """Black and white for all the windows of a large image, or all the planes of a volume."""
+    assert reading.view
+    planes = [image]
+    if image.plane and "Z" in image.axes:
+        whole = replace(image, key=image.plane.stack, plane=None)
+        places = np.unique(np.linspace(0, image.stack[-1] - 1, 12).round().astype(int)).tolist()
+        planes = [whole.at((*image.plane.index[:-1], z)) for z in places]
+    parts = (part for plane in planes for part in sampled_parts(plane, reading))
+    samples = [
+        _visible(
+            unexposed_bands(part, reading.view), None if part.opacity is None else part.opacity == 0
+        )
+        for part in parts
+    ]
+    return exposure_of(
+        np.concatenate(samples or [np.zeros((1, reading.view.channels))]), bool(reading.view.ranges)
+    )
+
+
+def _visible(bands: np.ndarray, hidden: np.ndarray | None) -> np.ndarray:
+    """(pixels, bands): an even sample of the pixels that are not hidden, or of all if all are."""
+    pixels = bands.reshape(-1, bands.shape[2]) if hidden is None or hidden.all() else bands[~hidden]
+    return pixels[:: len(pixels) // _SAMPLED_PIXELS * 2 + 1]
+
+
+def stretched_bands(
+    image: Record, view: BandView, exposure: np.ndarray | None = None
+) -> np.ndarray:
+    """An unexposed record's bands, stretched by this exposure or else by their own.
+
+    Transparent pixels get the median of the others, so that they show no edge to speak of.
+    """
+    bands, hidden = image.arrays["bands"], image.arrays.get("transparent")
+    if exposure is None:
+        exposure = exposure_of(_visible(bands, hidden), bool(view.ranges))
+    bands = stretched(bands, exposure)
+    if hidden is not None:
+        bands[hidden] = np.median(_visible(bands, hidden), axis=0)
+    return bands
+
+
+@dataclass(frozen=True)
+class ObjectSegmenter(ClassSegmenter):
+    """Adapts records to a `Model` of objects. Each image gets its own exposure and zoom."""
+
+    diameter: float | str | None = None
+    # What `for_image` measured on a large image or a stack, beside its `scale`.
+    exposure: np.ndarray | None = None
+    in_3d: bool = False
+
+    options = ClassSegmenter.options | {"diameter"}
+
+    @classmethod
+    def settings_of(cls, request: Request) -> Any:
+        """The size that the user gave, if any."""
+        return ObjectSize(request["scale"], request["diameter"])
+
+    @classmethod
+    def opened(
+        cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[Any]
+    ) -> "ObjectSegmenter":
+        """The segmenter of a stored model's header and arrays."""
+        if setup.settings.diameter == 0:
+            raise SettingError("--diameter must be above 0")
+        plain = ClassSegmenter.opened(made, arrays, replace(setup, settings=setup.settings[0]))
+        reading = replace(plain.reading, unexposed=True)
+        return cls(reading, made, arrays, plain.model, plain.magnification, None, setup.settings[1])
+
+    @property
+    def by_volume(self) -> bool:
+        """Whether the stack that `for_image` measured has planes close enough for bodies."""
+        return self.in_3d
+
+    def for_image(self, image: Image) -> "ObjectSegmenter":
+        """The segmenter with the exposure and scale that it measures on this image or stack."""
+        self.check(image)
+        exposure, has_z = exposure_over(image, self.reading), "Z" in image.axes
+        fixed, planes = replace(self, exposure=exposure), [image]
+        if image.plane:  # The middle plane alone may be empty.
+            whole, middle = replace(image, key=image.plane.stack, plane=None), image.plane.index
+            places = {image.stack[-1] * third // 6 for third in (2, 3, 4)}
+            planes = [whole.at((*middle[:-1], place)) for place in sorted(places)]
+        scale, is_given = self._start(image.calibration)
+        if not is_given:
+            scale = look_for_size(self.model, list(map(fixed._reader, planes)), scale)[0]
+        size = task_of(self.model).size_at(scale)
+        # A read-out has seen no slices from the side, and its tokens would cost too much there.
+        in_3d = has_z and self.model.readout is None and planes_are_close(image.calibration, size)
+        if has_z:
+            way = (
+                "bodies are found in 3-D" if in_3d else "planes are labelled one by one and linked"
+            )
+            unknown = ", since the step in Z is unknown" * (not voxel_size(image.calibration))
+            log.info("%s: %s%s", image.name, way, unknown)
+        # The frames of a film are each stretched by themselves, since a dye fades.
+        is_frame = (
+            image.plane and not in_3d and not has_z and len(self.stretches(max(image.size))) < 2
+        )
+        return replace(self, scale=scale, in_3d=in_3d, exposure=None if is_frame else exposure)
+
+    def check(self, image: Image) -> None:
+        """Refuse channels of which the untaught network cannot know which shows the objects."""
+        count = len(image.chosen(self.reading.bands))
+        if (
+            "taught" in self.arrays
+            or count == 1
+            or (count == 3 and (image.is_colour or self.reading.bands))
+        ):
+            return
+        names = (
+            f" ({', '.join(n or 'unnamed' for n in image.band_names)})" if image.band_names else ""
+        )
+        raise BadImageError(
+            f"{image.name}: {len(image.bands)} channels{names} that are no colour picture; "
+            "choose the one that shows the objects, as in --bands 1"
+        )
+
+    def _reader(self, image: Image) -> WindowReader:
+        return WindowReader(
+            image.size, lambda window: self._bands(image_record(image.crop(window), self.reading))
+        )
+
+    def _bands(self, image: Record) -> np.ndarray:
+        assert self.reading.view
+        return stretched_bands(image, self.reading.view, self.exposure)
+
+    def _start(self, calibration: Calibration) -> tuple[Scale, bool]:
+        """The scale to look at first, and whether it is settled, so that none is measured."""
+        task, taught_metres = task_of(self.model), self.model.taught_size.metres
+        if self.scale:
+            return self.scale, True
+        if self.diameter:
+            return task.scale_for(in_pixels("--diameter", self.diameter, calibration, 1)), True
+        metres = metres_of(calibration)
+        by_pixels = np.clip(taught_metres / metres, 1 / 64, 64) if taught_metres and metres else 1
+        size = task.size_at(self.model.scale) * (self.magnification or by_pixels)
+        return task.scale_for(size), bool(self.magnification)
+
+    def _labelled(self, image: Record, probabilities: bool) -> Record:
+        bands, (scale, is_given) = self._bands(image), self._start(image.calibration)
+        look = (Look.at if is_given else best_look)(self.model, bands, scale)
+        found = objects_in(self.model, look)
+        arrays = {"labels": self.arrays["ids"][found.labels], "objects": found.objects}
+        if probabilities:
+            arrays["probabilities"] = self._probabilities(look, found.labels)
+        size = task_of(self.model).size_at(look.prediction.embedded.scale)
+        notes = _notes_on(found.sureness) | {"diameter": size}
+        record = Record(image.key, Kind.LABELS, Geometry.plain(bands.shape[:2]), arrays, notes)
+        return record.with_confidences(found.confidences)
+
+    def _probabilities(self, look: Look, labels: np.ndarray) -> np.ndarray:
+        """(H, W, classes) in the order of the header's classes, some of which it may never give."""
+        listed = [each.id for each in self._classes]
+        chances = np.zeros((*labels.shape, len(listed)), np.float32)
+        places = np.searchsorted(listed, self.arrays["ids"])
+        chances[..., places] = self.model.predict_proba(look.prediction, labels)
+        return chances
+
+    def label_volume(self, planes: Iterable[Record], probabilities: bool) -> Iterator[Record]:
+        """The bodies of one volume, found block by block. Planes and results wait on disk."""
+        assert self.scale
+        ids, task, surenesses = self.arrays["ids"], task_of(self.model), []
+        records, volume = stored_planes(
+            replace(p, arrays={"bands": self._bands(p)}) for p in planes
+        )
+        voxel, size = np.array(voxel_size(records[0].calibration)), task.size_at(self.scale)
+        zooms = voxel * body_zoom(task, size)
+
+        def find(block: Block) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
+            found = bodies_in(self.model, volume.read(block, "bands"), zooms.tolist())
+            surenesses.append(found.sureness)
+            return ids[found.labels], found.objects, found.confidences
+
+        margin = np.ceil(1.5 * size / voxel).astype(int).tolist()
+        most = int(_BLOCK_VOXELS / max(math.prod(zooms), 0.5))
+        for z, record in enumerate(bodies_by_block(records, find, margin, most_voxels=most)):
+            record.notes.update(_notes_on(np.mean(surenesses)))
+            if probabilities:
+                plane = (slice(z, z + 1), *(slice(0, side) for side in volume.size))
+                look = Look.at(self.model, volume.read(plane, "bands")[0], self.scale)
+                labels = np.searchsorted(ids, record.arrays["labels"])
+                record.arrays["probabilities"] = self._probabilities(look, labels)
+            yield record
+
+    @property
+    def _applied_with(self) -> dict[str, Any]:
+        return super()._applied_with | ({"diameter": self.diameter} if self.diameter else {})
+
+
+def _notes_on(sureness: float) -> dict[str, Any]:
+    return {"confidence": round(float(sureness), 4)} | (
+        {"doubt": _DOUBT} if sureness < _UNSURE else {}
+    )

@@ -1,0 +1,186 @@
+"""Applying a model of objects: measuring their size, and finding them in a plane or a volume."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tmseg.detector.decoding import Candidates, at_image_size
+from tmseg.maps.splitting import only
+from tmseg.parallel.cores import side_by_side
+from tmseg.supervised.magnification import WindowReader
+from tmseg.supervised.model import Model
+from tmseg.supervised.network_head import NetworkHead
+from tmseg.supervised.object_task import BODY_SIZE, ObjectTask
+from tmseg.supervised.scale import Scale, resized
+from tmseg.supervised.task import Prediction
+
+# Bands that are already stretched pass through a head with this exposure unchanged.
+_BLACK_AND_WHITE = np.array([[0], [1]], np.float32)
+# The size is measured on at most this side of working pixels. Of a larger image, that many pixels
+# are taken from these places, as shares of its height and width.
+_SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
+# A look is taken at each of so many halvings of the zoom, while the image keeps this many tokens.
+_HALVINGS, _FEWEST_TOKENS = 4, 6
+# Objects within this many octaves of the working size are not looked at again.
+_NEAR_ENOUGH = 0.4
+_P, _Q, _BIAS = 2, 1, 1.0
+# In a volume every second slice is labelled, and no view's log-odds count for more than this.
+_SLICE_STEP, _SUREST = 2, 5
+
+
+class Look(NamedTuple):
+    """What a model sees in an image at one scale."""
+
+    prediction: Prediction
+    candidates: Candidates
+
+    @classmethod
+    def at(cls, model: Model, image: np.ndarray, scale: Scale) -> "Look":
+        """One pass over stretched (H, W, bands) floats."""
+        prediction = model.predict(image, scale)
+        return cls(prediction, task_of(model).candidates(prediction.maps))
+
+
+class FoundObjects(NamedTuple):
+    """The objects of a plane or a volume, on its own grid."""
+
+    labels: np.ndarray  # Indices of classes.
+    objects: np.ndarray
+    confidences: dict[int, float]  # By number.
+    # The mean confidence of all the candidates, by area, or 1 if there is none.
+    sureness: float
+
+
+def task_of(model: Model) -> ObjectTask:
+    """The task of a model that must be one of objects."""
+    assert isinstance(model.task, ObjectTask)
+    return model.task
+
+
+def untaught(task: ObjectTask, bands: int = 3) -> Model:
+    """The shipped network as a model for this task, and for images of so many bands."""
+    head = NetworkHead.started(np.repeat(_BLACK_AND_WHITE, bands, axis=1), task.shipped_outputs)
+    return Model(task, head=head, scale=task.scale_for(task.working_size))
+
+
+def look_for_size(
+    model: Model, images: Sequence[WindowReader], start: Scale
+) -> tuple[Scale, list[Look]]:
+    """The scale that suits the objects in these planes, and the looks taken at it.
+
+    The planes are looked at from the `start` scale, and from coarser ones in case their objects
+    are far larger. The look with the most evidence tells the size, and is repeated at that size.
+    """
+    task = task_of(model)
+
+    @cache
+    def looks_at(scale: Scale) -> list[Look]:
+        side = _SAMPLE_SIDE * scale.cell / scale.patch / len(images) ** 0.5
+        return [Look.at(model, part, scale) for each in images for part in _sampled(each, side)]
+
+    # A read-out's tokens are costly, and mean something only near the size that was taught.
+    coarser = (start.magnified(2**n) for n in range(1, _HALVINGS + 1) if model.readout is None)
+    rivals = [each for each in coarser if min(each.grid(images[0].size)) >= _FEWEST_TOKENS]
+    scale = max(
+        [start, *rivals],
+        key=lambda each: _evidence(looks_at(each)) * (_BIAS if each == start else 1),
+    )
+    for _ in range(2):
+        suited = task.scale_for(_median_size(looks_at(scale), task) * scale.cell / scale.patch)
+        if abs(np.log2(suited.cell / scale.cell)) <= _NEAR_ENOUGH:
+            break
+        scale = suited
+    return scale, looks_at(scale)
+
+
+def _sampled(image: WindowReader, side: float) -> list[np.ndarray]:
+    """The whole image if it has at most `side` squared pixels, and otherwise that many of them."""
+    if image.size[0] * image.size[1] <= side**2:
+        return [image.around((0, 0), image.size)]
+    return [image.around(place, [side / len(_PLACES) ** 0.5] * 2) for place in _PLACES]
+
+
+def _evidence(looks: list[Look]) -> float:
+    """The diameters of the candidates, weighted by confidence, for each pixel that was seen.
+
+    By number, the details inside large objects would win. By area, clumps of small ones would.
+    """
+    scale = looks[0].prediction.embedded.scale
+    total = sum(
+        each.confidences**_P @ (np.sqrt(each.areas) * scale.cell / scale.patch) ** _Q
+        for _, each in looks
+    )
+    return total / sum(np.prod(each.embedded.size) for each, _ in looks)
+
+
+def _median_size(looks: list[Look], task: ObjectTask) -> float:
+    """In working pixels, with sure objects counting most. With none, it is the working size."""
+    sizes = np.concatenate([each.sizes for _, each in looks])
+    confidences = np.concatenate([each.confidences for _, each in looks])
+    weights = confidences**2 * (confidences > task.least_confidence)
+    if not weights.any():
+        return task.working_size
+    return float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:
+    """The look at a whole stretched image, at the scale that `look_for_size` finds."""
+    scale, looks = look_for_size(model, [WindowReader(image.shape[:2], image.__getitem__)], start)
+    return looks[0] if len(looks) == 1 else Look.at(model, image, scale)
+
+
+def objects_in(model: Model, look: Look) -> FoundObjects:
+    """The sure candidates of a look, at the image's size."""
+    task = task_of(model)
+    return _sure_ones(task, look.prediction.maps, look.candidates, task.outlined(*look))
+
+
+def _sure_ones(
+    task: ObjectTask, maps: np.ndarray, candidates: Candidates, numbers: np.ndarray
+) -> FoundObjects:
+    classes, confidences = task.classes_of(maps, candidates), candidates.confidences
+    # A candidate may lie wholly in the margin that filled out the working copy.
+    kept = (classes != task.background) & (np.bincount(numbers.ravel(), None, len(classes)) > 0)
+    sureness = np.average(confidences, weights=candidates.areas) if len(classes) > 1 else 1
+    by_number = dict(enumerate(confidences[kept].tolist(), 1))
+    return FoundObjects(classes[numbers], only(numbers, kept), by_number, float(sureness))
+
+
+def body_zoom(task: ObjectTask, size: float) -> float:
+    """The zoom for a volume whose objects are `size` pixels wide."""
+    return min(task.working_size, BODY_SIZE) / size
+
+
+def bodies_in(model: Model, volume: np.ndarray, zooms: Sequence[float]) -> FoundObjects:
+    """The bodies in a stretched (Z, Y, X, bands) volume, which `zooms` turn into cubic voxels.
+
+    The model labels slices along each of the three axes, and the mean of its maps is decoded.
+    """
+    task, cubic = task_of(model), np.maximum(np.rint(volume.shape[:3] * np.array(zooms)), 1)
+    shape = cubic.astype(int).tolist()
+    nothing = np.zeros((1, 1, len(task.gains)), np.float32)
+    total = np.zeros((*shape, len(task.gains)), np.float32)
+    for axis in range(3):
+        thinned = [-(-side // _SLICE_STEP) if n == axis else side for n, side in enumerate(shape)]
+        slices = np.moveaxis(resampled(volume, thinned), axis, 0)
+        maps = np.stack([*side_by_side(lambda each: model.refine(each, nothing), slices)])
+        total += resampled(np.moveaxis(maps.clip(-_SUREST, _SUREST), 0, axis), shape) / 3
+    candidates = task.candidates(total)
+    inside = resampled(task.object_maps(total)[..., :1], volume.shape[:3])[..., 0] > 0
+    nearest = ((np.arange(len(volume)) + 0.5) * shape[0] / len(volume)).astype(int)
+    numbers = np.stack(
+        [at_image_size(candidates.objects[z], own) for z, own in zip(nearest, inside)]
+    )
+    return _sure_ones(task, total, candidates, numbers)
+
+
+def resampled(volume: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """(Z, Y, X, channels) floats at another shape, averaged or interpolated along each axis."""
+    for axis in np.argsort(np.divide(shape, volume.shape[:3])).tolist():
+        rows = np.moveaxis(volume, axis, 0)
+        flat = rows.reshape(len(rows), -1, 1)
+        flat = resized(flat, (shape[axis], flat.shape[1]))
+        volume = np.moveaxis(flat.reshape(-1, *rows.shape[1:]), 0, axis)
+    return volume
