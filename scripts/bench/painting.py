@@ -3,6 +3,7 @@
 Usage: python -m bench.painting OWN [latency] [folder] [strokes]
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -26,6 +27,7 @@ from werkzeug.test import Client
 import tmseg
 from bench.measure import TMSEG, header, row, seconds
 from tmseg.api.given import Given, request_of
+from tmseg.paint.region import Region
 from tmseg.paint.start import guarded_application
 from tmseg.supervised.scale import Scale
 
@@ -104,9 +106,11 @@ def strokes(own: Path) -> None:
         with tempfile.TemporaryDirectory() as masks:
             options = {"masks": masks, "truth": own / f"strokes/few/{path.stem}.png"}
             guard = guarded_application(Given(request_of("paint", options, images=path)))
-            edit = {"tool": "accept", "key": path.stem, "revision": "", "top": 0, "left": 0}
-            edit |= dict(zip(("bottom", "right", "step"), (*true.shape, 1)))
-            Client(guard).post(f"/{guard.token}/edit", json=edit)
+            client, at = Client(guard), f"/{guard.token}"
+            view = {"key": path.stem} | Region(0, 0, *true.shape)._asdict()
+            edit = json.loads(client.get(f"{at}/image", query_string=view).data)
+            name = json.loads(client.get(f"{at}/predict", query_string=view).data)["name"]
+            client.post(f"{at}/edit", json=edit | {"tool": "accept", "tab": "", "prediction": name})
             found = np.asarray(Image.open(f"{masks}/{path.stem}.png")) == 1
         ious.append((found & (true == 1)).sum() / (found & (true == 0) | (true == 1)).sum())
     row("object IoU from few strokes", f"{fmean(ious):.3f}; every second: {fmean(ious[1::2]):.3f}")

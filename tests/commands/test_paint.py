@@ -1,61 +1,18 @@
 """`paint`'s server, called as its page calls it."""
 
-import io
-import time
+import shlex
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
+from painting import WHOLE, Page
 from PIL import Image
-from werkzeug.test import Client
 
 import tmseg
-from helpers import painted, refused, save
-from tmseg.api.given import Given, request_of
+from helpers import painted, refused, run, save
 from tmseg.paint.mask import Mask
 from tmseg.paint.region import Region
-from tmseg.paint.start import guarded_application
-
-
-class Page:
-    def __init__(self, folder, **options):
-        self.masks = folder / "masks"
-        options = {"masks": self.masks, "features": "texture"} | options
-        self.guard = guarded_application(
-            Given(request_of("paint", options, images=folder / "photos"))
-        )
-        self.client = Client(self.guard)
-
-    def get(self, route, **query):
-        return self.client.get(f"/{self.guard.token}/{route}", query_string=query)
-
-    def post(self, route, **content):
-        return self.client.post(f"/{self.guard.token}/{route}", json=content)
-
-    def name(self, *names):
-        before = self.get("session").json["classes"]
-        listed = [old | {"name": name} for old, name in zip([*before, *[{}] * 9], names)]
-        return self.post("classes", before=before, classes=listed)
-
-    def edit(self, key="a", tool="brush", **more):
-        revision = self.get("image", key=key).json["revision"]
-        stroke = {"label": 0, "width": 4, "points": [[5, 5], [20, 5]], "revision": revision}
-        return self.post("edit", key=key, tool=tool, **stroke | more)
-
-    def layer(self, route, region, key="a", **more):
-        answer = self.get(route, key=key, **region._asdict(), **more)
-        assert answer.status_code == 200, answer.text
-        return np.asarray(Image.open(io.BytesIO(answer.data)))
-
-    def train(self):
-        self.post("training")
-        while (state := self.get("training").json)["running"]:
-            time.sleep(0.05)
-        return state
-
-
-WHOLE = Region(0, 0, 72, 96)
 
 
 @pytest.fixture
@@ -70,7 +27,8 @@ def folder(tmp_path):
 @pytest.fixture
 def page(folder):
     page = Page(folder)
-    page.name("sky", "road")
+    for name in ("sky", "road"):
+        page.send("class", name=name)
     return page
 
 
@@ -104,8 +62,9 @@ def test_a_malformed_edit_changes_nothing(page, fault):
 
 @pytest.mark.parametrize("name", ["sky", "#1", "a:1,2,3", "void", " ", "1 cent"])
 def test_a_name_that_the_list_would_misread_is_refused(page, name):
-    assert page.name("sky", "road", name).status_code == 422
-    assert [each["name"] for each in page.get("session").json["classes"]] == ["sky", "road"]
+    answer = page.send("class", name=name)
+    assert answer.status_code == 410 and "--" not in answer.text
+    assert page.names() == ["sky", "road"]
 
 
 def test_a_mask_that_changed_outside_is_shown_and_kept(page):
@@ -132,21 +91,22 @@ def test_folders_that_are_not_its_own_are_refused(page, folder):
     assert "without --objects" in refused(*command, page.masks, "--objects", status=2)
 
 
-def test_an_empty_folder_is_looked_at_again(tmp_path):
+def test_images_that_are_added_are_listed(tmp_path):
     (tmp_path / "photos").mkdir()
     page = Page(tmp_path)
-    assert "no images" in page.get("session").json["advice"]
-    save(tmp_path / "photos/a.png", painted(0)[0])
-    assert page.get("session").json["images"] == ["a"]
+    for listed in (["a"], ["a", "b"]):
+        save(tmp_path / f"photos/{listed[-1]}.png", painted(0)[0])
+        assert page.get("session").json["images"] == listed
 
 
 def test_starting_masks_are_only_read_and_reach_the_model(folder):
     before = [path.read_bytes() for path in sorted(folder.glob("truth/*"))]
     page = Page(folder, truth=folder / "truth")
     assert np.array_equal(page.layer("mask", WHOLE), painted(0)[1] + 1)
-    assert (page.layer("prediction", WHOLE, style="solid") == painted(0)[1] + 1).mean() > 0.9
+    assert (page.layer("prediction", WHOLE) == painted(0)[1] + 1).mean() > 0.9
     page.edit(label=3)
-    assert page.name("void", "sky", "sea", "sand").status_code == 200
+    for label, name in enumerate(["sky", "sea", "sand"], 1):
+        assert page.send("class", label=label, name=name).status_code == 200
     state = page.train()
     assert {"sky IoU", "sea IoU", "sand IoU"} <= {row[0] for row in state["scores"]}, state
     assert state["command"].startswith("tmseg segment")
@@ -154,6 +114,9 @@ def test_starting_masks_are_only_read_and_reach_the_model(folder):
     assert (labels == painted(1)[1] + 1).mean() > 0.9
     assert np.array_equal(Image.open(page.masks / "b.png"), painted(1)[1] + 1)
     assert before == [path.read_bytes() for path in sorted(folder.glob("truth/*"))]
+    assert not page.get("training").json["outdated"]
+    page.edit(label=2)
+    assert page.get("training").json["outdated"]
 
 
 def test_objects_in_a_stack_are_predicted_accepted_and_learnt(tmp_path):
@@ -168,7 +131,8 @@ def test_objects_in_a_stack_are_predicted_accepted_and_learnt(tmp_path):
         circle = np.c_[left + 0.5 + 8 * np.cos(turn), 12.5 + 8 * np.sin(turn)]
         page.edit(key, "polygon", label=1, points=circle.tolist())
     page.edit(key, width=7, points=[[0, 24], [72, 24], [72, 0]])
-    assert page.edit(key, "accept", **WHOLE._asdict()).status_code == 200
+    whole = {"points": [[0, 0], [96, 72]], "prediction": page.predict(key)}
+    assert page.edit(key, "accept", **whole).status_code == 200
     numbers = np.asarray(Image.open(page.masks / f"{key}.png"))
     assert len(set(numbers[12::24, 12::24].ravel()) - {0}) == 12 == len(np.unique(numbers)) - 1
     assert "--recursive --axes ZYX" in page.train()["command"]
@@ -176,8 +140,10 @@ def test_objects_in_a_stack_are_predicted_accepted_and_learnt(tmp_path):
 
 def test_an_image_unlike_the_taught_one_is_less_sure(folder):
     save(folder / "photos/c.png", np.full((*WHOLE.shape, 3), 128, np.uint8))
+    save(folder / "photos/d.png", painted(0)[0])
     page = Page(folder, truth=folder / "truth")
-    assert page.get("confidence", key="c").json < page.get("confidence", key="a").json
+    unlike, alike, finished = (page.get("confidence", key=key).json["confidence"] for key in "cda")
+    assert unlike < alike <= 1 < finished
 
 
 def test_a_large_image_is_drawn_on_at_full_resolution(tmp_path):
@@ -186,15 +152,15 @@ def test_a_large_image_is_drawn_on_at_full_resolution(tmp_path):
     shape = {"shape": (5120, 6144), "dtype": "u1", "tile": (512, 512), "compression": "zlib"}
     tifffile.imwrite(tmp_path / "photos/a.tif", tiles, **shape)
     page = Page(tmp_path)
-    page.name("dark", "light")
     for label, x in enumerate((2900.5, 3200.5)):
+        page.send("class", name=f"shade{label}")
         assert page.edit(label=label, width=1, points=[[x, 3900], [x, 4200]]).status_code == 200
     saved = tifffile.imread(page.masks / "a.tif")
     assert saved[4000, 3199:3202].tolist() == [255, 1, 255]
     reopened, view = Page(tmp_path), Region(3800, 2800, 4090, 3300)
-    assert np.array_equal(reopened.layer("mask", view), saved[view.window])
+    assert np.array_equal(reopened.layer("mask", view) % 256, saved[view.window])
     assert (reopened.layer("mask", Region(0, 0, 5120, 6144, 8)) == 1).sum() > 30
-    assert reopened.layer("prediction", view, style="solid")[200, [60, 440]].tolist() == [0, 1]
+    assert reopened.layer("prediction", view)[200, [60, 440]].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -204,3 +170,161 @@ def test_a_polygon_covers_the_pixels_whose_centres_it_holds(seed):
     y, x = np.mgrid[region.window] + 0.5
     drawn = Mask((600, 700)).with_polygon(corners, 1).read(region) == 1
     assert np.array_equal(drawn, shapely.contains_xy(shapely.Polygon(corners), x, y))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stroke_covers_the_pixels_whose_centres_are_within_half_its_width(seed):
+    random = np.random.default_rng(seed)
+    points, width = random.uniform(470, 560, (1 + seed % 4, 2)), random.uniform(1, 30)
+    region = Region(440, 440, 550, 590)
+    y, x = np.mgrid[region.window] + 0.5
+    distances = shapely.distance(shapely.LineString([points[0], *points]), shapely.points(x, y))
+    drawn = Mask((550, 600)).with_stroke(points, width, 1).read(region) == 1
+    assert np.array_equal(drawn, distances <= width / 2)
+
+
+@pytest.mark.parametrize("width", range(1, 7))
+@pytest.mark.parametrize("place", [20, 20.3, 20.5])
+def test_a_straight_stroke_is_as_wide_as_the_brush(width, place):
+    line = np.array([[5, place], [35, place]])
+    across, down = (Mask((40, 40)).with_stroke(each, width, 1) for each in (line, line[:, ::-1]))
+    assert (across.read(across.whole)[:, 20] == 1).sum() == width
+    assert (down.read(down.whole)[20] == 1).sum() == width
+
+
+def square(left, top, side):
+    return [[left, top], [left + side, top], [left + side, top + side], [left, top + side]]
+
+
+def test_objects_of_two_classes_outlast_a_restart(folder):
+    page = Page(folder, objects=True)
+    page.send("class", name="debris")
+    for label in (1, 2):
+        page.edit(tool="polygon", label=label, points=square(20 * label, 10, 10))
+    page.edit()
+    shown, again = page.layer("mask"), Page(folder, objects=True)
+    assert np.unique(shown).tolist() == [-1, 0, 256 + 1, 512 + 2]
+    assert np.array_equal(again.layer("mask"), shown)
+    assert again.edit(tool="polygon", label=1, points=square(60, 10, 10)).status_code == 200
+
+
+def test_undo_takes_back_only_the_tabs_own_edits(page):
+    page.edit(points=[[5, 5], [40, 5]])
+    mine = page.layer("mask")
+    page.edit(label=1, points=[[20, 0], [20, 30]], tab="two")
+    both = page.layer("mask")
+    page.edit(tool="undo")
+    assert np.array_equal(page.layer("mask"), np.where(both == 1, 1, -1))
+    assert page.edit(tool="undo").status_code == 410
+    page.edit(tool="redo")
+    assert np.array_equal(page.layer("mask"), both)
+    page.edit(tool="undo", tab="two")
+    assert np.array_equal(page.layer("mask"), mine)
+
+
+@pytest.mark.parametrize("into", [None, 1])
+def test_a_class_is_deleted_or_merged_in_every_file_and_comes_back(folder, into):
+    page, labels = Page(folder, truth=folder / "truth"), [painted(n)[1] + 1 for n in range(2)]
+    expected = [np.where(each == 2, into or 255, each) for each in labels]
+
+    def files():
+        return [np.asarray(Image.open(page.masks / f"{key}.png")) for key in "ab"]
+
+    assert page.send("delete class", label=2, into=into).status_code == 200
+    assert np.array_equal(files(), expected) and page.names() == ["void", "1", "void", "3"]
+    assert page.edit(label=2).status_code == 422
+    page.edit(tool="undo")
+    assert np.array_equal(files(), labels) and page.names()[2] == "2"
+    page.edit(tool="redo")
+    assert np.array_equal(files(), expected)
+    # An original that comes later follows the same rule.
+    save(folder / "photos/c.png", painted(0)[0]), save(folder / "truth/c.png", labels[0])
+    again = Page(folder, truth=folder / "truth")
+    assert np.array_equal(again.layer("mask", key="c") % 256, expected[0])
+    assert again.names() == page.names()
+
+
+def test_the_truths_classes_stay_put_when_a_colour_leaves_and_names_are_swapped(folder):
+    colours = np.uint8([(200, 0, 0), (0, 90, 200), (250, 250, 0), (10, 20, 30)])
+    save(folder / "truth/a.png", colours[painted(0)[1]])
+    save(folder / "truth/b.png", colours[painted(1)[1] + 1])
+    page = Page(folder, truth=folder / "truth")
+    before = page.layer("mask")
+    for label, name in [(1, "road"), (2, "1"), (3, "2")]:
+        assert (
+            page.send("class", label=label, name=name, colour=f"#00000{label}").status_code == 200
+        )
+    (folder / "truth/b.png").unlink(), (folder / "photos/b.png").unlink()
+    again = Page(folder, truth=folder / "truth")
+    assert np.array_equal(again.layer("mask"), before) and again.names() == page.names()
+
+
+def test_a_corrected_original_replaces_an_unedited_copy_and_is_offered_for_an_edited_one(folder):
+    page = Page(folder, truth=folder / "truth")
+    page.edit("a", label=3), page.edit("b", label=3), page.edit("b", "undo")
+    mine, corrected = page.layer("mask"), (painted(5)[1] + 1)[::-1]
+    for key in "ab":
+        save(folder / f"truth/{key}.png", corrected)
+    page = Page(folder, truth=folder / "truth")
+    assert [page.get("image", key=key).json["diverged"] for key in "ab"] == [True, False]
+    assert np.array_equal([page.layer("mask", key=key) for key in "ab"], [mine, corrected])
+    page.edit(tool="original", take=True)
+    assert np.array_equal(Image.open(page.masks / "a.png"), corrected)
+    page.edit(tool="undo")
+    again = Page(folder, truth=folder / "truth")
+    assert np.array_equal(again.layer("mask"), mine)
+    assert not again.get("image", key="a").json["diverged"]
+
+
+def test_an_original_of_the_wrong_size_gets_no_tick(folder):
+    save(folder / "truth/b.png", painted(1)[1][1:] + 1)
+    session = Page(folder, truth=folder / "truth").get("session").json
+    assert session["drawn"] == ["a"] and "96x71" in session["problems"]["b"]
+
+
+@pytest.mark.parametrize("kept_bytes", [10, 3000])
+def test_a_bad_image_stops_nothing_else(folder, kept_bytes, monkeypatch):
+    monkeypatch.chdir(folder)
+    (folder / "truth").rename("labels")
+    Page(folder, truth=folder / "labels").edit("b", label=1)
+    (folder / "photos/b.png").write_bytes((folder / "photos/b.png").read_bytes()[:kept_bytes])
+    bands = np.random.default_rng(0).integers(0, 999, (5, *WHOLE.shape), np.uint16)
+    tifffile.imwrite(folder / "photos/c.tif", bands, imagej=True, metadata={"axes": "CYX"})
+    page = Page(folder, truth=folder / "labels")
+    page.post("prepare", keys=["c", "b"])
+    assert (page.layer("prediction") == painted(0)[1] + 1).mean() > 0.9
+    assert list(page.get("session").json["problems"]) == ["b"]
+    state = page.train()
+    assert "b.png" in state["message"]
+    words = shlex.split(state["command"])
+    run(*words[1:])
+    assert (folder / words[-1] / "a.png").exists() and words[-1] != "labels/"
+
+
+def test_accept_takes_the_prediction_that_was_shown(page):
+    page.edit(), page.edit(label=1, points=[[5, 65], [90, 65]])
+    name = page.predict()
+    shown = page.layer("prediction")
+    page.edit("b", label=1, width=60, points=[[0, 0], [96, 30]], tab="two")
+    assert not np.array_equal(page.layer("prediction"), shown)
+    drawn = page.layer("mask")
+    assert page.edit(tool="accept", prediction="unknown").status_code == 410
+    page.edit(tool="accept", prediction=name)
+    assert np.array_equal(page.layer("mask"), np.where(drawn < 0, shown, drawn))
+
+
+def test_a_maps_mask_keeps_its_place_and_leaves_no_data_unpainted(tmp_path):
+    (tmp_path / "photos").mkdir()
+    scene = painted(0)[0].astype(np.uint16) + 1
+    scene[:, 70:] = 0
+    tags = [(33550, "d", 3, (2, 2, 0)), (33922, "d", 6, (0, 0, 0, 5e5, 4e6, 0))]
+    tags += [(34735, "H", 12, (1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, 32633)), (42113, "s", 0, "0")]
+    tifffile.imwrite(tmp_path / "photos/a.tif", scene, photometric="rgb", extratags=tags)
+    page = Page(tmp_path)
+    for label in range(2):
+        page.send("class", name=f"cover{label}")
+        page.edit(label=label, points=[[5, 5 + 60 * label], [60, 5 + 60 * label]])
+    page.edit(tool="accept", prediction=page.predict())
+    with tifffile.TiffFile(page.masks / "a.tif") as saved:
+        assert saved.pages[0].tags[33922].value[3:5] == (5e5, 4e6)
+        assert np.array_equal(saved.asarray() == 255, scene[..., 0] == 0)

@@ -22,7 +22,7 @@ def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     if not path:
         pytest.skip("the page's tests need chromium on the PATH")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path)
 
@@ -34,7 +34,8 @@ def user(browser, tmp_path):
         halves = np.where(np.arange(SIZE[1])[:, None] < 80, (200, 60, 40), (40, 90, 200))
         noise = np.random.default_rng(seed).integers(0, 20, (*SIZE, 3))
         save(tmp_path / f"photos/{'z' * seed}{key}.png", (halves + noise).astype(np.uint8))
-    context, servers, faults = browser.new_context(viewport={"width": 1366, "height": 700}), [], []
+    context = browser.new_context(viewport={"width": 1366, "height": 700}, has_touch=True)
+    servers, faults = [], []
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("request", lambda request: "127.0.0.1" in request.url or faults.append(request.url))
 
@@ -44,8 +45,8 @@ def user(browser, tmp_path):
         servers.append(subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True))
         return visit(servers[-1].stdout.readline().strip())
 
-    def visit(address):
-        page = context.new_page()
+    def visit(address, other_browser=False):
+        page = (browser if other_browser else context).new_page()
         page.goto(address)
         return page
 
@@ -60,11 +61,19 @@ def user(browser, tmp_path):
     assert not faults
 
 
-def move_to(page, point, **options):
-    place = page.evaluate("import('./view.js').then((module) => module.view)")
+def imported(name):
+    """By the address that the page was loaded from, which a restarted server changes."""
+    return f"import(new URL('{name}.js', performance.getEntriesByType('navigation')[0].name))"
+
+
+def on_screen(page, point):
+    place = page.evaluate(f"{imported('view')}.then((module) => module.view)")
     box = page.locator("#canvas").bounding_box()
-    x, y = (box[axis] + place[axis] + at * place["zoom"] for axis, at in zip("xy", point))
-    page.mouse.move(x, y, **options)
+    return {axis: box[axis] + place[axis] + at * place["zoom"] for axis, at in zip("xy", point)}
+
+
+def move_to(page, point, **options):
+    page.mouse.move(**on_screen(page, point), **options)
 
 
 def drag(page, points, ends="Saved"):
@@ -91,6 +100,19 @@ def add_class(page, name):
 
 def read(path):
     return np.asarray(Image.open(path))
+
+
+def expect_shown(page, path):
+    """The page's layer comes to hold just what the file does."""
+    saved = read(path).astype(int)
+    is_of_objects = read(path).dtype != np.uint8
+    saved[saved == (65535 if is_of_objects else 255)] = -1
+    page.evaluate(f"{imported('layers')}.then((module) => void (window.shown = module))")
+    page.wait_for_function(
+        """([saved, unit]) => saved.every((value, at) =>
+            value === Math.max(Math.floor(shown.layers.mask?.values[at] / unit), -1))""",
+        arg=[saved.ravel().tolist(), 256 if is_of_objects else 1],
+    )
 
 
 def test_from_nothing_to_a_model(user, tmp_path):
@@ -132,7 +154,7 @@ def test_from_nothing_to_a_model(user, tmp_path):
 def test_no_stroke_is_lost(user, tmp_path):
     first = user.start()
     add_class(first, "red")
-    second = user.visit(first.url)
+    second = user.visit(first.url, other_browser=True)
     expect(second.locator("#canvas[data-image]")).to_be_visible()
     drag(first, LEFT)
     drag(second, RIGHT, ends="Not saved")
@@ -141,22 +163,147 @@ def test_no_stroke_is_lost(user, tmp_path):
     second.click("#retry")
     expect(second.locator("#saved")).to_have_text("Saved")
 
+    second.close()
+    first.reload()
+    expect_shown(first, user.masks / "a.png")
+
+    user.kill()
+    drag(first, [(80, 20), (80, 100)], ends="Not saved")
+    port = first.evaluate("location.port")
+    first.close()
+    third = user.start(port=port)
+    expect(third.locator("#saved")).to_have_text("Saved")
+    assert read(user.masks / "a.png")[60, [25, 80, 135, 100]].tolist() == [0, 0, 0, 255]
+    expect_shown(third, user.masks / "a.png")
+
+
+def test_two_tabs_undo_their_own_and_outlast_a_restart(user):
+    first, path = user.start(), user.masks / "a.png"
+    add_class(first, "red")
+    second = user.visit(first.url)
+    drag(first, LEFT)
+    expect_shown(second, path)
+    drag(second, RIGHT)
+    first.reload()
+    expect_shown(first, path)
+    press(first, "z")
+    assert read(path)[60, [25, 135]].tolist() == [255, 0]
+    expect_shown(second, path)
+
     user.kill()
     drag(second, [(80, 20), (80, 100)], ends="Not saved")
-    port = second.evaluate("location.port")
-    second.close()
-    expect(user.start(port=port).locator("#saved")).to_have_text("Saved")
-    assert read(user.masks / "a.png")[60, [25, 80, 135, 100]].tolist() == [0, 0, 0, 255]
+    second.fill("#name", "blue")
+    second.press("#name", "Enter")
+    third = user.start(port=second.evaluate("location.port"))
+    expect(second.locator("#saved")).to_have_text("Saved")
+    expect(third.locator("#classes")).to_contain_text("blue")
+    assert read(path)[60, 80] == 0
+    expect_shown(third, path)
+    press(third, "e")
+    drag(third, [(70, 60), (90, 60)])
+    third.reload()
+    expect(third.locator("#saved")).to_have_text("Saved")
+    assert read(path)[[30, 60], 80].tolist() == [0, 255]
+    for page in (first, second, third):
+        expect_shown(page, path)
+
+
+def test_names_are_typed_refused_and_merged(user):
+    page, path = user.start(), user.masks / "a.png"
+    page.click("#name")
+    page.keyboard.type("ice\nwater\n")
+    expect(page.locator("#classes [aria-pressed=true]")).to_have_text("water")
+    drag(page, RIGHT)
+    press(page, "1")
+    drag(page, LEFT)
+    expect(page.locator("#accept")).to_be_enabled()
+    strokes = read(path)
+    page.click("#name")
+    page.keyboard.type("sand\nwater\n")
+    expect(page.locator("#refusal")).to_contain_text("already")
+    expect(page.locator("#name")).to_have_value("water")
+    assert np.array_equal(read(path), strokes)
+
+    page.get_by_role("button", name="Edit").nth(1).click()
+    page.select_option("#into", "0")
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#hint")).to_contain_text("Deleted water")
+    assert np.array_equal(read(path), np.where(strokes == 1, 0, strokes))
+    expect_shown(page, path)
+    press(page, "z")
+    assert np.array_equal(read(path), strokes)
+    expect(page.locator("#classes")).to_contain_text("water")
+
+
+def test_a_polygon_closes_only_when_it_is_told_to(user):
+    page = user.start()
+    add_class(page, "first"), add_class(page, "second")
+    press(page, "Escape", "p", "1", "-", "-")
+    turn = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    for number, corner in enumerate(np.c_[50 + 5 * np.cos(turn), 50 + 5 * np.sin(turn)]):
+        drag(page, [corner, corner + np.array([0, 5 * (number % 5 == 0)])])  # Some clicks slip.
+    drag(page, [(100, 100)])
+    press(page, "Control+z", "m", "p", "2")
+    assert not (user.masks / "a.png").exists()
+    press(page, "Enter")
+    mask = read(user.masks / "a.png")
+    assert 68 <= (mask[44:56, 44:56] == 1).sum() == (mask != 255).sum() <= 82
+
+
+def test_fingers_and_a_pen(user):
+    page = user.start()
+    add_class(page, "red")
+    expect(page.locator("#canvas[data-image]")).to_be_visible()
+    send = page.context.new_cdp_session(page).send
+
+    def touch(kind, *points):
+        fingers = [on_screen(page, point) | {"id": n} for n, point in enumerate(points)]
+        send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    def pen(kind, point):
+        pressed = {"pointerType": "pen", "button": "left", "buttons": 1, "clickCount": 1}
+        send("Input.dispatchMouseEvent", {"type": kind} | pressed | on_screen(page, point))
+
+    touch("touchStart", LEFT[0]), touch("touchMove", LEFT[1]), touch("touchEnd")
+    touch("touchStart", (80, 100))  # A hand comes to rest before the pen does.
+    pen("mousePressed", RIGHT[0]), pen("mouseMoved", RIGHT[1]), pen("mouseReleased", RIGHT[1])
+    touch("touchEnd")
+    before = on_screen(page, (0, 0))
+    touch("touchStart", (70, 60)), touch("touchStart", (70, 60), (90, 60))
+    touch("touchMove", (60, 60), (100, 60)), touch("touchEnd")
+    press(page)
+    mask = read(user.masks / "a.png")
+    assert mask[60, [25, 135]].tolist() == [0, 0] and (mask[:, 45:115] == 255).all()
+    assert on_screen(page, (0, 0))["y"] < before["y"] - 50
+
+
+def test_the_list_and_a_narrow_window(user, tmp_path):
+    for number in range(1, 41):
+        shutil.copy(tmp_path / "photos/a.png", tmp_path / f"photos/A{number}.png")
+    page = user.start()
+    expect(page.locator("#rows button").nth(2)).to_have_text("A2")
+    page.evaluate("document.getElementById('images').scrollTop = 700")
+    place = (row := page.get_by_title("A20")).bounding_box()
+    row.click()
+    expect(page.locator("#canvas")).to_have_attribute("data-image", "A20")
+    assert row.bounding_box() == place
+    shutil.copy(tmp_path / "photos/a.png", tmp_path / "photos/new.png")
+    expect(page.locator("#count")).to_contain_text("of 43")
+    page.set_viewport_size({"width": 683, "height": 700})
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    box, corner = page.locator("#canvas").bounding_box(), on_screen(page, SIZE[::-1])
+    assert box["width"] == 683 and 0 < box["y"] + box["height"] - corner["y"] < 20
 
 
 def test_objects_on_the_planes_of_a_stack(user, tmp_path):
     stack = np.random.default_rng(0).integers(0, 4000, (3, 4, *SIZE), np.uint16)
     tifffile.imwrite(tmp_path / "cells.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
     page = user.start("--objects", images="cells.tif")
-    expect(page.locator("#bands option")).to_have_count(12)
+    expect(page.locator("#channels > div")).to_have_count(4)
+    page.get_by_label("Band 4: shown").check()
     page.keyboard.press(".")
     expect(page.locator("#canvas")).to_have_attribute("data-image", "cells@z2")
-    page.keyboard.press("+")
+    press(page, "+", "p")
     for left in (40, 60, 80):
         drag(page, [(left, 40), (left + 20, 40), (left + 20, 70), (left, 70)])
     press(page, "x")
@@ -164,5 +311,12 @@ def test_objects_on_the_planes_of_a_stack(user, tmp_path):
     press(page, "b")
     drag(page, [(40, 85), (100, 85)])
     numbers = read(user.masks / "cells@z2.png")
-    assert numbers[50, [50, 70, 90]].tolist() == [1, 2, 65535] and numbers[85, 70] == 0
+    assert numbers[50, [50, 70, 90]].tolist() == [1, 2, 0] and numbers[85, 70] == 0
     assert (numbers == 1).sum() == 600
+
+    user.kill()
+    page = user.start("--objects", images="cells.tif", port=page.evaluate("location.port"))
+    expect(page.locator("#canvas")).to_have_attribute("data-image", "cells@z2")
+    expect(page.get_by_title("Drawn on: cells@z2")).to_be_visible()
+    expect(page.get_by_label("Band 4: shown")).to_be_checked()
+    expect_shown(page, user.masks / "cells@z2.png")

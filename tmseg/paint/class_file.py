@@ -9,7 +9,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.core.settings.learning import MAX_LEARNT_CLASSES
 from tmseg.io.keys.listing import read_text
-from tmseg.io.masks.class_lists import canonical, class_list, is_void, read_class_list
+from tmseg.io.masks.class_lists import canonical, class_list, colour_of, is_void, read_class_list
 from tmseg.io.output.files import put_in_place
 from tmseg.io.output.png_writer import palette
 
@@ -17,9 +17,12 @@ NAME = "labelmap.txt"
 _HEADING = "# The classes of tmseg paint{}, from id 0, as name:red,green,blue::"
 # What a class list would read as a comment, a number, a table or the end of the name.
 _UNLISTABLE = re.compile(r'^[#\[{]|^\d+[\s=]|[:,;"\x00-\x1f\x7f-\x9f]')
+# Okabe and Ito's colours, which colour-blind people can tell apart too.
+_FIRST_COLOURS = 0x56B4E9, 0xE69F00, 0xCC79A7, 0x009E73, 0xF0E442, 0x0072B2, 0xD55E00
 
 
 def read_classes(folder: Path) -> ClassList:
+    """The folder's classes. A deleted class stays as an entry called void, so that no id shifts."""
     return read_class_list(folder / NAME) if (folder / NAME).is_file() else ()
 
 
@@ -28,28 +31,35 @@ def _heading(objects: bool) -> str:
 
 
 def is_ours(folder: Path, objects: bool) -> bool:
+    """Whether `paint` wrote the folder's list, for objects or for classes as `objects` says."""
     return (folder / NAME).is_file() and read_text(folder / NAME).startswith(_heading(objects))
 
 
-def completed(classes: Sequence[LabelClass]) -> ClassList:
-    """With a void entry for each id that is passed over, and a colour of its own for each entry."""
+def _completed(classes: Sequence[LabelClass]) -> ClassList:
+    """The list with a void entry for each unused id, and a colour of its own for each entry."""
     by_id = {each.id: each for each in classes}
     if max(by_id) >= MAX_LEARNT_CLASSES:
         raise DataError(f"class ids must be below {MAX_LEARNT_CLASSES}; tmseg relabel changes them")
     used = {each.colour for each in classes}
-    unused = (rgb for rgb in map(tuple, palette().tolist()) if rgb not in used)
+    choices = dict.fromkeys([*map(colour_of, _FIRST_COLOURS), *map(tuple, palette().tolist())])
+    unused = (rgb for rgb in choices if rgb not in used)
     listed = (by_id.get(id_, LabelClass(id_, "void")) for id_ in range(max(by_id) + 1))
     return tuple(each._replace(colour=each.colour or next(unused)) for each in listed)
 
 
 def listable(name: str) -> str:
+    """The name with an underscore for each character that a class list would misread."""
     return _UNLISTABLE.sub("_", name)
 
 
 def write_classes(folder: Path, classes: Sequence[LabelClass], objects: bool) -> None:
+    """Replace the folder's list, or raise a DataError that says what is wrong with the classes."""
     if (folder / NAME).exists() and not is_ours(folder, objects):
         raise DataError(f"tmseg paint did not write {folder / NAME}, and will not replace it.")
-    checked = class_list(completed(classes)) or ()
+    try:
+        checked = class_list(_completed(classes)) or ()
+    except DataError as error:  # The classes came from the page, and not from that option.
+        raise DataError(error.message.removeprefix("--names: ")) from error
     names = [canonical(each.name) for each in checked if not is_void(each.name)]
     for name in names:
         if listable(name) != name:

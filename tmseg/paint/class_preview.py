@@ -53,7 +53,7 @@ class ClassPreview(Preview):
 
     def _guess(self, weights: np.ndarray, taught: np.ndarray, field: Field) -> Guess:
         embedded, (likeness, mixing) = self._embedded(field), self._aids_of(field)
-        mask, classes = self.fields.store.sheet(field.key).mask, len(taught)
+        mask, classes = self.fields.store.open(field.key).mask, len(taught)
         scores = read_out(weights, every_second_layer(embedded.tokens)).reshape(-1, classes)
         shares = self.kept(self._lesson, field, mask, classes)[0].reshape(-1, classes)
         if shares.any(axis=0).sum() > 1 and shares.sum(axis=1).mean() < _STROKES_SHARE:

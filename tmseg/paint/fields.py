@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmseg.core.errors import DataError
 from tmseg.features.backbones.protocol import Backbone
 from tmseg.paint.mask import Mask
 from tmseg.paint.recent import Recent
@@ -24,6 +23,8 @@ _FIELD_SIDE, _WIDEST_PATCH = 1024, 14
 
 
 class Field(NamedTuple):
+    """A part of an image that is embedded in one piece."""
+
     key: str
     region: Region
 
@@ -34,26 +35,32 @@ def _step_for(size: tuple[int, ...]) -> int:
 
 
 class Fields:
+    """Cuts images into fields, and keeps the latest embeddings."""
+
     def __init__(self, store: Store, backbone: Backbone) -> None:
         self.store, self.library, self.backbone = store, store.library, backbone
-        self._embedders, self._embeddings = Recent(1), Recent(MOST_TAUGHT + 8)
+        self._embedders, self._embeddings = Recent(8), Recent(MOST_TAUGHT + 8)
 
     def whole(self, key: str) -> Field:
+        """The whole image as one field, shrunk if need be."""
         size = self.library.size(key)
         return Field(key, Region(0, 0, *size, _step_for(size)))
 
     def under(self, key: str, view: Region) -> list[Field]:
-        size, step = self.library.size(key), _step_for(view._replace(step=1).shape)
+        """The fields that cover a view."""
+        size, step = self.library.size(key), _step_for(view.at_full_size.shape)
         if max(size) <= WHOLE_SIDE:
             return [self.whole(key)]
         squares = view._replace(step=step).squares(_FIELD_SIDE * step, size)
         return [Field(key, square) for square in squares]
 
     def painted(self, like: Field) -> Iterator[tuple[Field, Mask]]:
-        """At that field's resolution: those nearest to it first, and then the last drawn on."""
+        """The fields with paint, at the resolution of `like`: the nearest, then the newest."""
         is_whole = like == self.whole(like.key)
         for key in sorted(self.store.drawn(), key=lambda key: key != like.key):
-            mask = self.store.sheet(key).mask
+            mask = Mask((1, 1))
+            with self.library.noting_problems(key):
+                mask = self.store.open(key).mask
             step = _step_for(mask.size) if is_whole else min(like.region.step, _step_for(mask.size))
             corners = (Region(top, left, top + 1, left + 1, step) for top, left in mask.tiles)
             found = {next(corner.squares(_FIELD_SIDE * step, mask.size)) for corner in corners}
@@ -61,12 +68,14 @@ class Fields:
                 yield Field(key, region), mask
 
     def scale(self, field: Field, finer: float = 1) -> Scale:
-        """Fields at an image's edge are smaller, but must be seen as the others are."""
+        """The size of a field's tokens. A smaller field at the edge gets that of the others."""
         whole = self.whole(field.key).region._replace(step=field.region.step)
         cell = round(Scale.for_size(tuple(np.minimum(whole.shape, _FIELD_SIDE))).cell / finer)
         return Scale(cell, min(cell, _WIDEST_PATCH))
 
     def embedded(self, field: Field, scale: Scale) -> Embedded:
+        """A field's tokens, which are computed once."""
+
         def make() -> Embedded:
             bands = self.library.bands(*field)
             return self.embedder(field.key, bands).embed(bands, scale)
@@ -74,10 +83,8 @@ class Fields:
         return self._embeddings.get((field, scale), make)
 
     def embedder(self, key: str, bands: np.ndarray) -> Embedder:
-        """The first field that is embedded sets the exposure for all."""
+        """The first field that is embedded sets the exposure for all with as many bands."""
         view = self.library.source(key).settings.view
         mix = np.array(view.mix, np.float32).T if view and view.mix else None
-        embedder = self._embedders.get(None, partial(Embedder.fitted, self.backbone, [bands], mix))
-        if (count := len(embedder.colours) - 1) != bands.shape[2]:
-            raise DataError(f"{key} has {bands.shape[2]} bands and others {count}; give --bands.")
-        return embedder
+        fitted = partial(Embedder.fitted, self.backbone, [bands], mix)
+        return self._embedders.get(bands.shape[2], fitted)

@@ -20,7 +20,7 @@ HEADERS = {
 
 
 class Guard:
-    """Passes on only what starts with `/TOKEN/`, and comes from no other site.
+    """Passes on only the requests whose path starts with `/TOKEN/`, and that no other site made.
 
     A browser's command line can be read by the machine's other users, so the browser that tmseg
     opens gets a `ticket` instead, which leads to the token once.

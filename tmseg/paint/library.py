@@ -1,7 +1,8 @@
 """The images to draw on. Only their names are listed at the start; files are opened on demand."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,15 +35,28 @@ class Library:
 
     def __init__(self, find: Callable[[], dict[str, Path]], settings: ImageSettings) -> None:
         self.files, self._find, self.settings = find(), find, settings
+        self.problems: dict[str, str] = {}  # By key, why an image or its mask cannot be used.
         self._opened, self._sizes, self._blocks = Recent(3), Recent(1000), Recent(48)
         self._reading = threading.Lock()
 
     def keys(self) -> list[str]:
-        """A folder that was empty is looked at again."""
-        self.files = self.files or self._find()
+        """The keys of the files that are in the folders now."""
+        self.files = self._find()
         return list(self.files)
 
+    @contextmanager
+    def noting_problems(self, key: str) -> Iterator[None]:
+        """End the block if the image cannot be used, and keep the reason for the page to show.
+
+        Work on all images uses this, so that one bad file does not stop the rest.
+        """
+        try:
+            yield
+        except DataError as error:
+            self.problems[key] = error.message
+
     def file_key(self, key: str) -> str | None:
+        """The key of the file that holds an image or a plane, or None if there is no such file."""
         return next((each for each in (key, key.rpartition("@")[0]) if each in self.files), None)
 
     def source(self, key: str) -> Images:
@@ -50,33 +64,45 @@ class Library:
         return self._opened.get(self.file_key(key), partial(self._open, key))
 
     def image(self, key: str) -> Image:
+        """The header of an image or a plane."""
         source = self.source(key)
         if key not in source.opened and key not in self.files:
             raise UnknownImageError("There is no such plane.")
         return source.image(key if key in source.opened else source.keys[0])
 
     def size(self, key: str) -> tuple[int, int]:
+        """The image's height and width."""
         return self._sizes.get(key, lambda: self.image(key).size)
 
     def bands(self, key: str, region: Region, chosen: list[int] | slice = _ALL) -> np.ndarray:
-        """(h, w, bands) float32, from about 0 to 1. `chosen` counts from 0."""
+        """A region as (h, w, bands) float32, from about 0 to 1. `chosen` counts from 0."""
+        return self._pixels(key, region)[..., :-1][..., chosen].astype(np.float32)
+
+    def no_data(self, key: str, region: Region) -> np.ndarray:
+        """Which pixels of a region are transparent or hold no data."""
+        return self._pixels(key, region)[..., -1] > 0.5
+
+    def _pixels(self, key: str, region: Region) -> np.ndarray:
+        """The bands as float16, and after them the share of each pixel that has no data."""
         image, settings = self.image(key), self.source(key).settings
 
         def read(part: Region) -> np.ndarray:
             with self._reading:
                 crop = image.crop(part.window)
             arrays = image_record(crop, replace(settings, max_side=max(part.shape))).arrays
-            return resized(arrays.get("bands", arrays["image"]), part.shape).astype(np.float16)
+            missing = arrays.get("transparent", np.zeros(part.shape))[..., None].astype(np.float32)
+            layers = arrays.get("bands", arrays["image"]), missing
+            return np.dstack([resized(each, part.shape) for each in layers]).astype(np.float16)
 
         def block(square: Region) -> np.ndarray:
             side = min(_READ_SIDE, _BLOCK * square.step)
             made = partial(square.joined, side, image.size, read)
-            return self._blocks.get((key, square), made)[..., chosen]
+            return self._blocks.get((key, square), made)
 
-        return region.joined(_BLOCK * region.step, image.size, block).astype(np.float32)
+        return region.joined(_BLOCK * region.step, image.size, block)
 
     def thumbnail(self, key: str, side: int) -> np.ndarray:
-        """Of the middle of the first plane. It bypasses the caches, which it would only flush."""
+        """A small picture of the first plane's middle. It bypasses the caches, to spare them."""
         source = self._headers(key)
         image = source.image(source.keys[0])
         rows, columns = (

@@ -1,7 +1,6 @@
 """Painted masks as ordinary label files."""
 
 import io
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,13 @@ _MOST_PNG_PIXELS = 25_000_000
 
 
 def suffix_for(image: Image) -> str:
-    return ".png" if image.size[0] * image.size[1] <= _MOST_PNG_PIXELS else ".tif"
+    """The format of an image's mask. Only a TIFF can hold a place on the map."""
+    is_large = image.size[0] * image.size[1] > _MOST_PNG_PIXELS
+    return ".tif" if is_large or image.calibration.place else ".png"
 
 
 def encoded(mask: Mask, image: Image, objects: bool) -> io.BytesIO:
+    """The content of the mask's file."""
     # The names stay in the class list alone, so that renaming a class rewrites no mask.
     header = Header(Kind.LABELS, [], True, Facts(model=PAINTED, objects=objects or None))
     notes = {"calibration": stated} if (stated := image.calibration.to_json()) else {}
@@ -38,18 +40,17 @@ def encoded(mask: Mask, image: Image, objects: bool) -> io.BytesIO:
     if suffix_for(image) == ".png":
         return io.BytesIO(encode_record(header, record(mask.whole)))
     with MapTiff(file := io.BytesIO(), header) as tiff:
-        for top, left in mask.tiles or [(0, 0)]:
-            (tile,) = Region(top, left, top + 1, left + 1).squares(TILE, mask.size)
+        for tile in mask.painted_tiles() or [mask.whole.overlap(Region(0, 0, TILE, TILE))]:
             tiff.add(record(tile), tile.window)
     return file
 
 
-def mask_of(truth: Truth, ids: Any, objects: bool) -> Mask:
-    """`ids[n]` is the painted class for the truth's id n, and its last entry is VOID."""
+def mask_of(truth: Truth, ids: np.ndarray, objects: bool) -> Mask:
+    """A mask from truth. `ids[n]` is our class for the truth's id n, and its last entry is VOID."""
 
     def read(tile: Region, _: np.ndarray) -> np.ndarray:
         numbers = truth.objects[tile.window] if objects and truth.objects is not None else None
         return packed(ids[truth.segmentations[0][tile.window]], numbers)
 
     empty = Mask((truth.shape[0], truth.shape[1]))
-    return empty.changed(empty.whole, read)
+    return empty.changed([empty.whole], read)

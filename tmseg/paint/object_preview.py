@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 
 from tmseg.paint.fields import Field
-from tmseg.paint.mask import Mask, labels_of, objects_of, packed
+from tmseg.paint.mask import Mask, labels_of, objects_of, packed, within_limit
 from tmseg.paint.prediction import Guess
 from tmseg.paint.preview import MaskedImage, Preview, every_second_layer, lesson_of, summed
+from tmseg.paint.region import Region
+from tmseg.paint.scene import FoundObjects
 from tmseg.supervised.model import Model
 from tmseg.supervised.objects import ObjectTask, typical_size
 from tmseg.supervised.readout import read_out, token_targets
@@ -29,6 +31,10 @@ def _size(field: Field, mask: Mask) -> float | None:
 
 class ObjectPreview(Preview):
     _typical = np.inf  # The size of the objects that were last fitted on.
+
+    def predict(self, key: str, view: Region) -> FoundObjects:  # type: ignore[override]
+        region = within_limit(view.at_full_size)
+        return FoundObjects(region, super().predict(key, view).values(region))
 
     def embed(self, field: Field) -> None:
         self.fields.embedded(field, self._scale(field))

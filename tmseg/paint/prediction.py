@@ -1,5 +1,6 @@
 """What the quick model makes of a view, at any resolution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,12 +8,9 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.paint.mask import OBJECT, Mask, objects_of, within_limit
+from tmseg.paint.mask import OBJECT, Mask, within_limit
 from tmseg.paint.region import Region
 from tmseg.supervised.scale import by_fours
-
-# A predicted object with this share of its area on drawn ones has been drawn already.
-_DRAWN_SHARE = 0.3
 
 
 class Guess(NamedTuple):
@@ -39,9 +37,9 @@ def doubt_of(shares: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Prediction:
-    key: str
     region: Region
     guesses: list[Guess]
+    no_data: Callable[[Region], np.ndarray]
 
     def values(self, region: Region | None = None) -> np.ndarray:
         """As in a mask, and VOID outside the view."""
@@ -56,6 +54,7 @@ class Prediction:
                 own = guess.sampled(guess.values[..., None], part, cv2.INTER_NEAREST)[..., 0]
                 values[part.within(region)] = _renumbered(own, earlier)
             earlier += 0 if guess.values is None else int(guess.values.max()) // OBJECT
+        values[self.no_data(region)] = VOID
         return values
 
     def doubt(self) -> np.ndarray:
@@ -67,15 +66,10 @@ class Prediction:
 
     def added_to(self, mask: Mask) -> Mask:
         """The mask with the prediction wherever nothing was drawn."""
-        numbers, drawn = objects_of(self.values()).ravel(), mask.read(self.region).ravel() >= OBJECT
-        repeats = np.bincount(numbers, drawn) > _DRAWN_SHARE * np.bincount(numbers)
-
-        def change(tile: Region, old: np.ndarray) -> np.ndarray:
-            new = self.values(tile)
-            new[np.isin(objects_of(new), np.flatnonzero(repeats)) & (new >= OBJECT)] = 0
-            return np.where(old == VOID, _renumbered(new, mask.last_object), old)
-
-        return mask.changed(within_limit(self.region), change)
+        return mask.changed(
+            [within_limit(self.region)],
+            lambda tile, old: np.where(old == VOID, self.values(tile), old),
+        )
 
 
 def _renumbered(values: np.ndarray, earlier: int) -> np.ndarray:

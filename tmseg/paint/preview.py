@@ -51,7 +51,6 @@ def summed(lessons: list[MaskedImage], advice: str) -> tuple[Moments, np.ndarray
 class Preview(ABC):
     def __init__(self, fields: Fields) -> None:
         self.fields, self._by_strokes = fields, Recent(4 * MOST_TAUGHT)
-        self._last: Prediction | None = None
 
     @abstractmethod
     def fit(self, painted: list[tuple[Field, Mask]], classes: int) -> Callable[[Field], Guess]: ...
@@ -66,23 +65,18 @@ class Preview(ABC):
         return self._by_strokes.get(key, partial(make, field, mask, *more))
 
     def prepare(self, key: str) -> None:
-        """Reading all of a huge image can wait until its prediction is asked for."""
+        """Embed an image before it is needed, unless it is huge."""
         if max(self.fields.library.size(key)) <= 4 * WHOLE_SIDE:
             self.embed(self.fields.whole(key))
 
     def predict(self, key: str, view: Region) -> Prediction:
-        self._last = Prediction(key, view, self._guesses(self.fields.under(key, view)))
-        return self._last
-
-    def shown(self, key: str, view: Region) -> Prediction:
-        """The prediction that the user is looking at."""
-        last = self._last
-        return last if last and (last.key, last.region) == (key, view) else self.predict(key, view)
+        """The prediction for a view of an image."""
+        no_data = partial(self.fields.library.no_data, key)
+        return Prediction(view, self._guesses(self.fields.under(key, view)), no_data)
 
     def confidence(self, key: str) -> float:
-        """Of a stack, that of its middle plane."""
-        planes = self.fields.library.source(key).keys
-        (guess,) = self._guesses([self.fields.whole(planes[len(planes) // 2])])
+        """How sure the prediction of an image is, from 0 to 1."""
+        (guess,) = self._guesses([self.fields.whole(key)])
         return 1 - float(doubt_of(guess.shares).mean())
 
     def _guesses(self, fields: list[Field]) -> list[Guess]:
@@ -90,5 +84,9 @@ class Preview(ABC):
             raise NothingToLearnError("Add a class for each thing to tell apart, on the right.")
         if len(real_classes(classes)) < 2:
             raise NothingToLearnError("Add a second class, such as the background.")
-        painted = list(islice(self.fields.painted(fields[0]), MOST_TAUGHT))
+        painted = []
+        for field, mask in islice(self.fields.painted(fields[0]), MOST_TAUGHT):
+            with self.fields.library.noting_problems(field.key):
+                self.fields.embedded(field, self.fields.scale(field))
+                painted.append((field, mask))
         return list(map(self.fit(painted, len(classes)), fields))

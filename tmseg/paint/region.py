@@ -10,7 +10,10 @@ from tmseg.core.raster import Window
 
 
 class Region(NamedTuple):
-    """Every `step` pixels of the image make one. The top and the left are multiples of it."""
+    """A rectangle in the image's pixels, seen with `step` of them to one pixel of an array.
+
+    The top and the left are multiples of the step.
+    """
 
     top: int
     left: int
@@ -20,19 +23,27 @@ class Region(NamedTuple):
 
     @property
     def window(self) -> Window:
+        """The slices that cut it out of the full image."""
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     @property
+    def at_full_size(self) -> "Region":
+        """The same rectangle, not shrunk."""
+        return self._replace(step=1)
+
+    @property
     def shape(self) -> tuple[int, int]:
+        """The shape of its array."""
         return -((self.top - self.bottom) // self.step), -((self.left - self.right) // self.step)
 
     def squares(self, side: int, size: tuple[int, ...]) -> Iterator["Region"]:
-        """Those that it touches, of a grid of `side` pixels over an image of `size`."""
+        """The squares that it touches, in a grid of `side` pixels over an image of `size`."""
         starts = (range(span.start // side * side, span.stop, side) for span in self.window)
         for top, left in product(*starts):
             yield Region(top, left, min(top + side, size[0]), min(left + side, size[1]), self.step)
 
     def overlap(self, other: "Region") -> "Region":
+        """The part that is in both. Its shape is not positive if there is none."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Region(top, left, bottom, right, self.step)
@@ -46,7 +57,7 @@ class Region(NamedTuple):
     def joined(
         self, side: int, size: tuple[int, ...], read: Callable[["Region"], np.ndarray]
     ) -> np.ndarray:
-        """Its array, from those that `read` gives for the squares."""
+        """Its array, put together from the arrays that `read` gives for the grid's squares."""
         whole = None
         for square in self.squares(side, size):
             part = read(square)

@@ -1,54 +1,77 @@
 """The routes that the page calls."""
 
+import json
 import mimetypes
+import zlib
 from functools import partial
 from typing import Any
 
+import numpy as np
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
-from tmseg.core.errors import DataError, TmsegError
-from tmseg.core.header import ClassList, LabelClass
-from tmseg.io.masks.class_lists import colour_of, is_void
+from tmseg.core.errors import TmsegError
+from tmseg.core.records import VOID
 from tmseg.paint import pictures
-from tmseg.paint.edits import drawing, region_of, require
+from tmseg.paint.edits import ConflictError, Editor, region_of
 from tmseg.paint.fields import WHOLE_SIDE
 from tmseg.paint.guards import HEADERS, MOST_REQUEST_BYTES
 from tmseg.paint.library import UnknownImageError
 from tmseg.paint.preview import NothingToLearnError, Preview
 from tmseg.paint.region import Region
-from tmseg.paint.store import ConflictError, Store
+from tmseg.paint.scene import DeclinedError, FoundObjects
+from tmseg.paint.store import Store
 from tmseg.paint.training import Training
 
 _STATUSES: dict[type, int] = {ConflictError: 409, UnknownImageError: 404}
+# The status of an edit that the page is to drop, where it would try any other again.
+_DECLINED = 410
 _THUMBNAIL_SIDE = 112
-_NO_IMAGES = "There are no images yet. Put some in the folder, and reload this page."
+# An image is finished once this share of it is painted. True masks often have unpainted borders.
+_FINISHED_SHARE = 0.9
+Json = dict[str, Any]
 
 
-def _listed(classes: ClassList) -> list[dict[str, str]]:
-    return [{"name": c.name, "colour": "#" + bytes(c.colour or (255,) * 3).hex()} for c in classes]
+def _explained(error: Exception) -> Response:
+    """An error as one line of text for the page."""
+    text = partial(Response, mimetype="text/plain")
+    if isinstance(error, HTTPException):
+        return text(error.name, error.code)
+    if isinstance(error, DeclinedError):
+        return text(str(error), _DECLINED)
+    if isinstance(error, TmsegError):
+        return text(error.message, _STATUSES.get(type(error), 422))
+    if isinstance(error, OSError):
+        return text(f"{error.filename}: {error.strerror}.", 500)
+    if isinstance(error, LookupError | TypeError | ValueError | AttributeError | OverflowError):
+        return text(f"The request is malformed: {error!r}", 400)
+    raise error
 
 
-def _classes(listed: list[dict[str, str]]) -> ClassList:
-    codes = (each.get("colour") for each in listed)
-    colours = (colour_of(int(code[1:], 16)) if code else None for code in codes)
-    return tuple(map(LabelClass, range(len(listed)), (each["name"] for each in listed), colours))
+def _layer(values: np.ndarray) -> Response:
+    """A map as little-endian int32, row by row. The page chooses how to show it."""
+    content = zlib.compress(np.ascontiguousarray(values, "<i4").data, 1)
+    return Response(content, 200, {"Content-Encoding": "deflate"}, "application/octet-stream")
 
 
 def application(store: Store, preview: Preview, training: Training) -> Flask:
-    mimetypes.add_type(
-        "text/javascript", ".js"
-    )  # Windows may say otherwise, and modules then fail.
-    app, library = Flask(__name__, static_url_path="", static_folder="page"), store.library
+    """The page's files and routes. A `Guard` must stand in front of them."""
+    # Windows may register another type for scripts, and a browser then refuses the modules.
+    mimetypes.add_type("text/javascript", ".js")
+    app = Flask(__name__, static_url_path="", static_folder="page")
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
-    png, text = partial(Response, mimetype="image/png"), partial(Response, mimetype="text/plain")
+    app.register_error_handler(Exception, _explained)
+    library, editor, png = store.library, Editor(store), partial(Response, mimetype="image/png")
 
-    def asked(given: Any) -> tuple[str, Region]:
-        image = library.image(given["key"])
-        return image.key, region_of(given, image.size)
+    def asked() -> tuple[str, Region]:
+        image = library.image(request.args["key"])
+        return image.key, region_of(request.args, image.size)
 
-    def drawn() -> list[str | None]:
-        return list(dict.fromkeys(map(library.file_key, store.drawn())))
+    def progress() -> Json:
+        """What an edit may change, apart from its mask."""
+        listed = [{"name": c.name, "colour": bytes(c.colour or ()).hex()} for c in store.classes()]
+        problems = store.unfit_originals | library.problems
+        return {"classes": listed, "drawn": store.drawn(), "problems": problems}
 
     @app.after_request
     def with_headers(response: Response) -> Response:
@@ -57,114 +80,102 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
             response.headers["Cache-Control"] = "private, max-age=3600"
         return response
 
-    @app.errorhandler(Exception)
-    def explained(error: Exception) -> Response:
-        if isinstance(error, HTTPException):
-            return text(error.name, error.code)
-        if isinstance(error, TmsegError):
-            return text(error.message, _STATUSES.get(type(error), 422))
-        if isinstance(error, OSError):
-            return text(f"{error.filename}: {error.strerror}.", 500)
-        if isinstance(error, LookupError | TypeError | ValueError | AttributeError | OverflowError):
-            return text(f"The request is malformed: {error!r}", 400)
-        raise error
-
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
 
     @app.get("/session")
-    def session() -> dict[str, Any]:
-        return {
-            "images": library.keys(),
-            "drawn": drawn(),
-            "classes": _listed(store.classes()),
-            "objects": store.objects,
-            "masks": str(store.folder.resolve()),
-            "whole_side": WHOLE_SIDE,
-            "advice": "" if library.files else _NO_IMAGES,
-        }
-
-    @app.post("/classes")
-    def classes() -> dict[str, Any]:
-        new, before = (_classes(request.get_json()[name]) for name in ("classes", "before"))
-        require(len(new) >= len(before))
-        if any(is_void(each.name.strip()) for each in set(new) - set(before)):
-            raise DataError("That name stands for unpainted pixels; choose another.")
-        store.set_classes(new, before)
-        return {"classes": _listed(store.classes())}
+    def session() -> Json:
+        fixed = {"objects": store.objects, "masks": str(store.folder.resolve())}
+        return {"images": library.keys(), "whole_side": WHOLE_SIDE} | fixed | progress()
 
     @app.get("/image")
-    def image() -> dict[str, Any]:
+    def image() -> Json:
         found = library.image(request.args["key"])
-        source, sheet = library.source(found.key), store.sheet(found.key)
+        library.problems.pop(found.key, None)  # If it is still bad, its next use will find out.
+        source, stored = library.source(found.key), store.open(found.key)
         chosen = found.chosen(source.settings.bands)
-        names = [found.names[n - 1] if found.names else f"Band {n}" for n in chosen]
         return {
             "key": found.key,
             "file": library.file_key(found.key),
             "planes": source.keys,
             "height": found.size[0],
             "width": found.size[1],
-            "bands": names,
-            "revision": sheet.revision,
-            "locked": sheet.locked,
+            "bands": [found.names[n - 1] if found.names else f"Band {n}" for n in chosen],
+            "revision": stored.revision,
+            "locked": stored.locked,
+            "diverged": stored.has_diverged,
         }
 
     @app.get("/thumbnail")
     def thumbnail() -> Response:
-        return png(pictures.picture_png(library.thumbnail(request.args["key"], _THUMBNAIL_SIDE)))
+        return png(pictures.as_png(library.thumbnail(request.args["key"], _THUMBNAIL_SIDE)))
 
     @app.get("/picture")
     def picture() -> Response:
-        shown = [int(band) for band in request.args["bands"].split(",")]
-        require(len(shown) == 3)
-        black, white = (float(request.args[name]) for name in ("black", "white"))
-        return png(pictures.picture_png(library.bands(*asked(request.args), shown), black, white))
+        channels = json.loads(request.args["channels"])
+        bands = library.bands(*asked(), [channel["band"] for channel in channels])
+        return png(pictures.as_png(pictures.composite(bands, channels)))
 
     @app.get("/mask")
     def mask() -> Response:
-        key, region = asked(request.args)
-        return png(pictures.labels_png(store.sheet(key).mask.read(region), store.classes()))
+        """With the name of a prediction of objects, its open proposals are there too."""
+        key, region = asked()
+        values = store.open(key).mask.read(region)
+        if name := request.args.get("prediction"):
+            found = editor.prediction(key, name).region
+            if min(region.overlap(found).shape) > 0:
+                shown = editor.shown_objects(key, name)[region.within(found)]
+                values[found.within(region)] = shown[:: region.step, :: region.step]
+        return _layer(values)
+
+    @app.get("/predict")
+    def predict() -> Json:
+        """Make a prediction. Later requests and edits refer to it by its name."""
+        key, region = asked()
+        found = preview.predict(key, region)
+        told = {"name": editor.keep_prediction(key, found), "region": found.region._asdict()}
+        return told | {"confidences": found.confidences if isinstance(found, FoundObjects) else {}}
 
     @app.get("/prediction")
     def prediction() -> Response:
-        style, found = request.args["style"], preview.predict(*asked(request.args))
-        if style == "doubt":
-            return png(pictures.doubt_png(found.doubt()))
-        return png(pictures.labels_png(found.values(), store.classes(), style))
+        """A prediction's classes, or its doubt from 0 to 255."""
+        found = editor.prediction(request.args["key"], request.args["prediction"])
+        return _layer(found.doubt() * 255 if request.args["style"] == "doubt" else found.values())
 
     @app.post("/edit")
-    def edit() -> dict[str, Any]:
-        given = request.get_json()
-        key, change = library.image(given["key"]).key, given["tool"]
-        if change == "accept":
-            change = preview.shown(*asked(given)).added_to
-        elif change not in ("undo", "redo"):
-            change = drawing(given, len(store.classes()), store.objects)
-        return {"revision": store.edit(key, given["revision"], change).revision, "drawn": drawn()}
+    def edit() -> Json:
+        return {"revisions": editor.apply(request.get_json())} | progress()
 
     @app.post("/prepare")
-    def prepare() -> dict[str, Any]:
+    def prepare() -> Json:
         for key in request.get_json()["keys"][:2]:
-            preview.prepare(library.image(key).key)
+            with library.noting_problems(key):
+                preview.prepare(library.image(key).key)
         return {}
 
     @app.get("/confidence")
-    def confidence() -> Response:
-        try:
-            return app.json.response(preview.confidence(request.args["key"]))  # type: ignore[return-value]
-        except NothingToLearnError:
-            return app.json.response(None)  # type: ignore[return-value]
+    def confidence() -> Json:
+        """From 0 to 1, for a file's middle plane. A finished image has 2, and a damaged one 3."""
+        with library.noting_problems(request.args["key"]):
+            planes = library.source(request.args["key"]).keys
+            key, region = preview.fields.whole(planes[len(planes) // 2])
+            is_done = (store.open(key).mask.read(region) != VOID) | library.no_data(key, region)
+            try:
+                sure = 2 if is_done.mean() > _FINISHED_SHARE else preview.confidence(key)
+            except NothingToLearnError as error:
+                raise DeclinedError(error.message) from error
+            return {"confidence": sure}
+        return {"confidence": 3}
 
     @app.route("/training", methods=["GET", "POST"])
-    def train() -> dict[str, Any]:
+    def train() -> Json:
         if request.method == "POST":
             training.start()
-        return training.state
+        return training.state()
 
     @app.post("/cancel")
-    def cancel() -> dict[str, Any]:
+    def cancel() -> Json:
         training.cancel()
         return {}
 

@@ -7,8 +7,10 @@ import socket
 import sys
 import threading
 import webbrowser
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,11 @@ from tmseg.api.given import Given
 from tmseg.api.learning import learn
 from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
-from tmseg.core.header import Kind
+from tmseg.core.header import Kind, LabelClass
 from tmseg.core.settings.images import ImageSettings
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files, walk
 from tmseg.io.keys.splits import select
-from tmseg.io.masks.class_lists import canonical, class_list, real_classes
+from tmseg.io.masks.class_lists import canonical, real_classes
 from tmseg.io.output.destination import Destination
 from tmseg.io.output.folder_index import ResultFinder
 from tmseg.paint import class_file
@@ -32,6 +34,7 @@ from tmseg.paint.fields import Fields
 from tmseg.paint.guards import ADDRESS, Guard
 from tmseg.paint.library import Library
 from tmseg.paint.object_preview import ObjectPreview
+from tmseg.paint.recent import Recent
 from tmseg.paint.server import application
 from tmseg.paint.store import Store
 from tmseg.paint.training import Progress, Training
@@ -39,9 +42,12 @@ from tmseg.paint.training import Progress, Training
 log = logging.getLogger(__name__)
 _FOR_SEGMENT = "recursive", "only", "axes", "weights"
 _FOR_LEARN = "axes", "weights", "bands", "objects", "features", "device", "seed", "jobs"
+_BACKGROUND_COLOUR = 40, 44, 52
+_DIVERGED = "The original of {} has changed since you edited it; your version was used."
 
 
 def run_paint(given: Given) -> None:
+    """Serve the page until the process is stopped."""
     guard = guarded_application(given)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would hold the token.
     with _listening(given["port"]) as listener:
@@ -60,17 +66,18 @@ def run_paint(given: Given) -> None:
 
 
 def guarded_application(given: Given) -> Guard:
+    """The server as a WSGI application, with the folder of masks checked and set up."""
     given.refuse_network(given["features"] == "dinov2")
     folder = Path(given["masks"])
     output = given["output"] or str(folder / "model.npz")
     Destination(output, given.inputs, maps=False).check_for(Kind.CLASSES)
     settings = ImageSettings(bands=given["bands"], axes=given["axes"])
-    store = Store(folder, Library(partial(_image_files, given), settings), given["objects"])
+    store = Store(folder, Library(_ImageFinder(given), settings), given["objects"])
     _check_folder(folder, store.objects)
-    _begin(store, given)
+    _set_up_folder(store, given)
     network = replace(given.run.network(), threads=given.run.workers.threads)
     backbone = network if given["features"] == "dinov2" else given.run.backbone("texture")
-    training = Training(partial(_train, store, given, output))
+    training = Training(partial(_train, store, given, output), store.stamp)
     preview = (ObjectPreview if store.objects else ClassPreview)(Fields(store, backbone))
     return Guard(application(store, preview, training))
 
@@ -84,15 +91,25 @@ def _listening(port: int | None) -> socket.socket:
         raise SettingError(f"--port {port}: {os.strerror(error.errno or 0)}") from error
 
 
-def _image_files(given: Given) -> dict[str, Path]:
-    paths, recursive, masks = given["images"], given["recursive"], Path(given["masks"]).resolve()
-    if all(path.is_dir() and not any(walk(path, IMAGE_SUFFIXES, True)) for path in paths):
-        return {}
-    is_result = ResultFinder(paths).is_result
-    files = find_files(paths, IMAGE_SUFFIXES, recursive, is_result)
-    if any(folder.resolve().is_relative_to(masks) for folder in {f.parent for f in files.values()}):
-        raise SettingError(f"--masks {given['masks']} holds the images; choose another folder")
-    return {key: files[key] for key in select(files, given["only"], str(paths[0]))}
+class _ImageFinder:
+    """Lists the images by key. The costly checks are made again only when the files change."""
+
+    def __init__(self, given: Given) -> None:
+        self._given, self._listed = given, Recent(1)
+
+    def __call__(self) -> dict[str, Path]:
+        paths, recursive = self._given["images"], self._given["recursive"]
+        files = [walk(path, IMAGE_SUFFIXES, True) if path.is_dir() else [path] for path in paths]
+        if not (found := tuple(chain(*files))):
+            return {}
+        return self._listed.get(found, partial(self._checked, paths, recursive))
+
+    def _checked(self, paths: Sequence[Path], recursive: bool) -> dict[str, Path]:
+        given, masks = self._given, Path(self._given["masks"]).resolve()
+        files = find_files(paths, IMAGE_SUFFIXES, recursive, ResultFinder(paths).is_result)
+        if any(each.resolve().is_relative_to(masks) for each in {f.parent for f in files.values()}):
+            raise SettingError(f"--masks {given['masks']} holds the images; choose another folder")
+        return {key: files[key] for key in select(files, given["only"], str(paths[0]))}
 
 
 def _check_folder(folder: Path, objects: bool) -> None:
@@ -106,11 +123,11 @@ def _check_folder(folder: Path, objects: bool) -> None:
         )
 
 
-def _begin(store: Store, given: Given) -> None:
+def _set_up_folder(store: Store, given: Given) -> None:
     """Give the folder the classes and the masks to start from."""
     classes, truth = given.names or (), None
     if given["truth"]:
-        listing = {name: given[name] for name in ("recursive", "only")}
+        listing = {name: given[name] for name in ("recursive", "only")} | {"skip_bad": True}
         images = inputs.images_read_with(given, store.library.settings, listing)
         truth = inputs.truth_for(given, images, complete=False, expected=Kind.LABELS, strokes=True)
         if not truth.classes:
@@ -119,29 +136,43 @@ def _begin(store: Store, given: Given) -> None:
     listed = [each._replace(name=class_file.listable(each.name)) for each in real_classes(classes)]
     if store.objects:  # The background comes first.
         names = [each.name for each in listed if canonical(each.name) != "background"]
-        listed = list(class_list(["background", *(names or ["object"])]) or ())
+        listed = [LabelClass(0, "background", _BACKGROUND_COLOUR)]
+        listed += [LabelClass(id_, name) for id_, name in enumerate(names or ["object"], 1)]
     if listed and not store.classes():
-        store.set_classes(listed, ())
+        with store.writing():
+            store.set_classes(listed)
     elif given.names and {each.name for each in listed} - {each.name for each in store.classes()}:
         log.warning("%s has its own classes by now, which stand in for --names", store.folder)
     if truth:
-        store.start_from(truth)
+        with store.writing():
+            store.start_from(truth, images.keys)
+        for problem in store.unfit_originals.values():
+            log.warning("%s; that mask is left out", problem)
 
 
 def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[str, Any]:
-    store.copy_starting_masks(partial(progress, 0))
-    if not (drawn := store.drawn()):
+    library, images = store.library, {}
+    for key in (drawn := store.save_all(partial(progress, 0))):
+        with library.noting_problems(key):
+            library.thumbnail(key, 8)
+            file = library.file_key(key) or key
+            images[file] = library.files[file]
+    if not images:
         raise DataError("Draw on an image first.")
-    images = {key: store.library.files[key] for key in map(store.library.file_key, drawn) if key}
-    options = {name: given.chosen[name] for name in _FOR_LEARN if name in given.chosen}
+    stamp, options = store.stamp(), {n: given.chosen[n] for n in _FOR_LEARN if n in given.chosen}
     model = learn(images, store.folder, output=output, progress=progress, **options)
     flags = [part for name in _FOR_SEGMENT if given[name] for part in (f"--{name}", given[name])]
-    words = ["tmseg", "segment", *given["images"], *flags, "--model", output, "-o", "labels/"]
+    names = (f"labels{f'-{number}' * (number > 1)}/" for number in count(1))
+    labels = next(name for name in names if not Path(name).exists())
+    words = ["tmseg", "segment", *given["images"], *flags, "--skip-bad", "--model", output]
     scores = {f"{name} IoU": iou for name, iou in model.ious.items()}
     scores |= {name.replace("_", " "): score for name, score in model.scores.items()}
+    notes = [f"Left out: {each}." for each in (store.unfit_originals | library.problems).values()]
+    notes += [_DIVERGED.format(key) for key in drawn if store.open(key).has_diverged]
     return {
+        "stamp": stamp,
         "message": f"Saved {output}. The held-out scores are for drawn pixels only, so strokes "
-        "flatter them. Apply it with the command below.",
-        "command": shlex.join(str(word) for word in words if word is not True),
+        "flatter them. Apply it with the command below. " + " ".join(notes),
+        "command": shlex.join(str(word) for word in [*words, "-o", labels] if word is not True),
         "scores": [[name, "too little" if x is None else f"{x:.3f}"] for name, x in scores.items()],
     }

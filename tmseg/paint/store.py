@@ -1,172 +1,204 @@
-"""The folder of masks. An edit is on the disk before it counts, and replaces only what it saw."""
+"""The folder of masks. An edit is on the disk before it counts."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from tmseg.core.errors import DataError
-from tmseg.core.header import ClassList, LabelClass, bytes_digest
+from tmseg.core.header import ClassList, LabelClass, bytes_digest, json_digest
 from tmseg.core.records import VOID
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, key_of, walk
-from tmseg.io.masks.class_lists import canonical, ids_by_name
+from tmseg.io.masks.class_lists import is_void
 from tmseg.io.masks.truth import TruthOptions, TruthSet, check_size, find_truth
 from tmseg.io.output import seals
 from tmseg.io.output.files import blaming, put_in_place
-from tmseg.io.output.replacing import PAINTED, check_ours, is_read_only
+from tmseg.io.output.replacing import PAINTED, check_ours
 from tmseg.paint import class_file
 from tmseg.paint.library import Library
 from tmseg.paint.mask import OBJECT, Mask
 from tmseg.paint.mask_files import encoded, mask_of, suffix_for
+from tmseg.paint.notes import Notes
+from tmseg.paint.originals import Originals, match_classes
 from tmseg.paint.recent import Recent
 
-_UNDO_STEPS = 100
-
-
-class ConflictError(DataError):
-    """Something changed after the page last saw it."""
+_SAME_IDS = np.r_[:OBJECT, VOID]
 
 
 @dataclass
-class Sheet:
-    """A mask as its file has it, and the edits to undo and redo since the server started."""
+class StoredMask:
+    """An image's mask, and how it stands to its file and to its original in `--truth`."""
 
-    path: Path
-    revision: str = "unread"  # A digest of the file; empty if there is none.
-    mask: Mask = field(default_factory=lambda: Mask((0, 0)))
+    mask: Mask
+    file_digest: str = ""  # Empty if there is no file.
+    is_in_file: bool = True  # False for an original that is not copied yet, or after a merge.
     locked: str | None = None  # Why it cannot be drawn on.
-    undo: list[Mask] = field(default_factory=list)
-    redo: list[Mask] = field(default_factory=list)
+    original: Mask | None = None
+    original_digest: str = ""
+    has_diverged: bool = False  # Whether both the original and our copy have changed.
 
-
-def _listed(name: str) -> str:
-    return canonical(class_file.listable(name))
+    @property
+    def revision(self) -> str:
+        """Names this version. The page sends it with an edit, to show what it was drawn on."""
+        return self.file_digest + self.original_digest
 
 
 class Store:
+    """Reads and writes the masks and the class list. Changes are made within `writing`."""
+
     def __init__(self, folder: Path, library: Library, objects: bool) -> None:
         self.folder, self.library, self.objects = folder, library, objects
-        # The masks to start from, and our id for each of theirs.
-        self._start: tuple[TruthSet, np.ndarray] | None = None
-        self._sheets, self._lock = Recent(64), threading.RLock()
+        self.notes, self._originals = Notes(folder), dict[str, Originals]()
+        self.unfit_originals: dict[str, str] = {}  # By key, why its original cannot be used.
+        self._read_masks, self._lock = Recent(64), threading.RLock()
+        self._folder_lock = FileLock(folder / ".tmseg-paint.lock")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold off the other threads, and any other server on the same folder."""
+        with blaming(self.folder, unless_named=True), self._lock:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._folder_lock:
+                yield
 
     def classes(self) -> ClassList:
+        """The classes by id, with void entries for the deleted ones."""
         return class_file.read_classes(self.folder)
 
-    def set_classes(self, classes: Sequence[LabelClass], before: ClassList) -> None:
-        with self._writing():
-            if self.classes() != before:
-                raise ConflictError("The classes were changed elsewhere, and are now shown so.")
-            class_file.write_classes(self.folder, classes, self.objects)
+    def set_classes(self, classes: Sequence[LabelClass]) -> None:
+        """Replace the class list."""
+        class_file.write_classes(self.folder, classes, self.objects)
 
-    def start_from(self, truth: TruthSet) -> None:
-        """Its classes meet ours by name, or by id where one has been renamed since."""
-        ours, theirs = ids_by_name(self.classes()), truth.classes or ()
-        ids = np.full(max(each.id for each in theirs) + 2, VOID, np.int32)
-        renamed = set(ours.values()) - {ours.get(_listed(each.name)) for each in theirs}
-        for id_, name, _ in theirs:
-            ids[id_] = ours.get(_listed(name), id_ if id_ in renamed else VOID)
-            if ids[id_] == VOID:
-                raise DataError(f"--truth has a class '{name}' that {class_file.NAME} lacks")
-        self._start = truth, ids
+    def current_ids(self) -> np.ndarray:
+        """For each id, what it means now: itself, the class it was merged into, or VOID."""
+        ids, merged = _SAME_IDS.copy(), self.notes.read("merged")
+        gone = [each.id for each in self.classes() if is_void(each.name)]
+        ids[gone] = [merged.get(str(id_), VOID) for id_ in gone]
+        for _ in gone:  # The class that took its pixels may have been merged in turn.
+            ids = ids[ids]
+        return ids
+
+    def start_from(self, truth: TruthSet, keys: Sequence[str]) -> None:
+        """Show the truth's masks on those of the keys that have none of their own."""
+        known = self.notes.read("truth classes")
+        ids, classes, known = match_classes(truth.classes or (), self.classes(), known)
+        self.set_classes(classes)
+        self.notes.update("truth classes", known)
+        originals = Originals(truth, ids, self.objects)
+        for key in filter(truth.files.__contains__, keys):
+            try:
+                check_size(truth.fetch(key)(), self.library.size(key), key)
+                self._originals[key] = originals
+            except DataError as error:
+                self.unfit_originals[key] = error.message
 
     def drawn(self) -> list[str]:
         """The keys that have a mask, the last one drawn on first."""
         files = walk(self.folder, IMAGE_SUFFIXES, True) if self.folder.is_dir() else ()
-        newest = sorted(files, key=lambda path: -path.stat().st_mtime_ns)
-        keys = [key_of(path.relative_to(self.folder)) for path in newest]
-        keys += self._start[0].files if self._start else ()
+        with self._lock:
+            newest = sorted(files, key=lambda path: -path.stat().st_mtime_ns)
+        keys = [key_of(path.relative_to(self.folder)) for path in newest] + [*self._originals]
         return [key for key in dict.fromkeys(keys) if self.library.file_key(key)]
 
-    def sheet(self, key: str) -> Sheet:
-        """Read again if its file has changed."""
+    def open(self, key: str) -> StoredMask:
+        """An image's mask. It is read again if a file that it comes from has changed."""
         with self._lock:
-            sheet = self._sheets.get(key, lambda: Sheet(self._path(key)))
-            revision = bytes_digest(sheet.path.read_bytes()) if sheet.path.is_file() else ""
-            if revision != sheet.revision or sheet.locked:
-                sheet.mask, sheet.locked = self._read(key, sheet.path)
-                sheet.revision, sheet.undo, sheet.redo = revision, [], []
-            return sheet
+            return self._read_masks.get(self._stamp(key), lambda: self._read(key))
 
-    def edit(self, key: str, revision: str, change: Callable[[Mask], Mask] | str) -> Sheet:
-        """`change` is a function of the mask, "undo" or "redo"."""
-        with self._writing():
-            sheet = self.sheet(key)
-            if sheet.locked:
-                raise DataError(sheet.locked)
-            if sheet.revision != revision:
-                raise ConflictError(
-                    f"The mask of {key} was changed elsewhere, and is now shown so."
-                )
-            before = sheet.mask
-            if not isinstance(change, str):
-                if (mask := change(before)) != before:
-                    self._save(key, sheet, mask)
-                    sheet.undo, sheet.redo = [*sheet.undo[-_UNDO_STEPS:], before], []
-            elif steps := getattr(sheet, change):
-                self._save(key, sheet, steps[-1])
-                steps.pop()
-                (sheet.redo if change == "undo" else sheet.undo).append(before)
-            return sheet
-
-    def copy_starting_masks(self, each: Callable[[], object]) -> None:
-        """So that the folder alone teaches what the page showed. `each` is called between them."""
-        for key in self.drawn() if self._start else ():
-            each()
-            with self._writing():
-                if not ((sheet := self.sheet(key)).revision or sheet.locked):
-                    self._save(key, sheet, sheet.mask)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """The lock file holds off another server on the same folder."""
-        with blaming(self.folder, unless_named=True), self._lock:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / ".tmseg-paint.lock"):
-                yield
-
-    def _path(self, key: str) -> Path:
-        path = self.folder / (key + suffix_for(self.library.image(key)))
+    def save(self, key: str, mask: Mask) -> StoredMask:
+        """Replace an image's mask. An empty one has no file, unless it hides an original."""
+        stored, image = self.open(key), self.library.image(key)
+        if stored.locked:
+            raise DataError(stored.locked)
+        path, others, digest = self.folder / (key + suffix_for(image)), self._files(key), ""
         if not path.parent.resolve().is_relative_to(self.folder.resolve()):
             raise DataError(f"{path}: a link leads out of the folder of masks")
-        return path
+        if mask.tiles or stored.original:
+            content = encoded(mask, image, self.objects)
+            seals.seal(content, path, PAINTED)
+            with blaming(path):
+                put_in_place(content, path)
+            digest = bytes_digest(content.getvalue())
+        for file in others:
+            if file != path or not digest:
+                file.unlink()
+        if stored.original and not stored.has_diverged:
+            copy = digest if mask == stored.original else "edited"
+            self.notes.update("copies", {key: [stored.original_digest, copy]})
+        saved = replace(stored, mask=mask, file_digest=digest, is_in_file=True)
+        return self._read_masks.put(self._stamp(key), saved)
 
-    def _read(self, key: str, path: Path) -> tuple[Mask, str | None]:
-        """The mask, and why it may not be saved."""
-        size, locked = self.library.size(key), None
-        files = [file for end in IMAGE_SUFFIXES if (file := self.folder / (key + end)).exists()]
+    def stamp(self) -> str:
+        """A value that changes with any mask or class, to tell that a model is out of date."""
+        with self._lock:
+            files = [file for key in sorted(self.drawn()) for file in self._files(key)]
+            times = [(file.name, file.stat().st_mtime_ns) for file in files]
+        return json_digest([times, [each.name for each in self.classes()]])
+
+    def save_all(self, between: Callable[[], object] = lambda: None) -> list[str]:
+        """Make the files hold what the page shows, and return the keys of the usable masks.
+
+        That copies the originals, and rewrites the masks that hold a merged or deleted class.
+        """
+        usable = []
+        for key in self.drawn():
+            between()
+            with self.library.noting_problems(key), self.writing():
+                if not (stored := self.open(key)).is_in_file:
+                    self.save(key, stored.mask)
+                usable.append(key)
+        return usable
+
+    def _files(self, key: str) -> list[Path]:
+        return [file for end in IMAGE_SUFFIXES if (file := self.folder / (key + end)).exists()]
+
+    def _stamp(self, key: str) -> tuple[object, ...]:
+        """A value that changes with everything that `_read` depends on."""
+        files = [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, self._files(key))]
+        original = self._originals[key].stamp(key) if key in self._originals else ()
+        return key, *files, *original, self.current_ids().tobytes()
+
+    def _read(self, key: str) -> StoredMask:
+        stored = StoredMask(Mask(self.library.size(key)))
         try:
-            for file in files:
+            for file in self._files(key):
                 check_ours(file, PAINTED)
         except DataError as error:
-            locked = f"{error.message}. To draw on it, give its folder as --truth."
-        start = self._start if self._start and key in self._start[0].files else None
+            stored.locked = f"{error.message}. It cannot be drawn on."
         try:
-            if files := [file for file in files if file.stat().st_size]:
-                names = self.classes() or None
-                options = TruthOptions(kind="labels", names=names, objects=self.objects)
-                start = find_truth({key: files[:1]}, [key], options), np.r_[:OBJECT, VOID]
-            if start is None:
-                return Mask(size), locked
-            check_size(truth := start[0].fetch(key)(), size, key)
-            return mask_of(truth, start[1], self.objects), locked
+            self._read_file(key, stored)
         except DataError as error:
-            return Mask(size), locked or error.message
+            stored.locked = stored.locked or f"{error.message}. It cannot be drawn on."
+        if key in self._originals:
+            with self.library.noting_problems(key):
+                self._compare_with_original(key, stored)
+        return stored
 
-    def _save(self, key: str, sheet: Sheet, mask: Mask) -> None:
-        if sheet.revision and is_read_only(sheet.path):
-            raise DataError(f"{sheet.path} is read-only.")
-        if mask.tiles or (self._start and key in self._start[0].files):
-            content = encoded(mask, self.library.image(key), self.objects)
-            seals.seal(content, sheet.path, PAINTED)
-            with blaming(sheet.path):
-                put_in_place(content, sheet.path)
-            sheet.revision = bytes_digest(content.getvalue())
+    def _read_file(self, key: str, stored: StoredMask) -> None:
+        if not (files := [file for file in self._files(key) if file.stat().st_size]):
+            return
+        stored.file_digest = bytes_digest(files[0].read_bytes())
+        # Our own files hold plain ids. The class list helps only with another program's colours.
+        names = self.classes() if stored.locked and not self.objects else None
+        options = TruthOptions(kind="labels", names=names, objects=self.objects)
+        truth = find_truth({key: files[:1]}, [key], options).fetch(key)()
+        check_size(truth, stored.mask.size, key)
+        in_file = mask_of(truth, _SAME_IDS, self.objects)
+        stored.mask = in_file.with_classes(self.current_ids())
+        stored.is_in_file = stored.mask == in_file
+
+    def _compare_with_original(self, key: str, stored: StoredMask) -> None:
+        """Take a new or corrected original, unless that would replace the user's own edits."""
+        original, stored.original_digest = self._originals[key].read(key, stored.mask.size)
+        stored.original = original.with_classes(self.current_ids())
+        copied_from, unedited = self.notes.read("copies").get(key, ("", ""))
+        if stored.original_digest == copied_from and stored.file_digest:
+            return
+        if stored.file_digest in ("", unedited) or stored.mask == stored.original:
+            stored.mask, stored.is_in_file = stored.original, False
         else:
-            sheet.path.unlink(missing_ok=True)
-            sheet.revision = ""
-        sheet.mask = mask
+            stored.has_diverged = True

@@ -17,15 +17,22 @@ class _Cancelled(Exception):
 class Training:
     """`learn` saves a model, and returns what the page is to show of it."""
 
-    def __init__(self, learn: Callable[[Progress], dict[str, Any]]) -> None:
+    def __init__(
+        self, learn: Callable[[Progress], dict[str, Any]], stamp: Callable[[], str]
+    ) -> None:
         self._learn, self._lock, self._cancelled = learn, threading.Lock(), threading.Event()
-        self.state: dict[str, Any] = {"running": False}
+        self._stamp, self._state = stamp, dict[str, Any](running=False)
+
+    def state(self) -> dict[str, Any]:
+        """What the page shows. `outdated` is whether the masks have changed since training."""
+        state = self._state
+        return state | {"outdated": "stamp" in state and state["stamp"] != self._stamp()}
 
     def start(self) -> None:
         with self._lock:
-            if not self.state["running"]:
+            if not self._state["running"]:
                 self._cancelled.clear()
-                self.state = {"running": True, "message": "Reading the images…"}
+                self._state = {"running": True, "message": "Reading the images…"}
                 threading.Thread(target=self._run, daemon=True).start()
 
     def cancel(self) -> None:
@@ -35,7 +42,7 @@ class Training:
         if self._cancelled.is_set():
             raise _Cancelled
         if share:
-            self.state = {"running": True, "progress": share, "message": "Training…"}
+            self._state = {"running": True, "progress": share, "message": "Training…"}
 
     def _run(self) -> None:
         outcome = {"message": "Training failed. The terminal says why."}
@@ -46,4 +53,4 @@ class Training:
         except (TmsegError, OSError) as error:
             outcome = {"message": getattr(error, "message", str(error))}
         finally:
-            self.state = {"running": False} | outcome
+            self._state = {"running": False} | outcome

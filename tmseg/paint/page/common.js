@@ -3,11 +3,20 @@
 export const state = {
   session: null, // The images' keys, the classes and the folder of masks.
   image: null, // The open image or plane.
+  prediction: null, // The name, region and confidences of the prediction that is shown.
   tool: "brush",
   label: 0,
+  width: 5, // Of the brush, in the image's pixels.
   style: "fill",
   bare: false, // Whether the key that hides the overlays is held.
 };
+
+// The statuses of an edit that met another version of its mask, and of one with nothing to act on.
+export const CONFLICT = 409;
+export const DECLINED = 410;
+// In a layer, a pixel holds its class plus OBJECT times its object's number. Proposals are negated.
+export const OBJECT = 256;
+export const UNPAINTED = -1;
 
 const events = new EventTarget();
 export const on = (name, act) => events.addEventListener(name, (event) => act(event.detail));
@@ -21,6 +30,11 @@ export function element(tag, properties, ...children) {
   made.append(...children);
   return made;
 }
+
+// Settings that outlast a reload, kept for each folder of masks.
+const settingName = (name) => `setting ${state.session.masks} ${name}`;
+export const recall = (name) => JSON.parse(localStorage.getItem(settingName(name)));
+export const remember = (name, value) => localStorage.setItem(settingName(name), JSON.stringify(value));
 
 // Addresses are relative, so each carries the token of the page's own.
 export const address = (route, query) => `${route}?${new URLSearchParams(query)}`;
@@ -37,6 +51,9 @@ export const get = async (route, query) => (await request(address(route, query))
 
 export const getPicture = async (route, query) =>
   createImageBitmap(await (await request(address(route, query))).blob());
+
+export const getValues = async (route, query) =>
+  new Int32Array(await (await request(address(route, query))).arrayBuffer());
 
 export async function post(route, content = {}) {
   const headers = { "Content-Type": "application/json" };
@@ -57,4 +74,11 @@ export function coalesced(work) {
     }
     running = false;
   };
+}
+
+// Takes in what the server says of the classes and the images.
+export function updateSession(news) {
+  const differs = Object.keys(news).some((name) => JSON.stringify(news[name]) !== JSON.stringify(state.session[name]));
+  Object.assign(state.session, news);
+  if (differs) emit("session");
 }

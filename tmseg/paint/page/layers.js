@@ -1,119 +1,100 @@
-// Fetching the picture, the mask and the prediction of the view, and drawing them.
-import { byId, coalesced, emit, getPicture, on, state } from "./common.js";
+// Fetching the picture, the mask and the prediction of the view.
+import { DECLINED, UNPAINTED, byId, coalesced, emit, get, getPicture, getValues, on, state } from "./common.js";
+import { shownChannels } from "./display.js";
 import { unshown } from "./saving.js";
-import { sketch } from "./tools.js";
-import { region, view } from "./view.js";
+import { region } from "./view.js";
 
-const canvas = byId("canvas");
-const overlay = document.createElement("canvas");
-let layers = {};
-let frame = 0;
+export let layers = {};
 let settling = 0;
+let newest = null; // The prediction of objects that the next load of the mask will show.
 
-async function load(name, route, part, options) {
-  const bitmap = await getPicture(route, { ...part, ...options });
-  if (part.key !== state.image.key) return;
-  layers[name]?.bitmap.close();
-  layers[name] = { bitmap, ...part };
-  redraw();
+export function valueAt([x, y]) {
+  const { values, left, top, right, bottom, step } = layers.mask ?? {};
+  if (!values || x < left || x >= right || y < top || y >= bottom) return UNPAINTED;
+  return values[Math.floor((y - top) / step) * Math.ceil((right - left) / step) + Math.floor((x - left) / step)];
+}
+
+const isOpen = ({ key }) => key === state.image.key;
+
+function show(name, layer) {
+  layers[name]?.bitmap?.close();
+  layers[name] = layer;
+  emit("redraw");
+}
+
+async function loadBitmap(name, part) {
+  const bitmap = await getPicture("picture", { ...part, channels: JSON.stringify(shownChannels()) });
+  if (isOpen(part)) show(name, { ...part, bitmap });
 }
 
 const loadPicture = coalesced(async () => {
-  const bands = [...byId("bands").querySelectorAll("select")].map((each) => each.value);
-  const options = { bands, black: byId("black").value, white: byId("white").value };
   const isLarge = Math.max(state.image.width, state.image.height) > state.session.whole_side;
-  await load("picture", "picture", region(), options);
-  canvas.dataset.image = layers.picture?.key;
-  emit("shown");
+  const before = layers.picture;
+  await loadBitmap("picture", region());
+  byId("canvas").dataset.image = layers.picture?.key;
+  if (!before || isLarge) emit("shown");
   // It fills the edges while the view moves.
-  if (isLarge && !layers.overview) await load("overview", "picture", region(true), options);
+  if (isLarge && !layers.overview) await loadBitmap("overview", region(true));
 });
 
+// An edit names the prediction that is on the screen, so `state.prediction` changes with its layer.
+function setPrediction(prediction) {
+  state.prediction = prediction;
+  for (const id of ["accept", "correct", "box"]) byId(id).disabled = !prediction;
+  if (prediction) emit("predicted");
+}
+
 const loadMask = coalesced(async () => {
+  const [part, prediction] = [region(), newest];
   const included = [...unshown].filter((edit) => edit.saved);
-  await load("mask", "mask", region());
-  for (const edit of included) unshown.delete(edit);
+  try {
+    const values = await getValues("mask", { ...part, prediction: prediction?.name ?? "" });
+    if (!isOpen(part)) return;
+    show("mask", { ...part, values });
+    for (const edit of included) unshown.delete(edit);
+    if (state.session.objects) setPrediction(prediction);
+    emit("mask");
+  } catch (error) {
+    if (error.status !== DECLINED) throw error;
+    newest = null; // The server no longer has that prediction.
+    refresh();
+  }
 });
 
 const loadPrediction = coalesced(async () => {
+  const part = region();
   const slow = setTimeout(() => emit("hint", "Predicting… You can go on drawing."), 700);
   try {
-    await load("prediction", "prediction", region(), { style: state.style });
-    emit("predicted");
+    const [prediction, { style }] = [await get("predict", part), state];
+    if (!state.session.objects) {
+      const values = await getValues("prediction", { key: part.key, prediction: prediction.name, style });
+      if (isOpen(part)) show("prediction", { ...prediction.region, values, style }), setPrediction(prediction);
+    } else if (isOpen(part)) {
+      newest = prediction;
+      loadMask();
+    }
   } catch (error) {
-    delete layers.prediction;
-    redraw();
+    show("prediction", null);
+    setPrediction((newest = null));
     throw error;
   } finally {
     clearTimeout(slow);
-    byId("accept").disabled = !layers.prediction;
   }
 });
 
-function cleared(target) {
-  const ratio = devicePixelRatio;
-  target.width = canvas.clientWidth * ratio;
-  target.height = canvas.clientHeight * ratio;
-  const context = target.getContext("2d");
-  context.setTransform(view.zoom * ratio, 0, 0, view.zoom * ratio, view.x * ratio, view.y * ratio);
-  context.imageSmoothingEnabled = view.zoom < 3;
-  context.lineCap = context.lineJoin = "round";
-  return context;
-}
-
-function place(context, layer) {
-  if (!layer) return;
-  const { bitmap, left, top, step } = layer;
-  context.drawImage(bitmap, left, top, bitmap.width * step, bitmap.height * step);
-}
-
-function trace(context, { tool, points, width, label }) {
-  context.globalCompositeOperation = tool === "eraser" ? "destination-out" : "source-over";
-  context.strokeStyle = context.fillStyle = state.session.classes[label]?.colour ?? "white";
-  context.lineWidth = width;
-  context.beginPath();
-  for (const point of [points[0], ...points]) context.lineTo(...point);
-  if (tool === "polygon") context.fill("evenodd");
-  if (width) context.stroke();
-}
-
-function draw() {
-  frame = 0;
-  const context = cleared(canvas);
-  place(context, layers.overview);
-  place(context, layers.picture);
-  if (state.bare || !state.image) return;
-  place(context, layers.prediction);
-  const strokes = cleared(overlay);
-  place(strokes, layers.mask);
-  for (const edit of [...unshown, sketch.edit]) {
-    if (edit?.key === state.image.key && edit.points) trace(strokes, edit);
-  }
-  context.save();
-  context.resetTransform();
-  context.globalAlpha = 0.65;
-  context.drawImage(overlay, 0, 0);
-  context.restore();
-  if (sketch.cursor && ["brush", "eraser"].includes(state.tool)) {
-    context.strokeStyle = "white";
-    context.lineWidth = 1 / view.zoom;
-    context.beginPath();
-    context.arc(...sketch.cursor, byId("size").value / view.zoom / 2, 0, 2 * Math.PI);
-    context.stroke();
-  }
-}
-
-function redraw() {
-  frame ||= requestAnimationFrame(draw);
+function refresh() {
+  if (!state.image) return;
+  loadMask();
+  loadPrediction();
 }
 
 on("opened", () => {
   layers = {};
-  byId("accept").disabled = true;
+  setPrediction((newest = null));
+  emit("redraw");
   loadPicture();
 });
 on("moved", () => {
-  redraw();
   clearTimeout(settling);
   const [wanted, held] = [state.image && region(), layers.picture];
   if (held && Object.keys(wanted).some((name) => wanted[name] !== held[name])) {
@@ -125,8 +106,5 @@ on("contrast", () => {
   loadPicture();
 });
 // The picture goes first, so that it never waits for the network.
-for (const name of ["shown", "changed"]) {
-  on(name, () => state.image && (loadPrediction(), loadMask()));
-}
-on("redraw", redraw);
-new ResizeObserver(() => emit("moved")).observe(canvas);
+for (const name of ["shown", "changed", "reconnected"]) on(name, refresh);
+on("settled", ({ refusal }) => refusal && refresh());

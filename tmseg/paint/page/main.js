@@ -1,25 +1,30 @@
 // Starting the page, its buttons and keys, and the line that says what to do next.
-import { choose, showClasses } from "./classes.js";
+import { showClasses } from "./classes.js";
 import { byId, emit, get, on, state } from "./common.js";
-import { showImages, stepImage, stepPlane } from "./images.js";
-import "./layers.js";
+import "./drawing.js";
+import { stepImage, stepPlane } from "./images.js";
+import "./objects.js";
 import { recover, submit } from "./saving.js";
-import { abandon, finish, sketch } from "./tools.js";
-import { showTraining } from "./training.js";
-import { fit, region, zoom } from "./view.js";
+import { meetOthers } from "./tabs.js";
+import { abandon, closePolygon, corners, dropCorner, newEdit, sketch } from "./tools.js";
+import "./training.js";
+import { fit, view, zoom } from "./view.js";
 
-function select(group, setting, value) {
+const WIDTHS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100, 150, 200, 300, 500, 1000, 2000];
+const NOTICE_MS = 6000;
+const toolButtons = [...byId("tools").children, byId("box")];
+let [hint, notice, noticeTimer] = ["", "", 0];
+
+function select(buttons, setting, value) {
   state[setting] = value;
-  for (const button of byId(group).children) button.ariaPressed = button.value === value;
+  for (const button of buttons) button.ariaPressed = button.value === value;
+  emit("redraw");
 }
 
-function useTool(tool) {
-  finish();
-  select("tools", "tool", tool);
-  if (state.session.objects && ["brush", "polygon"].includes(tool)) {
-    state.label = tool === "brush" ? 0 : state.label || 1;
-    showClasses();
-  }
+function setWidth(place) {
+  byId("size").value = place;
+  state.width = WIDTHS[byId("size").value];
+  byId("width").textContent = `${state.width} px`;
 }
 
 function hold(event, isDown) {
@@ -30,9 +35,9 @@ function hold(event, isDown) {
   return true;
 }
 
-const edit = (tool) => state.image && submit({ ...region(), tool });
+const edit = (tool) => state.image && submit(newEdit(tool));
 const BUTTONS = {
-  undo: () => (sketch.edit ? abandon() : edit("undo")),
+  undo: () => (corners().length ? dropCorner() : edit("undo")),
   redo: () => edit("redo"),
   accept: () => edit("accept"),
   in: () => zoom(1.5),
@@ -40,50 +45,67 @@ const BUTTONS = {
   fit,
 };
 const KEYS = {
-  enter: finish,
+  enter: closePolygon,
+  backspace: () => corners().length && dropCorner(),
   escape: abandon,
   arrowup: () => stepImage(-1),
   arrowdown: () => stepImage(1),
   ",": () => stepPlane(-1),
   ".": () => stepPlane(1),
-  "[": () => byId("size").stepDown(2),
-  "]": () => byId("size").stepUp(2),
+  "[": () => setWidth(byId("size").valueAsNumber - 1),
+  "]": () => setWidth(byId("size").valueAsNumber + 1),
   "=": BUTTONS.in,
 };
 
 onkeydown = (event) => {
   let key = event.key.toLowerCase();
-  if (event.target.matches("#name, select")) return;
-  if (key === "enter" && !sketch.edit) return;
+  if (byId("editing").open) return;
+  if (event.target === byId("name")) return void (key === "escape" && event.target.blur());
+  // These two belong to a control that the user has reached with Tab.
+  if (["enter", " "].includes(key) && event.target !== document.body) return;
   if ((event.ctrlKey || event.metaKey) && !event.altKey && !["z", "y"].includes(key)) return;
   if (key === "z" && event.shiftKey) key = "y";
-  const button = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
+  const button = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key && each.offsetParent);
   if (KEYS[key]) KEYS[key]();
-  else if (button && !button.hidden) button.click();
+  else if (button) button.click();
   else if (!hold(event, true)) return;
   event.preventDefault();
   emit("redraw");
 };
-onkeyup = (event) => hold(event, false);
-onblur = () => (state.bare = sketch.panning = false);
+onkeyup = (event) => void hold(event, false);
+onblur = () => void (state.bare = sketch.panning = false);
+// A control that was clicked gives the keyboard back to the page.
+onclick = ({ target, detail }) => void (detail && !target.closest("form") && target.closest("button, input")?.blur());
 
-for (const [id, act] of Object.entries(BUTTONS)) byId(id).onclick = act;
-for (const button of byId("tools").children) button.onclick = () => useTool(button.value);
+for (const [id, act] of Object.entries(BUTTONS)) byId(id).onclick = () => void act();
+for (const button of toolButtons) button.onclick = () => emit("tool", button.value);
 for (const button of byId("styles").children) {
-  button.onclick = () => (select("styles", "style", button.value), emit("changed"));
+  button.onclick = () => (select(byId("styles").children, "style", button.value), emit("changed"));
 }
-for (const id of ["black", "white", "bands"]) byId(id).oninput = () => emit("contrast");
-on("tool", useTool);
-on("hint", (text) => (byId("hint").textContent = state.image?.locked ?? text));
+byId("size").max = WIDTHS.length - 1;
+byId("size").oninput = () => setWidth(byId("size").value);
+on("tool", (tool) => select(toolButtons, "tool", tool));
+
+// A hint stays until a prediction comes. A notice answers the user's last action, for a while.
+const showHint = () => (byId("hint").textContent = notice || hint);
+on("hint", (text) => ((hint = text), showHint()));
 on("predicted", () => emit("hint", ""));
+on("notice", (text) => {
+  notice = text;
+  showHint();
+  clearTimeout(noticeTimer);
+  if (text) noticeTimer = setTimeout(() => emit("notice", ""), NOTICE_MS);
+});
+// The brush starts at about ten of the screen's pixels, and from then on is as the user sets it.
+on("opened", () => byId("width").textContent || setWidth(WIDTHS.findIndex((width) => width * view.zoom >= 10)));
 
 state.session = await get("session");
-byId("tools").querySelector("[value=delete]").hidden = !state.session.objects;
-select("styles", "style", "fill");
-useTool("brush");
+state.label = null;
+document.body.classList.toggle("of-objects", state.session.objects);
+select(byId("styles").children, "style", "fill");
 showClasses();
-choose(state.session.objects ? 1 : state.session.classes.findIndex(({ name }) => name !== "void"));
-emit("hint", state.session.advice);
-recover();
-showImages();
-showTraining();
+emit("tool", state.session.objects ? "click" : "brush");
+meetOthers();
+await recover();
+byId("name").disabled = false;
+emit("started");

@@ -1,0 +1,60 @@
+"""`paint`'s server, called as its page calls it."""
+
+import time
+import zlib
+
+import numpy as np
+from werkzeug.test import Client
+
+from tmseg.api.given import Given, request_of
+from tmseg.paint.region import Region
+from tmseg.paint.start import guarded_application
+
+WHOLE = Region(0, 0, 72, 96)
+
+
+class Page:
+    """Each one starts a server of its own, as a restart does."""
+
+    def __init__(self, folder, **options):
+        self.masks = folder / "masks"
+        options = {"masks": self.masks, "features": "texture"} | options
+        self.guard = guarded_application(
+            Given(request_of("paint", options, images=folder / "photos"))
+        )
+        self.client = Client(self.guard)
+
+    def get(self, route, **query):
+        return self.client.get(f"/{self.guard.token}/{route}", query_string=query)
+
+    def post(self, route, **content):
+        return self.client.post(f"/{self.guard.token}/{route}", json=content)
+
+    def send(self, tool, **more):
+        return self.post("edit", **{"tab": "one", "tool": tool} | more)
+
+    def names(self):
+        return [each["name"] for each in self.get("session").json["classes"]]
+
+    def edit(self, key="a", tool="brush", **more):
+        revision = self.get("image", key=key).json["revision"]
+        stroke = {"label": 0, "width": 4, "points": [[5, 5], [20, 5]], "revision": revision}
+        return self.send(tool, key=key, **stroke | more)
+
+    def predict(self, key="a", region=WHOLE):
+        answer = self.get("predict", key=key, **region._asdict())
+        assert answer.status_code == 200, answer.text
+        return answer.json["name"]
+
+    def layer(self, route, region=WHOLE, key="a", **more):
+        if route == "prediction":
+            more = {"prediction": self.predict(key, region), "style": "fill"}
+        answer = self.get(route, key=key, **region._asdict(), **more)
+        assert answer.status_code == 200, answer.text
+        return np.frombuffer(zlib.decompress(answer.data), "<i4").reshape(region.shape)
+
+    def train(self):
+        self.post("training")
+        while (state := self.get("training").json)["running"]:
+            time.sleep(0.05)
+        return state
