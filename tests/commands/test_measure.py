@@ -398,3 +398,9 @@ def test_tracks(times, speed, unit):
     has(daughter, mother=1, first_frame=4, path_length=0, speed=None)
     with pytest.raises(tmseg.SettingError, match="needs objects in a series"):
         tmseg.measure(squares(2), per="track")
+
+
+def test_the_edge_of_a_crop_is_an_edge():
+    mask = squares(4, 10).astype(int)
+    mask[9:] = -1
+    assert [row["touches_edge"] for row in tmseg.measure(mask, per="region", keep=1)] == [0, 1]

@@ -43,25 +43,7 @@ def run_measure(given: Given) -> Table:
     """The job of `measure`."""
     given.refuse(("max_side", "patch"), "changes no measure: labels are measured at full size")
     path, plot = table_path(given), given["plot"] and Path(given["plot"])
-    settings, source = given.settings(MeasureSettings), inputs.source(given, Kind.LABELS)
-    if not (plot or settings.per == "set"):
-        given.refuse(["size", "percentiles", "weight"], "needs --per set or --plot")
-    if settings.per == "parent" and not given.has("within"):
-        raise SettingError("--per parent needs --within")
-    groups, replicates, keys = given["groups"], given["replicates"], source.stacks()
-    if replicates is None and has_replicates(groups):
-        replicates = groups
-    job = Measurement(
-        source,
-        settings,
-        given.run,
-        inputs.images_for(given, source),
-        given["bands"] or (),
-        Experiment(assigned("group", groups, keys), assigned("replicate", replicates, keys)),
-        _parents(given, source) if given.has("within") else None,
-        _truth(given, source) if given.has("truth") else None,
-        given["windows"],
-    )
+    job = measurement(given)
     if not is_stream(path):
         check_writable(path, given.inputs)
     if plot:
@@ -75,6 +57,29 @@ def run_measure(given: Given) -> Table:
         write_file(plot, figure_bytes(figure, plot.suffix.lower()[1:]), given.inputs)
     write_table(given, path, table.heading, table.rows())
     return table
+
+
+def measurement(given: Given) -> Measurement:
+    """What the options ask to be measured, with the inputs opened."""
+    settings, source = given.settings(MeasureSettings), inputs.source(given, Kind.LABELS)
+    if not (given["plot"] or settings.per == "set"):
+        given.refuse(["size", "percentiles", "weight"], "needs --per set or --plot")
+    if settings.per == "parent" and not given.has("within"):
+        raise SettingError("--per parent needs --within")
+    groups, replicates, keys = given["groups"], given["replicates"], source.stacks()
+    if replicates is None and has_replicates(groups):
+        replicates = groups
+    return Measurement(
+        source,
+        settings,
+        given.run,
+        inputs.images_for(given, source),
+        given["bands"] or (),
+        Experiment(assigned("group", groups, keys), assigned("replicate", replicates, keys)),
+        _parents(given, source) if given.has("within") else None,
+        _truth(given, source) if given.has("truth") else None,
+        given["windows"],
+    )
 
 
 def _truth(given: Given, source: Source) -> TruthSet | Path:

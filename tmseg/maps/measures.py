@@ -17,7 +17,7 @@ def sizes(regions: Regions, calibration: Calibration) -> Columns:
     height, width = calibration.row_spacing(y)
     down, across = calibration.spacing or (1, 1)
     top, left, bottom, right = regions.boxes.T
-    at_edge = (top == 0) | (left == 0) | (bottom == regions.shape[0]) | (right == regions.shape[1])
+    at_edge = (regions.boxes == _frame(regions)).any(axis=1)
     yy, xx, xy = spread[0] * height**2, spread[1] * width**2, spread[2] * height * width
     mean, difference = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     return {
@@ -72,6 +72,15 @@ def shapes(
         "max_width": np.where(is_compact, hull.narrowest, np.fmax(widest, area / length)),
     }
     return columns, widths
+
+
+def _frame(regions: Regions) -> np.ndarray:
+    """The image's edges, as a box. If it was cropped by making the rest void, the crop's edges."""
+    if len(regions) > 1:
+        start, stop = regions.boxes[:, :2].min(axis=0), regions.boxes[:, 2:].max(axis=0)
+        if np.prod(stop - start) == regions.pixels.sum():
+            return np.r_[start, stop]
+    return np.r_[0, 0, regions.shape]
 
 
 def _moments(regions: Regions, calibration: Calibration) -> list[np.ndarray]:

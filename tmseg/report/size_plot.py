@@ -113,7 +113,8 @@ def size_figure(found: Distributions) -> Figure:
     rows = figure.subplots(len(shown), 2, sharex="row", squeeze=False, gridspec_kw=margins)
     for label, row in zip(shown, rows):
         _draw_class(row[0], row[1], classes[label], found)
-        row[0].set_title(found.name(label), loc="left", parse_math=False)
+        title = found.name(label) + ", not corrected" * bool(found.checks)
+        row[0].set_title(title, loc="left", parse_math=False)
         for axes in row:
             axes.set_xlabel(measure, parse_math=False)
             axes.spines[["top", "right"]].set_visible(False)
@@ -141,7 +142,8 @@ def _draw_class(
         histogram.stairs(100 * counts / counts.sum(), edges, fill=True, color=colour, alpha=0.5)
         lines += curve.plot(sizes_at(shares, own, weights), shares, color=colour)
         curve.plot(sizes_at(marked, own, weights), marked, "o", color=colour, markersize=4)
-        figures = f"n = {len(own):,}, D50 = {sizes_at(50, own, weights):.4g}"
+        figures = f"D50 = {sizes_at(50, own, weights):.4g}"
+        figures = figures if found.size == "local_width" else f"n = {len(own):,}, {figures}"
         names.append(figures if group is None else f"{group}: {figures}")
     histogram.set_ylabel(f"{counted} (%)")
     curve.set(ylabel=f"{counted} up to this size (%)", ylim=(0, 101), yticks=[0, *marked, 100])
