@@ -1,6 +1,8 @@
 """`objects`, and the object scores in `evaluate`, gates and `compare`."""
 
+import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from skimage.segmentation import expand_labels
 
 import tmseg
 from helpers import arrays, pipe, refused, run, save, scores
+from tmseg.report.overlays import OUTCOMES
 
 
 def cells(count=3, gap=0):
@@ -224,3 +227,66 @@ def test_a_least_size_may_have_a_unit(here):
         ("labels", ["--grow", "2um"], "--pixel-size"),
     ):
         assert said in refused("objects", name, *flags, "-o", "o.npz", status=2)
+
+
+def test_keep_is_refused_where_ids_differ_between_images(here):
+    rng = np.random.default_rng(0)
+    for name in "ab":
+        blocks = rng.integers(0, 255, (2, 2, 3), np.uint8)
+        save(here / f"photos/{name}.png", blocks.repeat(24, 0).repeat(24, 1))
+    run("segment", "photos", "--method", "contours", "-o", "regions/")
+    shutil.copytree(
+        "regions", "loose", ignore=lambda _, names: [n for n in names if ".png" not in n]
+    )
+    for folder in "regions", "loose", "truth":
+        assert "--shared-ids" in refused("objects", folder, "--keep", 1, "-o", "o.npz", status=2)
+    run("objects", "truth", "--keep", 1, "--shared-ids", "-o", "o.npz")
+    run("mask", "labels", "-o", "clean/")
+    for flags in [], ["--keep", 1]:
+        run("objects", "clean", *flags, "-o", "o.npz")
+        assert arrays("o.npz", "objects")["3"].max() == 3
+
+
+@pytest.mark.parametrize("undrawn, flags", [(0, []), (255, ["--truth-void", 255])])
+def test_a_few_drawn_planes_are_truth_enough(here, undrawn, flags):
+    found = balls((22, 16, 16), (22, 16, 45))
+    drawn = np.full_like(found, undrawn)
+    drawn[9], drawn[13] = found[9], found[13] == 2
+    paths = calibrated("f.tif", found), "--truth", calibrated("t.tif", drawn)
+    result = scores(*paths, "--objects", *flags)
+    assert (result["objects"]["matched"], result["objects"]["false"]) == (3, 1)
+    assert result["coverage"]["scored"] == 2
+
+
+def test_the_table_suits_a_count_and_the_json_keeps_every_key(here):
+    run("objects", "labels", "--no-split", "-o", "whole/")
+    arguments = "whole", "--truth", "truth", "--objects"
+    table, document = run("evaluate", *arguments).decode(), scores(*arguments)
+    assert "found over true: count 0.25 (-75%)" in table and document["bias"]["count_bias"] == -0.75
+    for name in "pri", "vi", "dice", "mean_accuracy":
+        assert name in document["scores"] and name not in table.split()
+    run("evaluate", *arguments, "--require", "mean_recall>0.9")
+
+
+def test_a_sheet_marks_missed_and_false_objects(here):
+    found = cells(3, gap=9)
+    save(here / "f.png", found * (found != 1))
+    save(here / "t.png", found * (found != 3))
+    run("render", "f.png", "--truth", "t.png", "--objects", "-o", "sheet.png")
+    sheet = np.array(Image.open("sheet.png").convert("RGB"))
+    for outcome, colour in OUTCOMES.items():
+        pixels = (sheet == colour).all(axis=2).sum()
+        assert pixels > (1000 if outcome.name in ("MISSED", "FALSE") else 100)
+
+
+def test_a_film_is_tracked_and_its_paths_are_drawn(here):
+    y, x = np.indices((48, 150))
+    film = [np.hypot(y - 24, x - 12 - 20 * t) < 8 for t in range(4)]
+    film += [np.hypot(abs(y - 24) - 9, x - 12 - 20 * t) < 5.7 for t in (4, 5)]
+    run("objects", calibrated("f.tif", np.array(film, np.uint8), "TYX"), "-o", "tracks.tif")
+    rows = csv.DictReader(run("measure", "tracks.tif", "--per", "track").decode().splitlines())
+    assert [(row["frames"], row["mother"]) for row in rows] == [("4", ""), ("2", "1"), ("2", "1")]
+    run("render", "tracks.tif", "--pixel-size", 1, "-o", "frames/")
+    first, fourth = (np.array(Image.open(f"frames/f@t{t}.png").convert("RGB")) for t in (1, 4))
+    assert fourth[24, 14:60].any(axis=1).all() and not fourth[24, 85:].any()
+    assert not first[24, 25:].any()

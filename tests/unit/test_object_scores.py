@@ -10,6 +10,7 @@ from helpers import blobs
 from tmseg.metrics.objects import (
     ObjectOverlaps,
     Outcome,
+    bias_lines,
     by_image,
     object_counts,
     object_scores,
@@ -85,4 +86,28 @@ def test_empty_images():
     none, one = np.zeros((2, 2), int), np.ones((2, 2), int)
     assert list(plain_object_scores([(none, none)]).values()) == [1, 1, 1, 1, 0]
     for pair in (none, one), (one, none):
-        assert list(plain_object_scores([pair]).values()) == [0, 0, 0, 0, 1]
+        assert list(plain_object_scores([pair]).values())[:5] == [0, 0, 0, 0, 1]
+
+
+def test_the_bias_has_its_signs_and_the_recall_of_each_size():
+    true, found = np.zeros((2, 20, 120), np.int32)
+    for number, side in enumerate([2, 3, 6, 8, 12, 16], 1):
+        true[:side, 20 * number - 20 :][:, :side] = number
+    found = np.where(np.isin(true, [1, 2, 3]), 0, true)
+    scores = plain_object_scores([(found, true)])
+    assert scores["count_bias"] == -0.5 and scores["size_bias"] == pytest.approx(12 / 7 - 1)
+    assert bias_lines(scores) == [
+        "found over true: count 0.50 (-50%), median size 1.71 (+71%)",
+        "recall by size: small 0.00, middling 0.50, large 1.00",
+    ]
+
+
+def test_volumes_are_scored_as_bodies_and_lone_planes_as_sections():
+    true = np.zeros((9, 8, 8), np.int32)
+    true[:, :4, :4] = 1
+    cut = true * np.arange(9)[:, None, None] // 3 + true
+    assert plain_object_scores([(cut, true)])["object_f1"] == 0
+    found, drawn = true.copy(), np.full_like(true, -1)
+    found[:, 6:, 6:], drawn[1], drawn[7] = 2, true[1], 5 * true[7]
+    scores = plain_object_scores([(found, drawn)])
+    assert scores["object_f1"] == pytest.approx(2 / 3) and scores["count_bias"] == 1

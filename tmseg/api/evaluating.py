@@ -36,16 +36,30 @@ def evaluate(labels: Maps, truth: Maps, **options: Any) -> Scores:
     Each side is an array, a file, a folder, or a list or mapping of arrays or files. Arrays in a
     list have the keys "0", "1" and so on. Class scores need `shared_ids`, `names` or `match`,
     unless tmseg made the labels. A gate that fails raises `GateError`.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.evaluate(labels, truth=labels).scores["ari"]
+        1.0
     """
     return call("evaluate", options, source=labels, truth=truth)
 
 
 def compare(files: Sequence[Scored] | Mapping[str, Scored], **options: Any) -> dict[str, Any]:
-    """Score files, or results of `evaluate`, side by side: what `compare --json` prints."""
+    """Score files, or results of `evaluate`, side by side: what `compare --json` prints.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> ours, flipped = (tmseg.evaluate(each, labels) for each in (labels, labels[:, ::-1]))
+        >>> compared = tmseg.compare({"ours": ours, "flipped": flipped}, output="table.md")
+    """
     return call("compare", options, files=files)
 
 
 def run_evaluate(given: Given) -> Scores:
+    """The job behind `evaluate`: score, write and print, and only then raise a failed gate."""
     settings = given.settings(ScoreSettings)
     gates = gates_of(given["require"], given["baseline"], given.chosen.get("margin"))
     paths = {name: given[name] and Path(given[name]) for name in ("output", "official", "plot")}
@@ -67,6 +81,7 @@ def run_evaluate(given: Given) -> Scores:
 
 
 def run_compare(given: Given) -> dict[str, Any]:
+    """The job behind `compare`: read the runs, compare them, and write or print the table."""
     output, plot = (given[name] and Path(given[name]) for name in ("output", "plot"))
     if output:
         check_output("--output", output, list(TABLE_FORMATS), given.inputs)

@@ -23,11 +23,18 @@ log = logging.getLogger(__name__)
 
 
 def render(labels: Maps, output: PathName, **options: Any) -> None:
-    """Draw overlays, a contact sheet or a report, as `tmseg render` does."""
+    """Draw overlays, a contact sheet or a report, as `tmseg render` does.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.render(labels, "overlay.png")
+    """
     call("render", options, source=labels, output=output)
 
 
 def run_render(given: Given) -> None:
+    """The job behind the command and the call. The output's name decides what is drawn."""
     path, folder = Path(given["output"]), folder_named(given["output"])
     form = "folder" if folder else path.suffix.lower()
     if form not in ("folder", ".png", ".html"):
@@ -57,6 +64,7 @@ def run_render(given: Given) -> None:
 
 
 def _refuse_unused(given: Given, source: Source, form: str) -> None:
+    """Refuse each given option that would change nothing in this form of output."""
     kind = source.header.kind
     given.refuse(["patch"], "changes no picture")
     if not given.has("truth"):
@@ -72,5 +80,5 @@ def _refuse_unused(given: Given, source: Source, form: str) -> None:
     if not (kind.has_labels or kind == Kind.WORDS):
         given.refuse(("outline", "opacity"), f"is for labels, and {source.name} holds {kind}")
     if not kind.has_labels:
-        regional = "numbers", "keep", "min_area", "drop_edge"
+        regional = "numbers", "keep", "min_area", "min_size", "drop_edge"
         given.refuse(regional, f"is for labels, and {source.name} holds {kind}")

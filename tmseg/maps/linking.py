@@ -6,6 +6,7 @@ from itertools import chain, groupby
 import numpy as np
 
 from tmseg.core.records import Record
+from tmseg.maps.iou import iou
 from tmseg.maps.mosaic import Shelf
 from tmseg.maps.overlaps import largest, overlaps, totals
 from tmseg.maps.pieces import Pieces, with_objects
@@ -57,7 +58,7 @@ def _pairs(rows: np.ndarray, classes: dict[int, int], every: bool) -> np.ndarray
     """Of the overlapping objects of one class, `every` pair, or else one to one, best IoU first."""
     first, second, common = rows.T
     areas = totals(first, common), totals(second, common)
-    order = np.argsort(-common / (sum(areas) - common), kind="stable")
+    order = np.argsort(-iou(common, *areas), kind="stable")
     enough = every | (common >= _LEAST_OVERLAP * np.minimum(*areas))
     pairs, ended, begun = [], set(), set()
     for one, other in rows[order[enough[order]], :2].tolist():

@@ -1,5 +1,6 @@
 """The objects of a series in T get the numbers of their tracks."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 
@@ -60,6 +61,25 @@ def _sections(record: Record, z: int) -> np.ndarray:
     classes = record.arrays["labels"][rows[first], columns[first]]
     sums = z * areas, np.bincount(owner, rows), np.bincount(owner, columns)
     return np.column_stack([numbers, classes, areas, *sums])
+
+
+def paths(planes: Iterable[Record]) -> dict[int, np.ndarray]:
+    """By track, a row of (moment, x, y) for each moment in which it is seen.
+
+    A daughter's path begins where her mother was last seen.
+    """
+    rows, mothers = defaultdict(list), dict[str, int]()
+    for moment, records in groupby(planes, moment_of):
+        sections = []
+        for record in records:
+            sections.append(_sections(record, 0))
+            mothers |= record.notes.get("mothers", {})
+        numbers, frame = _frame(np.concatenate(sections), (1, 1))
+        for number, (y, x) in zip(numbers.tolist(), frame.centres.tolist()):
+            if not rows[number]:
+                rows[number] += rows[mothers.get(str(number), 0)][-1:]
+            rows[number].append((moment, x, y))
+    return {number: np.array(path) for number, path in rows.items() if path}
 
 
 def _frame(sections: np.ndarray, voxel: tuple[float, ...]) -> tuple[np.ndarray, Frame]:

@@ -10,6 +10,7 @@ from tmseg.core.errors import DataError
 from tmseg.core.records import VOID
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.maps.ids import compact
+from tmseg.maps.iou import iou
 from tmseg.maps.overlaps import summed
 from tmseg.metrics import checks
 from tmseg.metrics.contingency import Contingency
@@ -40,7 +41,7 @@ class Areas(NamedTuple):
 
     @property
     def iou(self) -> np.ndarray:
-        return self.common / (self.true + self.predicted - self.common)
+        return iou(self.common, self.true, self.predicted)
 
     @property
     def dice(self) -> np.ndarray:

@@ -11,7 +11,13 @@ from tmseg.core.errors import DataError
 from tmseg.metrics import boundary, region
 from tmseg.metrics.classes import Confusion, class_scores, image_means
 from tmseg.metrics.image_scores import ImageScores
-from tmseg.metrics.objects import ObjectOverlaps, by_image, object_counts, object_scores
+from tmseg.metrics.objects import (
+    ObjectOverlaps,
+    by_image,
+    object_bias,
+    object_counts,
+    object_scores,
+)
 
 # Says which class each label of a table stands for.
 Assign = Callable[[Confusion], dict[int, int]]
@@ -28,10 +34,9 @@ class Evaluation:
     confusion: Confusion | None = None  # With class ids for labels.
     boundaries: boundary.BoundarySummary | None = None
     regions: region.RegionSummary | None = None
-    object_counts: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # By image, or body of planes.
+    object_counts: dict[str, np.ndarray] = field(default_factory=dict)  # By image or stack.
     objects: Counter[str] = field(default_factory=Counter)  # How many had each outcome.
+    bias: dict[str, float] = field(default_factory=dict)  # From `object_bias`.
 
 
 def summarise(images: Mapping[str, ImageScores], assign: Assign) -> Evaluation:
@@ -81,6 +86,8 @@ def add_bands(result: Evaluation, bands: Mapping[str, np.ndarray]) -> None:
 
 
 def add_objects(result: Evaluation, images: Mapping[str, ObjectOverlaps], by_class: bool) -> None:
+    """Add the object scores. With `by_class`, a match needs the right class."""
+    result.bias = object_bias(images.values())
     for key, tables in images.items():
         counts, outcomes = object_counts(tables, result.assignment if by_class else None)
         result.object_counts[key] = counts

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tmseg.core.columns import SCORE_TITLES
 from tmseg.core.errors import DataError, SettingError, some, suggestion
 
 CLASS_SCORES = ("accuracy", "mean_accuracy", "miou", "class_f1", "dice", "boundary_iou")
 MATCHED_BOUNDARY_SCORES = ("boundary_ods", "boundary_ois", "boundary_ap", "boundary_r50")
 OBJECT_SCORES = ("object_f1", "object_f1_75", "object_ap", "panoptic_quality", "count_error")
-SCORE_NAMES = (
-    *OBJECT_SCORES,
-    *("pair_f1", "ari", *CLASS_SCORES),
-    *("covering", "covering_ois", "covering_best", "pri", "pri_ois", "vi", "vi_ois"),
-    *MATCHED_BOUNDARY_SCORES,
-)
+SCORE_NAMES = tuple(SCORE_TITLES)
+# What tables call a score whose key is less plain. Options take either name.
+SHOWN_NAMES = {"mean_accuracy": "mean_recall"}
+_KEYS = {shown: key for key, shown in SHOWN_NAMES.items()}
 # The figures that stand in for a score which single images do not have.
 _PER_IMAGE = {
     **dict.fromkeys(("miou", "class_f1", "dice", "mean_accuracy"), ("miou", "accuracy")),
@@ -44,7 +43,7 @@ def better_sign(name: str) -> int:
 
 def score_names(text: str) -> list[str]:
     """The names in `--scores`."""
-    names = [name.strip() for name in text.split(",")]
+    names = [_KEYS.get(name, name) for name in map(str.strip, text.split(","))]
     for name in names:
         if name not in SCORE_NAMES:
             raise SettingError(f"--scores: no score '{name}'; {suggestion(name, SCORE_NAMES)}")
@@ -66,10 +65,10 @@ class Requirement:
         )
         if not found:
             raise SettingError(f"--require '{text}': write it in quotes, like 'covering>=0.55'")
-        if found[1] not in SCORE_NAMES:
+        if (name := _KEYS.get(found[1], found[1])) not in SCORE_NAMES:
             hint = suggestion(found[1], SCORE_NAMES)
             raise SettingError(f"--require '{text}': no score '{found[1]}'; {hint}")
-        return cls(found[1], found[2], float(found[3]))
+        return cls(name, found[2], float(found[3]))
 
     def failure(self, document: Document) -> Failure | None:
         test, value = (

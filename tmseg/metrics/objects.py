@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.maps.iou import iou
 from tmseg.maps.overlaps import largest, overlaps, summed, totals
+
+_RECALLS = "recall_small", "recall_middling", "recall_large"
 
 
 class Outcome(IntEnum):
@@ -28,17 +31,34 @@ class ObjectOverlaps(NamedTuple):
     pairs: np.ndarray  # Found with true objects; 0 is the background, and VOID void truth.
     labels: np.ndarray  # Found objects with their labels.
     classes: np.ndarray  # True objects with their classes.
+    axes: int = 2  # 3 where the objects are bodies.
 
     @classmethod
     def of(
         cls, found: np.ndarray, labels: np.ndarray, true: np.ndarray, classes: np.ndarray
     ) -> "ObjectOverlaps":
+        """From one plane's found objects and their labels, and true objects and their classes."""
         pairs = overlaps(found, np.where(classes == VOID, VOID, true))
         return cls(pairs, overlaps(found, labels), overlaps(true, classes))
 
     @classmethod
-    def total(cls, planes: Iterable["ObjectOverlaps"]) -> "ObjectOverlaps":
-        return cls(*(summed(*np.concatenate(tables).T) for tables in zip(*planes)))
+    def total(cls, planes: Mapping[int, "ObjectOverlaps"]) -> "ObjectOverlaps":
+        """Those of a stack, from the planes that have truth, by their index in Z.
+
+        Where planes have none, nobody knows which sections are one body. So each run of
+        neighbouring planes is scored by itself, with numbers of its own.
+        """
+        starts = [z for z in sorted(planes) if z - 1 not in planes]
+
+        def joined(table: int, numbered: int) -> np.ndarray:
+            rows = np.concatenate([each[table] for each in planes.values()])
+            run = np.searchsorted(starts, list(planes), "right")
+            run = np.repeat(run, [len(each[table]) for each in planes.values()])
+            for numbers in rows.T[:numbered]:
+                numbers[:] = np.where(numbers > 0, (numbers - 1) * len(starts) + run, numbers)
+            return summed(*rows.T)
+
+        return cls(joined(0, 2), joined(1, 1), joined(2, 1), 2 + (len(planes) > len(starts)))
 
 
 @dataclass(frozen=True)
@@ -59,7 +79,7 @@ class Matching:
         in_void = rows[is_void & (2 * rows[:, 2] > totals(rows[:, 0], rows[:, 2])), 0]
         pairs, common = rows[~is_void, :2], rows[~is_void, 2]
         areas = [totals(numbers, common) for numbers in pairs.T]
-        ious, both = common / (sum(areas) - common), (pairs > 0).all(axis=1)
+        ious, both = iou(common, *areas), (pairs > 0).all(axis=1)
         matched = both & (ious > 0.5)
 
         def several(holder: int) -> np.ndarray:
@@ -146,7 +166,54 @@ def by_image(tables: Iterable[Any], only: int | None = None) -> np.ndarray:
     return np.array([rows[(only is None) | (rows[:, 0] == only), 1:].sum(0) for rows in each])
 
 
+def object_bias(images: Iterable[ObjectOverlaps]) -> dict[str, float]:
+    """Which way the found objects err, pooled over the images. Empty with no true object.
+
+    `count_bias` and `size_bias` are found over true, less 1: of the count, and of the median
+    diameter. The recalls are those of the smallest, middle and largest third of the true objects.
+    """
+    found, true, matched = [], [], []
+    for tables in images:
+        matching, rows = Matching.of(tables.pairs), tables.pairs[tables.pairs[:, 1] != VOID]
+        for side, sizes in enumerate((found, true)):
+            numbers, first = np.unique(rows[:, side], return_index=True)
+            counted = first[np.isin(numbers, (matching.found, matching.true)[side])]
+            sizes += (totals(rows[:, side], rows[:, 2])[counted] ** (1 / tables.axes)).tolist()
+        matched += np.isin(matching.true, matching.pairs[:, 1]).tolist()
+    if not true:
+        return {}
+    bias = {"count_bias": len(found) / len(true) - 1}
+    if found:
+        bias["size_bias"] = float(np.median(found) / np.median(true) - 1)
+    thirds = np.array_split(np.array(matched)[np.argsort(true, kind="stable")], 3)
+    return bias | {
+        name: float(each.mean()) for name, each in zip(_RECALLS, thirds) if len(true) > 2
+    }
+
+
+def bias_lines(scores: Mapping[str, float]) -> list[str]:
+    """The figures of `object_bias` among these scores, in words for a log or a table."""
+    names = {"count_bias": "count", "size_bias": "median size"}
+    ratios = [
+        f"{word} {1 + scores[name]:.2f} ({scores[name]:+.0%})"
+        for name, word in names.items()
+        if name in scores
+    ]
+    recalls = [f"{n.removeprefix('recall_')} {scores[n]:.2f}" for n in _RECALLS if n in scores]
+    lines = {"found over true": ratios, "recall by size": recalls}
+    return [f"{title}: {', '.join(figures)}" for title, figures in lines.items() if figures]
+
+
 def plain_object_scores(maps: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
-    """The scores of pairs of a found and a true map of numbers, whatever the objects' classes."""
-    tables = (ObjectOverlaps.of(found, found, true, true) for found, true in maps)
-    return object_scores(by_image(object_counts(each)[0] for each in tables))
+    """The scores and the bias of pairs of a found and a true map of numbers, whatever the classes.
+
+    Maps of (Z, Y, X) are scored as bodies. A plane that was not drawn is all VOID in the truth.
+    """
+    images = []
+    for found, true in maps:
+        pairs = enumerate(zip(*(np.reshape(m, (-1, *m.shape[-2:])) for m in (found, true))))
+        if planes := {z: ObjectOverlaps.of(f, f, t, t) for z, (f, t) in pairs if t.max() != VOID}:
+            images.append(ObjectOverlaps.total(planes))
+    if not images:
+        return {}
+    return object_scores(by_image(object_counts(each)[0] for each in images)) | object_bias(images)

@@ -5,21 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tmseg.core.columns import COMPARISON, SCORE_TITLES
 from tmseg.core.errors import SettingError, some
 from tmseg.metrics.gates import SCORE_NAMES
 from tmseg.report.tables import aligned, csv_text, suppression_of
 
 Comparison = Mapping[str, Any]
 
-_HEADINGS = {
-    "object_f1": "object F1", "object_f1_75": "object F1 at .75", "object_ap": "object AP",
-    "panoptic_quality": "PQ", "count_error": "count error",
-    "pair_f1": "pair F1", "ari": "ARI", "accuracy": "accuracy", "mean_accuracy": "mAcc",
-    "miou": "mIoU", "class_f1": "class F1", "dice": "Dice", "boundary_iou": "boundary IoU",
-    "covering": "covering", "covering_ois": "covering OIS", "covering_best": "covering best",
-    "pri": "PRI", "pri_ois": "PRI OIS", "vi": "VI", "vi_ois": "VI OIS",
-    "boundary_ods": "ODS", "boundary_ois": "OIS", "boundary_ap": "AP", "boundary_r50": "R50",
-}  # fmt: skip
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
@@ -111,7 +103,7 @@ def _text(comparison: Comparison, scores: Sequence[str]) -> str:
 
 
 def _csv(comparison: Comparison, scores: Sequence[str]) -> str:
-    heading = ["score", "run", "value", "difference", "low", "high", *_protocols(comparison)]
+    heading = [*COMPARISON, *_protocols(comparison)]
     return csv_text([heading, *_long_rows(comparison, scores)])
 
 
@@ -124,7 +116,7 @@ def _paper_rows(
     """A run on each row and a score in each column, as papers have it."""
     protocols = _protocols(comparison)
     blank = [""] * len(protocols)
-    yield ["run", *(_HEADINGS[score] for score in scores), *protocols]
+    yield ["run", *(SCORE_TITLES[score] for score in scores), *protocols]
     for name, run in _runs(comparison).items():
         values = [f"{run['scores'][s]:.3f}" if s in run["scores"] else "" for s in scores]
         yield [text(name), *values, *(text(column.get(name, "")) for column in protocols.values())]

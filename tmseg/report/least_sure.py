@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tmseg.core.columns import LEAST_SURE
 from tmseg.core.errors import SettingError
 from tmseg.core.records import Record, Source
 from tmseg.io.output.files import Inputs, whole_file
@@ -19,7 +20,7 @@ def least_sure_writer(path: Path, labels: Source, inputs: Inputs) -> Iterator[Wr
     with whole_file(path, inputs) as file:
         yield Writer(labels.keys, lambda _: _confidence, found.__setitem__)
         rows = sorted(found.items(), key=lambda row: row[1])
-        file.write(csv_text([("image", "confidence"), *rows]).encode())
+        file.write(csv_text([LEAST_SURE, *rows]).encode())
 
 
 def _confidence(record: Record) -> float:

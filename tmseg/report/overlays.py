@@ -1,10 +1,11 @@
 """Results drawn over their images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Kind
@@ -128,6 +129,16 @@ def _rims(regions: np.ndarray) -> np.ndarray:
     thickness = max(1, max(regions.shape) // _SIDE_PER_LINE)
     values = regions.astype(np.float32)
     return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, cross, iterations=thickness) > 0
+
+
+def draw_paths(picture: Image.Image, paths: Mapping[int, np.ndarray], scale: float) -> None:
+    """Draw each track's (x, y) points, times `scale`, as a line in a colour of its own."""
+    draw, colours = ImageDraw.Draw(picture), Colours()
+    thickness = max(1, max(picture.size) // _SIDE_PER_LINE)
+    for number, points in paths.items():
+        line = ((points + 0.5) * scale).ravel().tolist()
+        draw.line(line, "black", thickness + 2, "curve")  # So that it shows on a bright image.
+        draw.line(line, colours[number], thickness, "curve")
 
 
 def overlay_lines(

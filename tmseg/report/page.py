@@ -97,7 +97,7 @@ def sizes_section(
         interval = "" if low is None else f"<small>{_short(low)} to {_short(high)}</small>"
         return f"<td>{_short(value)}{interval}</td>"
 
-    skipped = "_low", "_high", "label", "images", "size", "unit"
+    skipped = "_low", "_high", "label", "images", "size", "unit", "weight", "replicates"
     names = [name for row in rows[:1] for name in row if not name.endswith(skipped)]
     head = "".join(f"<th>{name.replace('_', ' ')}</th>" for name in names)
     body = "".join(f"<tr>{''.join(cell(row, name) for name in names)}</tr>" for row in rows)

@@ -28,6 +28,8 @@ class Scene(NamedTuple):
     width: tuple[float, str] | None = None  # The image's real width and its unit, if it has one.
     # The record's regions, and the number of each. Those with 0 are left out.
     regions: tuple[Regions, np.ndarray] | None = None
+    # In a series in T, by object: the (x, y) of its centre in the frames up to this one.
+    paths: Mapping[int, np.ndarray] = {}
 
     def photograph_at(self, shape: tuple[int, ...]) -> Image.Image | None:
         size = shape[1], shape[0]
@@ -61,6 +63,11 @@ class Painter:
             region_at = sampled(regions, shape)
             shown = np.r_[False, painted & (numbers > 0)][region_at]
         picture = overlays.overlay(scene.record, shape, photograph, self.colours, self.style, shown)
+        if scene.paths:
+            objects = sampled(scene.record.arrays["objects"], shape, scene.record.geometry)
+            visible = scene.paths.keys() & set(np.unique(objects[... if shown is None else shown]))
+            scale = shape[1] / scene.record.geometry.size[1]
+            overlays.draw_paths(picture, {n: scene.paths[n] for n in sorted(visible)}, scale)
         if scene.regions and self.numbers:
             lettering.write_numbers(picture, region_at, numbers)
         if scene.width:

@@ -43,6 +43,11 @@ class Scores:
     def classes(self) -> dict[str, dict[str, Any]]:
         return {self._name(id_): row for id_, row in self.evaluation.classes.items()}
 
+    @property
+    def bias(self) -> dict[str, float]:
+        """For objects: found over true, less 1, and the recall by size."""
+        return self.evaluation.bias
+
     def __repr__(self) -> str:
         return score_table(self.document(), per_class=False, per_image=False).rstrip()
 
@@ -66,6 +71,7 @@ class Scores:
         }
         if result.object_counts:
             document |= {"objects": dict(result.objects), "true_objects": self.true_objects}
+            document["bias"] = result.bias
         if result.confusion and len(result.classes) <= _MOST_CONFUSION_CLASSES:
             ids, table = np.array(list(result.classes)), result.confusion
             matrix = np.zeros((len(ids), len(ids) + 1), np.int64)

@@ -10,8 +10,16 @@ import numpy as np
 from tmseg.core.errors import some
 from tmseg.metrics.boundary import best_point, precision_recall
 from tmseg.metrics.evaluation import Evaluation
-from tmseg.metrics.gates import CLASS_SCORES, OBJECT_SCORES, SCORE_NAMES, Failure
+from tmseg.metrics.gates import (
+    CLASS_SCORES,
+    MATCHED_BOUNDARY_SCORES,
+    OBJECT_SCORES,
+    SCORE_NAMES,
+    SHOWN_NAMES,
+    Failure,
+)
 from tmseg.metrics.image_scores import ImageScores, Suppression
+from tmseg.metrics.objects import bias_lines
 
 
 def aligned(rows: Sequence[Sequence[Any]], flush_left: int = 1) -> str:
@@ -23,17 +31,28 @@ def aligned(rows: Sequence[Sequence[Any]], flush_left: int = 1) -> str:
     return "".join(line.rstrip() + "\n" for line in lines)
 
 
+def _suitable_scores(document: Mapping[str, Any]) -> list[str]:
+    """The scores that the table shows, led by those that suit the job. The JSON has them all."""
+    names = [n for n in SCORE_NAMES if n in document["scores"] and n != "dice"]  # As `class_f1`.
+    if not document["best_thresholds"]:  # With one level, these only repeat their plain score.
+        names = [name for name in names if not name.endswith(("_ois", "_best"))]
+    if "object_f1" in names:  # Scores of partitions say nothing of a count.
+        return [n for n in names if n in (*OBJECT_SCORES, *CLASS_SCORES, *MATCHED_BOUNDARY_SCORES)]
+    has_classes = document["settings"]["match"] == "none"
+    return sorted(names, key=lambda name: has_classes and name not in CLASS_SCORES)
+
+
 def score_table(document: Mapping[str, Any], per_class: bool, per_image: bool) -> str:
+    """What `evaluate` prints, from the document that `--json` gives."""
     scores, levels = document["scores"], document["best_thresholds"]
-    # With one level there is no threshold to choose, and these only repeat their plain score.
-    names = [
-        n for n in SCORE_NAMES if n in scores and (levels or not n.endswith(("_ois", "_best")))
-    ]
+    names = _suitable_scores(document)
     title, beside = ("at threshold", levels) if levels else ("one region", document["one_region"])
-    rows = [[name, scores[name], beside.get(name, "")] for name in names]
+    rows = [[SHOWN_NAMES.get(n, n), scores[n], beside.get(n, "")] for n in names]
     parts = [aligned([["score", "value", title if beside else ""], *rows])]
     if outcomes := document.get("objects"):
         parts.append(aligned([["objects", *outcomes], ["", *outcomes.values()]]))
+    if lines := bias_lines(document.get("bias", {})):
+        parts.append("\n".join(lines) + "\n")
     if per_class and document["classes"]:
         parts.append(aligned(class_rows(document)))
     if per_image:
@@ -62,7 +81,7 @@ def class_rows(document: Mapping[str, Any]) -> list[list[Any]]:
     if any("object_f1" in row for row in document["classes"].values()):
         columns = "iou", "true", "found", *OBJECT_SCORES
     return [
-        ["class", "label", *columns],
+        ["class", "label", *("recall" if name == "accuracy" else name for name in columns)],
         *(
             [
                 name,

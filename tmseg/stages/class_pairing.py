@@ -33,7 +33,11 @@ class ClassPairing:
 
 
 def pair_classes(header: Header, truth: TruthSet, match: str | None = None) -> ClassPairing | None:
-    """None where class scores do not apply. By default, only tmseg's unnamed topics are matched."""
+    """How each label finds its true class, or None where class scores do not apply.
+
+    Without `match`, labels go by name, colour or id. Only tmseg's unnamed topics are matched to
+    classes by their overlap.
+    """
     ours, theirs = header.classes, truth.classes
     if theirs is None or not header.kind.has_labels or not (header.shared_ids or match):
         return None
@@ -83,7 +87,11 @@ def _by_name(ours: ClassList, theirs: ClassList) -> dict[int, int]:
 
 
 def _by_colour(ours: ClassList, theirs: ClassList, with_extra: bool) -> dict[int, int] | None:
-    """Colours are numbered in each set alone, so one that a set lacks would shift the rest."""
+    """Each label's class, by equal colours; or None if ids can be compared as they are.
+
+    A set of colour masks numbers its colours in sorted order. So if one side lacks a colour, the
+    same id is another class on each side.
+    """
     if not (_were_numbered(ours) or _were_numbered(theirs)):
         return None
     labels, classes = _colours(ours), _colours(theirs)
@@ -98,18 +106,22 @@ def _by_colour(ours: ClassList, theirs: ClassList, with_extra: bool) -> dict[int
 
 
 def _were_numbered(classes: ClassList) -> bool:
+    """Whether the ids seem to come from sorting the masks' colours."""
     colours = [each.colour for each in classes if each.colour]
     return len(colours) == len(classes) > 0 and all(a < b for a, b in pairwise(colours))
 
 
 def _are_unnamed_colours(classes: ClassList) -> bool:
-    """Greys, and black with one colour, have an order that everybody expects."""
+    """Whether the classes are only colours, whose order means nothing.
+
+    Greys, and black with one colour, do not count: everybody expects those in order of brightness.
+    """
     in_colour = any(len(set(each.colour or ())) > 1 for each in classes)
     return len(classes) > 2 and in_colour and _were_numbered(classes) and not is_named(classes)
 
 
 def _colours(classes: ClassList) -> dict[Colour, int]:
-    """An id that has neither a colour nor a name was stored as that grey."""
+    """The classes' ids by colour. An id with neither a colour nor a name was stored as a grey."""
     return {
         each.colour or (each.id,) * 3: each.id
         for each in classes

@@ -23,6 +23,7 @@ SCORED_KINDS = Kind.LABELS, Kind.BOUNDARIES, Kind.HIERARCHY, Kind.BERKELEY
 
 
 def gates_of(require: Iterable[str], baseline: Path | None, margin: float | None) -> Gates:
+    """The gates that `--require`, `--baseline` and `--margin` ask for."""
     if margin is not None and baseline is None:
         raise SettingError("--margin needs --baseline")
     requirements = tuple(map(Requirement.parse, require))
@@ -60,7 +61,10 @@ def judged(
 
 
 def _as_in_baseline(gates: Gates) -> Suppression | None:
-    """A gate compares like with like, and release 0.1.0's `--nms` was tmseg's own suppression."""
+    """The suppression to use if the baseline is from release 0.1.0, whose `--nms` was another.
+
+    Scores can only be compared if both runs thinned their boundaries in the same way.
+    """
     stated = gates.baseline["settings"] if gates.baseline else {}
     if not (stated.get("nms") and stated["suppression"] == Suppression.OWN):
         return None

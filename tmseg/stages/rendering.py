@@ -21,6 +21,7 @@ from tmseg.io.class_choice import ids_named
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.truth import TruthSet
 from tmseg.io.output.png_mark import encode
+from tmseg.maps.tracks import paths
 from tmseg.report import overlays
 from tmseg.report.colours import Colours
 from tmseg.report.legend import EXAMPLES, LegendRow, legend_rows
@@ -30,21 +31,23 @@ from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
 from tmseg.stages.inventory import Inventory, inventories
-from tmseg.stages.measuring import distributions, set_table
+from tmseg.stages.measuring import set_table
 from tmseg.stages.run import Run
 from tmseg.stages.scenes import drawn, overlay_png, report_entry
 from tmseg.stages.scoring import evaluate
+from tmseg.stages.set_figures import distributions
 
 log = logging.getLogger(__name__)
 
 _HEADLINE_SCORES = "object_f1", "miou", "ari", "covering", "boundary_ods"
 _MOST_SUMMARY_ROWS = 255
 _MOST_ROWS_UNFOLDED = 3  # A longer plot would push the images out of sight.
+_TRAIL = 30  # A track's path is drawn for this many frames back.
 _ORDERS = {"name": "by name", "worst": "worst first", "confidence": "least sure first"}
 
 
 def drawable(source: Source, images: Images | None, run: Run) -> Source:
-    """A codebook or a tagger has no images of its own, so it is applied to the given ones."""
+    """The records to draw: the source's own, or what a codebook or tagger makes of the images."""
     if source.keys:
         return source
     if source.header.kind not in (Kind.CODEBOOK, Kind.MAXENT):
@@ -61,7 +64,7 @@ def drawable(source: Source, images: Images | None, run: Run) -> Source:
 
 @dataclass(frozen=True)
 class Rendering:
-    """What is to be drawn. What takes a pass over all the images is found when first needed."""
+    """One run of `render`. Results that need a pass over all the images are computed only once."""
 
     source: Source
     images: Images | None
@@ -71,7 +74,7 @@ class Rendering:
     scoring: ScoreSettings = ScoreSettings()  # noqa: RUF009 - frozen
 
     def as_pictures(self) -> Source:
-        """The source as a folder of overlays knows it: by all that changes a picture."""
+        """The source, described so that `--resume` notices anything that would change a picture."""
         source, made = self.source, asdict(self.settings) | {"classes": self.source.header.classes}
         if self.images:
             made["photographs"] = asdict(self.images.settings)
@@ -80,6 +83,7 @@ class Rendering:
         return replace(source, header=header, planes={}, in_tiff=frozenset())
 
     def overlays(self, keys: list[str], in_folder: bool = True) -> Iterator[tuple[str, bytes]]:
+        """Each key with the PNG of its overlay, at the image's full size."""
         draw = partial(overlay_png, self._painter(), in_folder)
         for key, data, reduced in self._each(draw, keys, full=True):
             if reduced:
@@ -87,12 +91,16 @@ class Rendering:
             yield key, data
 
     def sheet(self) -> bytes:
-        """Thumbnails, with a legend of the labels that they hold."""
+        """A PNG of thumbnails with a legend. Against true objects, it marks the wrong ones."""
         keys = self._ordered(self.settings.order or "name")
-        scores = self._scores if self.source.header.shared_ids else None
+        header = self.source.header
+        scores = self._scores if header.shared_ids or header.facts.objects else None
         painter, rows = self._with_legend(keys, scores)
+        shown = "image", "result", "truth", *["errors"] * painter.scores_objects
+        if painter.scores_objects:
+            rows += [LegendRow(None, o.name.lower(), rgb) for o, rgb in overlays.OUTCOMES.items()]
         groups = [
-            {name: each[name] for name in ("image", "result", "truth") if name in each}
+            {name: each[name] for name in shown if name in each}
             for each in self._each(painter.panels, keys)
         ]
         entries = [(key, list(each.values())) for key, each in zip(keys, groups)]
@@ -101,6 +109,7 @@ class Rendering:
         return encode(sheet, {"kind": "picture"})
 
     def report(self) -> str:
+        """The HTML page."""
         source, areas, sure = self.source, self._areas, self._confidences
         order = self.settings.order or ("worst" if self.truth else "confidence" if sure else "name")
         keys = self._ordered(order)
@@ -138,6 +147,26 @@ class Rendering:
     def _scores(self) -> Scores | None:
         return evaluate(self.source, self.truth, self.scoring, self.run) if self.truth else None
 
+    @cached_property
+    def _paths(self) -> dict[str, dict[int, np.ndarray]]:
+        """By series in T, the path of each of its objects."""
+        source = self.source
+        return {
+            stack: paths(self.run.records(source, keys))
+            for stack, keys in source.stacks().items()
+            if source.header.facts.objects and keys[0] not in source.too_large
+            if keys[0] in source.planes and "T" in source.planes[keys[0]].axes
+        }
+
+    def _trails(self, key: str) -> dict[int, np.ndarray]:
+        """By object of this plane's moment, the last stretch of its path."""
+        trails = {}
+        for number, path in self._paths.get(self.source.file_key(key), {}).items():
+            if path[0, 0] <= (now := self.source.planes[key].index[0]) <= path[-1, 0]:
+                first, last = path[:, 0].searchsorted([now - _TRAIL, now + 1])
+                trails[number] = path[first:last, 1:]
+        return trails
+
     def _ordered(self, order: str) -> list[str]:
         """The keys that are shown."""
         keys, ranks = self.source.keys, self._confidences if order == "confidence" else {}
@@ -164,7 +193,7 @@ class Rendering:
     def _with_legend(
         self, keys: list[str], scores: Scores | None
     ) -> tuple[Painter, list[LegendRow]]:
-        """A true class takes the colour of the label that meets it."""
+        """The painter and the legend. A true class gets the colour of the label matched to it."""
         painter = self._painter()
         rows = legend_rows(self.source.header, {key: self._areas[key] for key in keys})
         kept = (each.sections["label"][each.sections["kept"]] for each in self._inventories)
@@ -207,7 +236,7 @@ class Rendering:
         note = (
             f"Mean and D10 to D90 are of the {found.size.replace('_', ' ')}. The unit of length is "
             f"{found.unit or 'that of --pixel-size'}. Under each figure is its 95% interval over "
-            "the images, if there are several."
+            "the images, if there are several. It leaves out the model's own error."
         )
         return sizes_section(rows, note, figure_picture(size_figure(found)), is_open)
 
@@ -220,11 +249,13 @@ class Rendering:
         by_region = settings.numbers or settings.filters or self.source.header.facts.objects
         for each in self._inventories if keys and by_region else ():
             numbers |= each.by_key(each.sections["region"] * each.sections["kept"])
+        _ = self._paths  # This pass needs the workers, so it must end before the drawing begins.
         reading = replace(images.settings if images else ImageSettings(), full=full)
         fetches = (
             lambda key: partial(unchanged, images.read(key) if images else None),
             lambda key: self.truth.fetch(key) if self.truth else type(None),
             lambda key: partial(unchanged, numbers.get(key)),
+            lambda key: partial(unchanged, self._trails(key)),
         )
         task = partial(drawn, draw, reading, settings.pixel_size)
         return self.run.each(task, replace(self.source, keys=keys), "render", *fetches)
@@ -233,7 +264,10 @@ class Rendering:
 def _examples_wanted(
     rows: list[LegendRow], areas: Mapping[str, Mapping[int, int]]
 ) -> dict[str, list[int]]:
-    """The labels to show from each image: a spread of the half of the images that have most."""
+    """By image, the labels for which it is an example in the legend.
+
+    A label's examples are spread over the half of its images in which it covers most.
+    """
     wanted = defaultdict(list)
     for label in (row.label for row in rows if row.label is not None):
         shares = {key: own[label] / sum(own.values()) for key, own in areas.items() if label in own}

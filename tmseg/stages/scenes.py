@@ -32,7 +32,9 @@ def drawn(
     image: StoredImage | None,
     truth: Truth | None,
     numbers: np.ndarray | None,
+    paths: Mapping[int, np.ndarray],
 ) -> Any:
+    """Gather all that one image's pictures show into a `Scene`, and return `draw` of it."""
     if truth:
         check_size(truth, record.geometry.size, record.key)
     if image:
@@ -43,7 +45,7 @@ def drawn(
         width = scale.spacing[1] * record.geometry.size[1], scale.unit or ""
     regions = None if numbers is None else (regions_of(record), numbers)
     photograph = _photograph(image, reading) if image else None
-    return draw(Scene(record, photograph, truth, width, regions))
+    return draw(Scene(record, photograph, truth, width, regions, paths))
 
 
 def _photograph(image: StoredImage, reading: ImageSettings) -> Image.Image:
@@ -54,7 +56,7 @@ def _photograph(image: StoredImage, reading: ImageSettings) -> Image.Image:
 
 
 def overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, bytes, Any]:
-    """Also the picture's size, if that is not the image's."""
+    """The image's key, its overlay as a PNG, and the picture's size if it had to be reduced."""
     key, shape = scene.record.key, scene.record.geometry.size
     if scene.photograph:
         shape = scene.photograph.size[::-1]
@@ -66,6 +68,7 @@ def overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, b
 
 
 def report_entry(painter: Painter, wanted: Mapping[str, list[int]], scene: Scene) -> Entry:
+    """One image's part of the report, with close-ups of the labels that are `wanted` from it."""
     record, photograph = scene.record, scene.photograph
     pictures = {name: Inline.of(picture) for name, picture in painter.panels(scene).items()}
     if not (photograph and record.key in wanted):

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,9 +27,11 @@ from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
 
-# The classes of masks that only number objects. Against these, the other side's do not count.
+# The class names of masks that only number objects. If either side has just these, classes are
+# ignored, and a pixel is only in an object or not.
 _PLAIN_OBJECTS = "background", "object"
 
+# Called with the names of options and the reason why they can do nothing; raises if one was given.
 Refuse = Callable[[Iterable[str], str], None]
 
 
@@ -77,6 +79,9 @@ def evaluate(
         _check_options(plan, header.kind, refuse)
     done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
     images = {each.key: each.scores for each in done}
+    if objects and not truth.options.no_void:
+        for key in list(_undrawn_planes(source, images)):  # They count as all void.
+            images[key] = ImageScores(images[key].thresholds, is_label_map=True)
     result = summarise(images, pairing or ClassPairing("none", "id"))
     if not result.scores:
         raise DataError(
@@ -115,6 +120,7 @@ def _names(classes: ClassList | None) -> tuple[str, ...]:
 
 
 def _with_objects(source: Source, truth: TruthSet, settings: ScoreSettings) -> bool:
+    """Whether both sides number objects. With `--objects`, they must."""
     if settings.objects and not source.header.facts.objects:
         raise DataError(
             f"{source.name} holds no objects; make them from classes with tmseg objects"
@@ -124,19 +130,47 @@ def _with_objects(source: Source, truth: TruthSet, settings: ScoreSettings) -> b
     return bool(source.header.facts.objects and truth.objects)
 
 
-def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
-    """Each image's objects. The planes in Z of one stack and moment are one image."""
-    parts = defaultdict(list)
-    for key, image in images.items():
+def _volumes(source: Source) -> dict[str, dict[int, str]]:
+    """What is scored as one image, by name: the keys of its planes, by their index in Z.
+
+    The planes of one stack and moment are one image. Any other key stands alone.
+    """
+    volumes: dict[str, dict[int, str]] = defaultdict(dict)
+    for key in source.keys:
         if (plane := source.planes.get(key)) and "Z" in plane.axes:
-            moment = replace(plane, axes="T")
-            key = moment.key if "T" in plane.axes else plane.stack
-        if image.objects:
-            parts[key].append(image.objects)
-    return {key: ObjectOverlaps.total(planes) for key, planes in parts.items()}
+            name = replace(plane, axes="T").key if "T" in plane.axes else plane.stack
+            volumes[name][plane.index[-1]] = key
+        else:
+            volumes[key][0] = key
+    return volumes
+
+
+def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
+    """The overlaps of each image's objects, or of each stack's bodies."""
+    bodies = {}
+    for name, keys in _volumes(source).items():
+        planes = {z: images[key].objects for z, key in keys.items() if key in images}
+        if drawn := {z: tables for z, tables in planes.items() if tables}:
+            bodies[name] = ObjectOverlaps.total(drawn)
+    return bodies
+
+
+def _undrawn_planes(source: Source, images: Mapping[str, ImageScores]) -> Iterator[str]:
+    """The planes with no true object, in stacks of which only a few planes were drawn.
+
+    A body's planes lie together. So where most planes with objects have no such neighbour, the
+    empty planes between them were not drawn.
+    """
+    for name, keys in _volumes(source).items():
+        tables = {z: images[key].objects for z, key in keys.items() if key in images}
+        drawn = {z for z, each in tables.items() if each and each.pairs[:, 1].max() > 0}
+        if 2 * sum(not {z - 1, z + 1} & drawn for z in drawn) > len(drawn):
+            log.info("%s: only its %d drawn planes are scored", name, len(drawn))
+            yield from (keys[z] for z, each in tables.items() if each and z not in drawn)
 
 
 def _check_options(plan: Plan, kind: Kind, refuse: Refuse) -> None:
+    """Refuse each option that was changed from its default, but can do nothing in this plan."""
     settings = plan.settings
     overruled = settings.boundary_scores == "no" and plan.boundaries
     for name, acts, reason in (
@@ -151,6 +185,7 @@ def _check_options(plan: Plan, kind: Kind, refuse: Refuse) -> None:
 
 
 def _suppression(header: Header, settings: ScoreSettings, told: Suppression | None) -> Suppression:
+    """How boundary maps are thinned first. `told` is the method that a baseline used."""
     if header.kind != Kind.BOUNDARIES:
         return Suppression.NONE
     if settings.nms:
@@ -171,6 +206,7 @@ def _with_boundaries(
 
 
 def _stated(plan: Plan, pairing: ClassPairing | None) -> dict[str, Any]:
+    """The settings as the score file records them, with the choices that were made."""
     return asdict(plan.settings) | {
         "suppression": str(plan.suppression),
         "match": pairing and pairing.match,
@@ -179,6 +215,7 @@ def _stated(plan: Plan, pairing: ClassPairing | None) -> dict[str, Any]:
 
 
 def _score(plan: Plan, record: Record, truth: Truth) -> _Image:
+    """The work on one image, which a worker does."""
     check_size(truth, record.geometry.size, record.key)
     meant = digests(truth)
     if plan.foreground and truth.objects is not None:
@@ -209,7 +246,9 @@ def _add_boundary_iou(
     truth: TruthSet,
     run: Run,
 ) -> None:
-    """Leaves each image's `bands` with class ids for labels."""
+    """Add `boundary_iou` to the result. On the way, the labels in each image's `bands` become
+    the ids of their classes.
+    """
     bands = {key: image.bands for key, image in images.items() if image.bands is not None}
     for table in bands.values():
         table[:, 0] = translated(table[:, 0], result.assignment)
