@@ -80,10 +80,12 @@ def mosaic(
 ) -> dict[str, Raster]:
     """Arrays of that size, from the arrays that `tile` gives for each of the places."""
     tile = lru_cache(4)(tile)
+    # `read` must not refer to the rasters: such a cycle would keep its tiles in memory for long.
+    kinds = {array: (first.shape[2:], first.dtype) for array, first in tile(0).items()}
 
     def read(array: str, window: Window) -> np.ndarray:
         shape = [span.stop - span.start for span in window]
-        values = np.empty((*shape, *rasters[array].shape[2:]), rasters[array].dtype)
+        values = np.empty((*shape, *kinds[array][0]), kinds[array][1])
         for index, place in enumerate(places):
             rows, columns = (
                 slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, place)
@@ -93,11 +95,10 @@ def mosaic(
                 values[within((rows, columns), window)] = part
         return values
 
-    rasters = {
-        array: Raster(name, (*size[:2], *first.shape[2:]), first.dtype, partial(read, array))
-        for array, first in tile(0).items()
+    return {
+        array: Raster(name, (*size[:2], *bands), dtype, partial(read, array))
+        for array, (bands, dtype) in kinds.items()
     }
-    return dict(rasters)
 
 
 def within(block: Block, outer: Block) -> Any:

@@ -213,6 +213,7 @@ class Rendering:
             label = labels.get(id_)
             colour = painter.colours[next(spare) if label is None else label]
             is_bare = label is not None and label not in painted
+            is_bare |= painter.scores_objects and names.get(id_) == "background"
             true.append(LabelClass(id_, "background" if is_bare else "", colour))
             if label is None and rows:
                 name = names.get(id_, f"class {id_}")

@@ -164,9 +164,10 @@ def _undrawn_planes(source: Source, images: Mapping[str, ImageScores]) -> Iterat
     for name, keys in _volumes(source).items():
         tables = {z: images[key].objects for z, key in keys.items() if key in images}
         drawn = {z for z, each in tables.items() if each and each.pairs[:, 1].max() > 0}
-        if 2 * sum(not {z - 1, z + 1} & drawn for z in drawn) > len(drawn):
-            log.info("%s: only its %d drawn planes are scored", name, len(drawn))
-            yield from (keys[z] for z, each in tables.items() if each and z not in drawn)
+        blank = [keys[z] for z, each in tables.items() if each and z not in drawn]
+        if blank and 2 * sum(not {z - 1, z + 1} & drawn for z in drawn) > len(drawn):
+            log.info("%s: only the planes with true objects are scored", name)
+            yield from blank
 
 
 def _check_options(plan: Plan, kind: Kind, refuse: Refuse) -> None:
