@@ -13,6 +13,7 @@ import write_stub
 
 import tmseg
 from helpers import ROOT
+from tmseg.api.calls import CALLS
 from tmseg.core.commands import GROUPS, command_named
 from tmseg.core.commands.request import Request
 
@@ -67,7 +68,7 @@ tmseg.evaluate(labels, labels).no_such_thing  # wrong
     assert found == wrong, checked.stdout + checked.stderr
 
 
-@pytest.mark.parametrize("name", ["segment", "fit", "load"])
+@pytest.mark.parametrize("name", CALLS)
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(getattr(tmseg, name).__doc__, {}, name, None, 0)

@@ -225,3 +225,19 @@ def test_windows_keep_a_tiff_s_orientation(small_windows, tmp_path):
     tifffile.imwrite(tmp_path / "in.tif", clouds(70, 50), extratags=[(274, "H", 1, 3)])
     images = given_images({"in": tmp_path / "in.tif"}, ImageSettings(0))
     assert Bright(ImageSettings(0)).apply(images).load("in").notes["orientation"] == 3
+
+
+def test_bodies_of_a_volume_are_followed_in_time_and_not_joined_in_depth():
+    class Layers(BrightestPlane):
+        """What is bright in each plane is a body of its own."""
+
+        def label_volume(self, planes, probabilities):
+            found = list(map(self.label, planes))
+            for depth, record in enumerate(found, 1):
+                record.arrays["objects"] = record.arrays["labels"] * depth
+            return found
+
+    image = np.zeros((2, 3, 30, 30), np.uint8)
+    image[..., 10:20, 10:20] = 255
+    objects = Layers(ImageSettings(0), numbered=True).predict(image, axes="TZYX")
+    assert objects[..., 15, 15].tolist() == [[1, 2, 3], [1, 2, 3]]

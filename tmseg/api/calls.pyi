@@ -37,6 +37,12 @@ def compare(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> ours, flipped = (tmseg.evaluate(each, labels) for each in (labels, labels[:, ::-1]))
+        >>> compared = tmseg.compare({"ours": ours, "flipped": flipped}, output="table.md")
     """
 
 def evaluate(
@@ -126,6 +132,12 @@ def evaluate(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.evaluate(labels, truth=labels).scores["ari"]
+        1.0
     """
 
 def export(
@@ -219,6 +231,7 @@ def fit(
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
     crop: str | float | Sequence[Any] | None = None,
+    objects: bool = False,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -236,6 +249,7 @@ def fit(
     threshold: float | None = None,
     count: int | None = None,
     scale: float | None = None,
+    diameter: str | float | Sequence[Any] | None = None,
     weights: str | PathLike[str] | None = None,
     device: Literal["cpu", "cuda", "mps"] = "cpu",
     scheduler: str | None = None,
@@ -253,6 +267,7 @@ def fit(
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
         crop: Only this part of each image counts; the rest is void.
+        objects: Find objects to count, with the shipped network and no labels.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -273,6 +288,8 @@ def fit(
         count: Cut into this many regions.
         scale: These images are so many times as magnified as those that the model learnt from.
             Default: by the files' pixel sizes, or measured.
+        diameter: The objects' usual size, in pixels or with a unit such as 12um. Default: measured
+            on each image.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
         device: Where DINOv2 runs.
         scheduler: Run on this Dask cluster.
@@ -391,6 +408,7 @@ def load(
     threshold: float | None = None,
     count: int | None = None,
     scale: float | None = None,
+    diameter: str | float | Sequence[Any] | None = None,
     weights: str | PathLike[str] | None = None,
     device: Literal["cpu", "cuda", "mps"] = "cpu",
     scheduler: str | None = None,
@@ -412,6 +430,8 @@ def load(
         count: Cut into this many regions.
         scale: These images are so many times as magnified as those that the model learnt from.
             Default: by the files' pixel sizes, or measured.
+        diameter: The objects' usual size, in pixels or with a unit such as 12um. Default: measured
+            on each image.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
         device: Where DINOv2 runs.
         scheduler: Run on this Dask cluster.
@@ -618,6 +638,12 @@ def objects(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.objects(labels).tolist()
+        [[1, 1, 0, 2], [1, 1, 0, 2]]
     """
 
 def relabel(
@@ -790,6 +816,11 @@ def render(
         jobs: Cores to work on. Default: the cores available.
         config: TOML file with one table of defaults per command; or topic-masks, superpixel-gmm or
             maxent.
+
+    Example:
+        >>> import numpy as np, tmseg
+        >>> labels = np.array([[1, 1, 0, 1], [1, 1, 0, 1]])
+        >>> tmseg.render(labels, "overlay.png")
     """
 
 def sample(
@@ -863,6 +894,7 @@ def segment(
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
     crop: str | float | Sequence[Any] | None = None,
+    objects: bool = False,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -880,6 +912,7 @@ def segment(
     threshold: float | None = None,
     count: int | None = None,
     scale: float | None = None,
+    diameter: str | float | Sequence[Any] | None = None,
     probabilities: str | PathLike[str] | None = None,
     least_sure: str | PathLike[str] | None = None,
     weights: str | PathLike[str] | None = None,
@@ -906,6 +939,7 @@ def segment(
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
         crop: Only this part of each image counts; the rest is void.
+        objects: Find objects to count, with the shipped network and no labels.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -926,6 +960,8 @@ def segment(
         count: Cut into this many regions.
         scale: These images are so many times as magnified as those that the model learnt from.
             Default: by the files' pixel sizes, or measured.
+        diameter: The objects' usual size, in pixels or with a unit such as 12um. Default: measured
+            on each image.
         probabilities: Also write each class's probability, as FOLDER/KEY.tif.
         least_sure: Also list the images from least to most sure, in FILE.csv.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
@@ -958,6 +994,7 @@ def segment(
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
     crop: str | float | Sequence[Any] | None = None,
+    objects: bool = False,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -975,6 +1012,7 @@ def segment(
     threshold: float | None = None,
     count: int | None = None,
     scale: float | None = None,
+    diameter: str | float | Sequence[Any] | None = None,
     probabilities: str | PathLike[str] | None = None,
     least_sure: str | PathLike[str] | None = None,
     weights: str | PathLike[str] | None = None,
@@ -1001,6 +1039,7 @@ def segment(
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
         crop: Only this part of each image counts; the rest is void.
+        objects: Find objects to count, with the shipped network and no labels.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -1021,6 +1060,8 @@ def segment(
         count: Cut into this many regions.
         scale: These images are so many times as magnified as those that the model learnt from.
             Default: by the files' pixel sizes, or measured.
+        diameter: The objects' usual size, in pixels or with a unit such as 12um. Default: measured
+            on each image.
         probabilities: Also write each class's probability, as FOLDER/KEY.tif.
         least_sure: Also list the images from least to most sure, in FILE.csv.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
@@ -1053,6 +1094,7 @@ def segment(
     bands: str | float | Sequence[Any] | None = None,
     axes: str | None = None,
     crop: str | float | Sequence[Any] | None = None,
+    objects: bool = False,
     method: Literal["topics", "gmm", "contours"] = "topics",
     model: str | PathLike[str] | Segmenter | None = None,
     save_model: str | PathLike[str] | None = None,
@@ -1070,6 +1112,7 @@ def segment(
     threshold: float | None = None,
     count: int | None = None,
     scale: float | None = None,
+    diameter: str | float | Sequence[Any] | None = None,
     probabilities: str | PathLike[str] | None = None,
     least_sure: str | PathLike[str] | None = None,
     weights: str | PathLike[str] | None = None,
@@ -1096,6 +1139,7 @@ def segment(
         bands: The bands to use, counted from 1.
         axes: The axes of a TIFF or array that does not state them.
         crop: Only this part of each image counts; the rest is void.
+        objects: Find objects to count, with the shipped network and no labels.
         method: The pipeline.
         model: Apply a saved model: learnt, topics or a tagger.
         save_model: Keep the model in FILE.npz.
@@ -1116,6 +1160,8 @@ def segment(
         count: Cut into this many regions.
         scale: These images are so many times as magnified as those that the model learnt from.
             Default: by the files' pixel sizes, or measured.
+        diameter: The objects' usual size, in pixels or with a unit such as 12um. Default: measured
+            on each image.
         probabilities: Also write each class's probability, as FOLDER/KEY.tif.
         least_sure: Also list the images from least to most sure, in FILE.csv.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
