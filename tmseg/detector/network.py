@@ -80,17 +80,18 @@ def _surround(values: np.ndarray) -> np.ndarray:
     return np.atleast_3d(cv2.blur(values, (_SURROUND, _SURROUND)))
 
 
-def adapted(bands: int, guides: int, outputs: np.ndarray) -> UNet:
+def adapted(bands: int, guides: int, outputs: np.ndarray, seen_band: int | None = None) -> UNet:
     """A copy of the shipped network for other inputs and outputs, to be trained further.
 
     It reads `inputs_of` so many bands, and then `guides` more channels whose weights start at 0.
-    Three bands are taken as red, green and blue, and of any other number it sees the mean.
+    At first it sees only the `seen_band`; or else three bands as colours, or the mean of the bands.
     `outputs` is (MAPS, channels): how much of each shipped map each new channel starts as.
     """
     first, *hidden, last = shipped().copy().weights
     by_band = first[:-1].reshape(9, -1, 3, first.shape[1])
-    if bands != 3:
-        by_band = np.repeat(by_band.sum(axis=2, keepdims=True) / bands, bands, axis=2)
+    if bands != 3 or seen_band is not None:
+        shares = np.full(bands, 1 / bands) if seen_band is None else np.eye(bands)[seen_band]
+        by_band = by_band.sum(axis=2, keepdims=True) * shares[:, None].astype(np.float32)
     kernel = np.pad(by_band.reshape(9, -1, first.shape[1]), [(0, 0), (0, guides), (0, 0)])
     first = np.vstack([kernel.reshape(-1, first.shape[1]), first[-1]])
     last = (last.reshape(len(last), 4, MAPS) @ outputs.astype(np.float32)).reshape(len(last), -1)

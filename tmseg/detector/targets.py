@@ -51,6 +51,12 @@ def sizes_of(objects: np.ndarray) -> np.ndarray:
     return np.minimum(across, 2 * widths)
 
 
+def median_size(objects: np.ndarray) -> float | None:
+    """The median of `sizes_of` the objects, whatever their numbers. None if there are none."""
+    sizes = sizes_of(renumbered(objects.clip(0)))
+    return float(np.median(sizes)) if len(sizes) else None
+
+
 def rims_of(objects: np.ndarray) -> np.ndarray:
     """Whether each pixel lies in an object, and beside a pixel that is not in it."""
     numbers, cross = objects.astype(np.float32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))

@@ -14,15 +14,15 @@ from tmseg.core.errors import BadImageError, SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import Record, Source
-from tmseg.core.settings.images import BandView, ImageSettings
+from tmseg.core.settings.images import BandView
 from tmseg.core.sizes import in_pixels
-from tmseg.detector.network import exposure_of, stretched
 from tmseg.io.images.image import Image
-from tmseg.io.images.view import image_record, sampled_parts, unexposed_bands
+from tmseg.io.images.view import image_record
 from tmseg.maps.bodies import bodies_by_block, planes_are_close, stored_planes, voxel_size
 from tmseg.maps.mosaic import Block
 from tmseg.segmenters.base import Setup
 from tmseg.segmenters.classes import ClassSegmenter
+from tmseg.segmenters.object_exposure import exposure_over, planes_along, stretched_bands
 from tmseg.segmenters.teaching_set import metres_of
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.object_finding import (
@@ -40,8 +40,6 @@ from tmseg.supervised.scale import Scale
 from tmseg.supervised.storage import to_stored
 
 log = logging.getLogger(__name__)
-# An image's exposure is measured on about this many pixels.
-_SAMPLED_PIXELS = 250_000
 # Below this mean confidence, fewer than about two in three objects were right in the sets tried.
 _UNSURE = 0.6
 _DOUBT = "gave objects that the model is unsure of; look at them, and correct some in tmseg paint"
@@ -64,48 +62,6 @@ def shipped_model() -> Source:
     arrays |= {"ids": np.arange(2, dtype=np.int32), "iou": np.full(2, -1.0)}
     classes = LabelClass(0, "background"), LabelClass(1, "object")
     return Source("the shipped network", replace(made, classes=classes), shared=arrays)
-
-
-def exposure_over(image: Image, reading: ImageSettings) -> np.ndarray:
-    """Black and white for all the windows of a large image, or all the planes of a volume."""
-    assert reading.view
-    planes = [image]
-    if image.plane and "Z" in image.axes:
-        whole = replace(image, key=image.plane.stack, plane=None)
-        places = np.unique(np.linspace(0, image.stack[-1] - 1, 12).round().astype(int)).tolist()
-        planes = [whole.at((*image.plane.index[:-1], z)) for z in places]
-    parts = (part for plane in planes for part in sampled_parts(plane, reading))
-    samples = [
-        _visible(
-            unexposed_bands(part, reading.view), None if part.opacity is None else part.opacity == 0
-        )
-        for part in parts
-    ]
-    return exposure_of(
-        np.concatenate(samples or [np.zeros((1, reading.view.channels))]), bool(reading.view.ranges)
-    )
-
-
-def _visible(bands: np.ndarray, hidden: np.ndarray | None) -> np.ndarray:
-    """(pixels, bands): an even sample of the pixels that are not hidden, or of all if all are."""
-    pixels = bands.reshape(-1, bands.shape[2]) if hidden is None or hidden.all() else bands[~hidden]
-    return pixels[:: len(pixels) // _SAMPLED_PIXELS * 2 + 1]
-
-
-def stretched_bands(
-    image: Record, view: BandView, exposure: np.ndarray | None = None
-) -> np.ndarray:
-    """An unexposed record's bands, stretched by this exposure or else by their own.
-
-    Transparent pixels get the median of the others, so that they show no edge to speak of.
-    """
-    bands, hidden = image.arrays["bands"], image.arrays.get("transparent")
-    if exposure is None:
-        exposure = exposure_of(_visible(bands, hidden), bool(view.ranges))
-    bands = stretched(bands, exposure)
-    if hidden is not None:
-        bands[hidden] = np.median(_visible(bands, hidden), axis=0)
-    return bands
 
 
 @dataclass(frozen=True)
@@ -144,11 +100,11 @@ class ObjectSegmenter(ClassSegmenter):
         """The segmenter with the exposure and scale that it measures on this image or stack."""
         self.check(image)
         exposure, has_z = exposure_over(image, self.reading), "Z" in image.axes
-        fixed, planes = replace(self, exposure=exposure), [image]
-        if image.plane:  # The middle plane alone may be empty.
-            whole, middle = replace(image, key=image.plane.stack, plane=None), image.plane.index
-            places = {image.stack[-1] * third // 6 for third in (2, 3, 4)}
-            planes = [whole.at((*middle[:-1], place)) for place in sorted(places)]
+        # The middle plane alone may be empty.
+        fixed, planes = (
+            replace(self, exposure=exposure),
+            planes_along(image, np.linspace(0.3, 0.7, 3)),
+        )
         scale, is_given = self._start(image.calibration)
         if not is_given:
             scale = look_for_size(self.model, list(map(fixed._reader, planes)), scale)[0]
@@ -191,7 +147,8 @@ class ObjectSegmenter(ClassSegmenter):
 
     def _bands(self, image: Record) -> np.ndarray:
         assert self.reading.view
-        return stretched_bands(image, self.reading.view, self.exposure)
+        bands, hidden = image.arrays["bands"], image.arrays.get("transparent")
+        return stretched_bands(bands, hidden, self.reading.view, self.exposure)
 
     def _start(self, calibration: Calibration) -> tuple[Scale, bool]:
         """The scale to look at first, and whether it is settled, so that none is measured."""

@@ -1,5 +1,6 @@
 """The images that have truth, in parts that fit in memory: planes, or windows of large ones."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -17,7 +18,7 @@ from tmseg.io.images.view import image_record
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.segmenters.image_content import content_digest
 from tmseg.stages.run import Run
-from tmseg.supervised.magnification import WindowReader
+from tmseg.supervised.magnification import TaughtSize, WindowReader
 
 Result = TypeVar("Result")
 # A larger image teaches by window, since its three bands alone would take 600 MB as floats.
@@ -40,6 +41,7 @@ class MaskedImage(NamedTuple):
     image: np.ndarray
     mask: np.ndarray
     objects: np.ndarray | None
+    transparent: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,19 @@ class TeachingSet:
         """The side of a part's pixels in metres, if its file states that."""
         return metres_of(self.header(name).calibration)
 
+    def typical_size(self, names: list[str]) -> tuple[TaughtSize, list[str]]:
+        """The size of the median teaching image, and the parts within half an octave of it.
+
+        Images are compared by their pixel size if every file states one, and else by their size.
+        """
+        metres = {name: self.metres(name) for name in names}
+        areas = {name: math.prod(self.header(name).size) for name in names}
+        stated = {name: side for name, side in metres.items() if side}
+        sides = stated if len(stated) == len(areas) else {n: a**0.5 for n, a in areas.items()}
+        typical = sorted(sides, key=sides.__getitem__)[(len(sides) - 1) // 2]
+        alike = [name for name in sides if abs(math.log2(sides[name] / sides[typical])) < 0.5]
+        return TaughtSize(areas[typical], metres[typical]), alike
+
     def reader(self, name: str) -> WindowReader:
         """A reader of windows of the part."""
         key, window = self.parts[name]
@@ -167,4 +182,4 @@ def _on_masked(function: Callable[[MaskedImage], Any], image: Record, truth: Tru
     mask = mask if transparent is None else np.where(transparent, np.int32(VOID), mask)
     # An object on missing or unlabelled pixels teaches nothing, so it must not count as one.
     objects = None if truth.objects is None else truth.objects * (mask != VOID)
-    return function(MaskedImage(image.key, bands_of(image), mask, objects))
+    return function(MaskedImage(image.key, bands_of(image), mask, objects, transparent))

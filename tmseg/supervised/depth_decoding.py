@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from tmseg.core.records import VOID
+from tmseg.detector.targets import median_size
 from tmseg.maps.overlaps import largest, overlaps
-from tmseg.maps.splitting import depth_inside, highest, only, peaks
+from tmseg.maps.splitting import highest, only, peaks
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.stored_arrays import StoredArrays
@@ -38,27 +39,12 @@ _OUTLINE_SHARE, _LOWEST_LEVEL, _HIGHEST_LEVEL, _FAINTEST = 0.3, -1.5, 1.0, 2.5
 _CONTACT_DEPTH, _VALLEY, _LOWEST_PEAK = 0.5, 0.2, 0.4
 
 
-def typical_size(objects: np.ndarray) -> float | None:
-    """The median diameter. That of a long, thin object counts as twice its width."""
-    objects = renumbered(objects)
-    areas = np.bincount(objects.ravel())[1:]
-    widths = 2 * highest(depth_inside(objects), objects)[1:]
-    return (
-        float(np.median(np.minimum(2 * np.sqrt(areas / np.pi), 2 * widths))) if len(areas) else None
-    )
-
-
 def _inside(height: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     """Which pixels belong to an object. Each object is outlined at a level of its own."""
     candidates = peaks(height, log_odds > _LOWEST_LEVEL, 1, _VALLEY)
     tops = highest(log_odds, candidates)
     levels = np.minimum(_LOWEST_LEVEL + _OUTLINE_SHARE * tops, _HIGHEST_LEVEL)
     return log_odds > np.where(tops > _FAINTEST, levels, np.inf)[candidates]
-
-
-def renumbered(objects: np.ndarray) -> np.ndarray:
-    """The objects, numbered from 1 with no gaps."""
-    return np.union1d(objects, 0).searchsorted(objects).astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -81,7 +67,7 @@ class DepthDecoder:
         return cls(classes, background, size, scale)
 
     def scale_for(self, size: float | None, magnified: float = 1) -> Scale:
-        """The scale for objects of this `typical_size`, in an image that is so `magnified`."""
+        """The scale for objects of this `median_size`, in an image that is so `magnified`."""
         octaves = np.log2(size / self.size / magnified) if size else 0
         octaves -= np.clip(_KEPT_SHARE * octaves, -_KEPT_OCTAVES, _KEPT_OCTAVES)
         cell = round(self.scale.cell * magnified * 2**octaves)
@@ -127,7 +113,7 @@ class DepthDecoder:
         scale = self.scale_for(None, magnification)
         for _ in range(_MOST_PASSES):
             prediction = predict(scale)
-            size = typical_size(self.decode(*prediction)["objects"])
+            size = median_size(self.decode(*prediction)["objects"])
             scale = self.scale_for(size, magnification) if size else scale
             if abs(np.log2(scale.cell / prediction.embedded.scale.cell)) <= _SAME_OCTAVES:
                 break

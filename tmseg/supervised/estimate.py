@@ -1,5 +1,6 @@
 """How good a model is, and how sure it should be, by the pixels that were held out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,16 +32,26 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, fit: FitResult) -> "Estimate":
         """Score the held-out maps of a fit."""
-        count = fit.model.task.classes
-        if not fit.held_out:
+        held_out = [(maps, labels, fair) for _, maps, labels, fair in fit.held_out]
+        return cls.of_maps(held_out, fit.model.task.classes, fit.held_shares)
+
+    @classmethod
+    def of_maps(
+        cls,
+        held_out: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray | None]],
+        count: int,
+        held_shares: np.ndarray | float = 0,
+    ) -> "Estimate":
+        """Score maps of `count` classes, each with its labels and any fair maps of `HeldOut`."""
+        if not held_out:
             return cls(np.full(count, np.nan), np.full(count, np.nan))
         parts = []
-        for _, maps, labels, fair in fit.held_out:
+        for maps, labels, fair in held_out:
             scored, known = maps if fair is None else fair, labels != VOID
             parts.append((labels[known], maps[known][:, :count], scored[known][:, :count]))
         true, log_odds, fair_odds = map(np.concatenate, zip(*parts))
         right, size, found = class_counts(true, fair_odds.argmax(axis=1), count)
-        testable = (size >= _ENOUGH_PIXELS) & (fit.held_shares < _MOST_HELD)
+        testable = (size >= _ENOUGH_PIXELS) & (held_shares < _MOST_HELD)
         # One class alone cannot be mistaken for another, which would flatter it.
         size = np.where(testable & (testable.sum() > 1), size, np.nan)
         ious, areas = iou(right, size, found), found / size

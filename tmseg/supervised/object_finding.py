@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.detector.decoding import Candidates, at_image_size
+from tmseg.detector.network import adapted
 from tmseg.maps.splitting import only
 from tmseg.parallel.cores import side_by_side
 from tmseg.supervised.magnification import WindowReader
@@ -59,9 +60,10 @@ def task_of(model: Model) -> ObjectTask:
     return model.task
 
 
-def untaught(task: ObjectTask, bands: int = 3) -> Model:
-    """The shipped network as a model for this task, and for images of so many bands."""
-    head = NetworkHead.started(np.repeat(_BLACK_AND_WHITE, bands, axis=1), task.shipped_outputs)
+def untaught(task: ObjectTask, bands: int = 3, seen_band: int | None = None) -> Model:
+    """The shipped network as a model for this task and so many bands. It may see only one."""
+    exposure = np.repeat(_BLACK_AND_WHITE, bands, axis=1)
+    head = NetworkHead(exposure, adapted(bands, len(task.gains), task.shipped_outputs, seen_band))
     return Model(task, head=head, scale=task.scale_for(task.working_size))
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from tmseg.core.records import VOID
 from tmseg.detector.decoding import Candidates, at_image_size, candidates_in
 from tmseg.detector.network import DEPTH, FOREGROUND, MAPS, RIM
 from tmseg.detector.targets import loss_gradient
@@ -124,7 +125,7 @@ class ObjectTask:
         """The gradient of a crop's loss: the shipped network's, and that of the objects' kinds."""
         by_map = loss_gradient(self.object_maps(outputs), targets, weights)
         shares = softmax(outputs[..., self.kinds])
-        in_objects = weights[..., None] * targets[..., :1]
+        in_objects = (weights * (labels != VOID))[..., None] * targets[..., :1]
         wrong_kind = (shares - (labels[..., None] == self.kinds)) * in_objects
         gradient = np.zeros_like(outputs)
         gradient[..., self.kinds] = by_map[..., :1] * shares + wrong_kind

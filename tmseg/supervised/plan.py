@@ -8,12 +8,14 @@ import numpy as np
 
 from tmseg.core.settings.learning import LearnSettings
 from tmseg.supervised.corrections import AreaShifts, Bridges, Specks
-from tmseg.supervised.objects import ObjectTask
+from tmseg.supervised.object_task import BODY_SIZE, WORKING_SIZE, ObjectTask
 from tmseg.supervised.scale import TOKENS, Scale
 from tmseg.supervised.truth_summary import TruthSummary
 
 # The head's steps, unless the user gives a number. The figures in docs/learn.md are for these.
 _STEPS = 300
+# Objects need fewer, since the head starts out knowing them.
+OBJECT_STEPS = 150
 # Mirroring doubles the backbone's work, which is worth it only while there are few images.
 _MOST_MIRRORED = 12
 # Completing strokes holds a table of tokens by tokens for each image: at 6,000 tokens, 144 MB.
@@ -34,6 +36,7 @@ class SetSummary(NamedTuple):
     network_tokens: bool = False  # Whether the backbone is a network, and not fixed filters.
     # Of each image against the typical one, once measured. Only `completes_strokes` needs them.
     magnifications: tuple[float, ...] = ()
+    in_3d: bool = False  # Whether objects lie in stacks whose planes are close enough for bodies.
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,15 @@ class Plan:
     corrections: tuple[str, ...] = ()  # Their names, in the order in which they are fitted.
     # The parts that are dropped if the held-out truth shows that they do harm.
     may_drop: tuple[str, ...] = ()
+    # For objects: the size that their median is zoomed to, and whether tokens may join the head.
+    working_size: float | None = None
+    may_read_out: bool = False
 
     def __str__(self) -> str:
+        if self.working_size:
+            tokens = "tokens if they help" if self.may_read_out else "slices along three axes"
+            zoomed = f"objects zoomed to {self.working_size:g} pixels"
+            return f"{zoomed}, {tokens}, {self.steps} steps from the shipped network"
         parts = [f"tokens of {self.scale.cell} pixels"]
         parts += ["mirror images"] * self.mirrored + ["completed strokes"] * self.completes_strokes
         steps = f"a head of {'up to ' * self.may_end_early}{self.steps} steps"
@@ -63,9 +73,7 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
     truth, size, images = summary.truth, np.median(summary.sizes, axis=0), len(summary.sizes)
     mirrored, steps = summary.network_tokens and images <= _MOST_MIRRORED, settings.steps or _STEPS
     if settings.objects:
-        scale = ObjectTask.scale_of(truth.object_sizes, Scale.for_size(size, settings.tokens))
-        shifts = (AreaShifts.name,)
-        return Plan("objects-by-depth", scale, steps, mirrored=mirrored, corrections=shifts)
+        return _for_objects(summary, settings)
 
     if max_side is None:
         shrink: float = 1 if summary.by_window else truth.shrink(size.max())
@@ -91,3 +99,10 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
     tokens = max(math.prod(scale.magnified(f).grid(s)) for f, s in zip(factors, summary.sizes))
     completes = few and tokens <= _MOST_STROKED_TOKENS
     return Plan("classes-by-colour", scale, 0, completes_strokes=completes)
+
+
+def _for_objects(summary: SetSummary, settings: LearnSettings) -> Plan:
+    task = ObjectTask(working_size=BODY_SIZE if summary.in_3d else WORKING_SIZE)
+    scale = task.scale_for(float(np.median(summary.truth.object_sizes)))
+    steps, size = settings.steps or OBJECT_STEPS, task.working_size
+    return Plan(task.name, scale, steps, working_size=size, may_read_out=not summary.in_3d)

@@ -1,0 +1,227 @@
+"""Teaching the shipped network a user's objects."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tmseg.core.random_streams import generator
+from tmseg.core.records import VOID
+from tmseg.detector.muon import Muon
+from tmseg.detector.targets import relative_depth, renumbered, rims_of, sigmoid
+from tmseg.parallel import Workers
+from tmseg.supervised.cross_fitting import cross_fit
+from tmseg.supervised.embedding import Embedder
+from tmseg.supervised.model import Model
+from tmseg.supervised.network_head import NetworkHead
+from tmseg.supervised.object_finding import Look, objects_in, untaught
+from tmseg.supervised.object_lessons import SIDE, Lesson, ObjectCrops
+from tmseg.supervised.object_task import ObjectTask
+from tmseg.supervised.task import Example, Targets
+
+# From pairs of found and true objects to their F1.
+Scorer = Callable[[Iterable[tuple[np.ndarray, np.ndarray]]], float]
+
+_BATCH, _WARM_STEPS = 6, 8
+# Muon's and Adam's learning rates.
+_RATES = 0.008, 0.002
+# The rates are lower where the untaught network does well already, since five images would teach
+# it to forget more than they add. Between these F1s they fall to the second share.
+_EASY_F1, _EASY_PACE = (0.75, 0.92), (1, 0.3)
+# Choices are made on about this many working pixels of the lessons.
+_SAMPLE_PIXELS = 1_200_000
+# After this share of the steps, partial lessons are completed again and a read-out is tried.
+_SECOND_THOUGHTS = 0.4
+# A model that finds the drawn objects with this F1 is trusted about the undrawn ones.
+_TRUSTED_F1, _SURE = 0.7, 0.6
+# A read-out is tried below this F1, and joins if it mends this share of the wrong pixels.
+_GOOD_F1, _MENDED = 0.8, 0.08
+# The decodings that are tried. One replaces the usual one if it gains this many objects' worth.
+_VALLEYS, _LEAST_CONFIDENCES, _CLEAR_GAIN = (0.1, 0.2, 0.32), (0.15, 0.3, 0.5), 1.5
+# A band is spare if another alone gives an F1 within this of the best, and this at least.
+_AS_GOOD, _ENOUGH = 0.1, 0.5
+
+
+class ObjectTeacher:
+    """Trains one model in stages, so that it can be scored before it has seen all the lessons.
+
+    Whatever it chooses, it chooses on the lessons that it is taught from.
+    """
+
+    def __init__(
+        self,
+        task: ObjectTask,
+        steps: int,
+        score: Scorer,
+        workers: Workers,
+        seed: int = 0,
+        embedder: Embedder | None = None,
+        progress: Callable[[float], object] | None = None,
+    ) -> None:
+        """With an `embedder`, a read-out may join. `progress` may raise to cancel."""
+        self.task, self.steps, self.score, self.workers = task, steps, score, workers
+        self.seed, self.embedder, self.progress = seed, embedder, progress
+        self.done, self.readout = 0, None
+
+    def teach(self, lessons: Sequence[Lesson], until: float = 1) -> Model:
+        """Train until this share of the steps is done, and return the model as it is then."""
+        sample = _sample(lessons, self.task, _SAMPLE_PIXELS)
+        if is_first := not self.done:
+            self._begin(sample)
+            self._train(lessons, min(until, _SECOND_THOUGHTS))
+            if self.embedder and not self._read_out_helps(sample):
+                self.embedder = None
+            self.with_readout = self.embedder is not None
+        self._train(lessons, until)
+        taught, f1 = self._with_best_decoding(self._model(), sample)
+        # Teaching must not end worse than not teaching. Only it can tell kinds of object apart.
+        if is_first:
+            self.is_harmed = f1 < self.untaught_f1 and len(self.task.kinds) == 1
+        return self.start if self.is_harmed else taught
+
+    def _begin(self, sample: list[Lesson]) -> None:
+        """Measure how the untaught network does, which sets the rates and the spare bands."""
+        bands = sample[0].bands.shape[2]
+        self.start = untaught(self.task, bands)
+        self.untaught_f1 = self._f1(self.start, sample)
+        self.spare_bands = list[int]()
+        if bands > 1 and np.ptp(sample[0].bands, axis=2).any():
+            few, grey = _sample(sample, self.task, _SAMPLE_PIXELS // bands), untaught(self.task, 1)
+            alone = np.array(
+                [
+                    self._f1(grey, [replace(e, bands=e.bands[..., [n]]) for e in few])
+                    for n in range(bands)
+                ]
+            )
+            is_enough = alone >= max(alone.max() - _AS_GOOD, _ENOUGH)
+            self.spare_bands = [n for n in range(bands) if np.delete(is_enough, n).any()]
+            if alone.max() > self.untaught_f1 + _AS_GOOD:  # The other bands drown this one.
+                self.start = untaught(self.task, bands, int(alone.argmax()))
+                self.untaught_f1 = self._f1(self.start, sample)
+        assert isinstance(self.start.head, NetworkHead)
+        self.head, self.with_readout = self.start.head.copy(), False
+        self.optimiser = Muon(self.head.network)
+        is_easy = len(self.task.kinds) == 1
+        self.pace = float(np.interp(self.untaught_f1 * is_easy, _EASY_F1, _EASY_PACE))
+
+    def _model(self) -> Model:
+        embedder = self.embedder if self.readout is not None else None
+        return replace(self.start, head=self.head.copy(), readout=self.readout, embedder=embedder)
+
+    def _looks(self, model: Model, lessons: Sequence[Lesson]) -> list[Look]:
+        return self.workers.gather(
+            lambda each: Look.at(model, each.bands, self.task.scale_for(each.size)), list(lessons)
+        )
+
+    def _f1(self, model: Model, lessons: Sequence[Lesson], looks: Sequence[Look] = ()) -> float:
+        pairs = zip(looks or self._looks(model, lessons), lessons)
+        return self.score((objects_in(model, look).objects, each.ringed()) for look, each in pairs)
+
+    def _train(self, lessons: Sequence[Lesson], until: float) -> None:
+        guides = [np.zeros((1, 1, len(self.task.gains)), np.float32)] * len(lessons)
+        completed = self._completed(lessons)
+        if self.with_readout:
+            self.readout, guides = self._read_out(completed)
+        crops = ObjectCrops(completed, lessons, guides, self.task.working_size, self.spare_bands)
+        network, planned = self.head.network, range(self.done, round(until * self.steps))
+
+        def gradient(place: int) -> list[np.ndarray]:
+            crop, labels, maps = crops.draw(generator(self.seed, "crop", self.done, place))
+            values = network.forward(self.head.inputs(crop.bands, maps))
+            by_output = self.task.gradient(values[-1], labels, crop.targets, crop.weights)
+            return network.backward(values, by_output / SIDE**2)
+
+        for step in self.workers.track(planned, len(planned), "train"):
+            # The rates rise while the momentum fills, and then fall to 0.
+            pace = self.pace * min((step + 1) / _WARM_STEPS, 1) * (1 - step / self.steps)
+            gradients = self.workers.gather(gradient, list(range(_BATCH)))
+            self.optimiser.step(gradients, (pace * _RATES[0], pace * _RATES[1]), self.workers)
+            self.done += 1
+            if self.progress:
+                self.progress(self.done / self.steps)
+
+    def _completed(self, lessons: Sequence[Lesson]) -> list[Lesson]:
+        """The lessons, with the partial ones filled in by the model as it is now."""
+        if not (partial := [each for each in lessons if each.is_partial]):
+            return list(lessons)
+        looks = self._looks(model := self._model(), partial)
+        trusted = self._f1(model, partial, looks) >= _TRUSTED_F1
+        filled = {
+            each: each.completed(
+                self.task.outlined(*look), look.candidates.confidences > _SURE, trusted
+            )
+            for each, look in zip(partial, looks)
+        }
+        return [filled.get(each, each) for each in lessons]
+
+    def _read_out(self, lessons: Sequence[Lesson]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A read-out of all the lessons, and each one's maps by a read-out that has not seen it."""
+
+        def example(lesson: Lesson) -> Example:
+            assert self.embedder
+            embedded = self.embedder.embed(lesson.bands, self.task.scale_for(lesson.size))
+            objects = embedded.scale.nearest(lesson.objects)
+            labels = embedded.scale.nearest(lesson.labels(self.task.background))
+            extra = np.dstack([relative_depth(renumbered(objects.clip(0))), rims_of(objects)])
+            return Example(embedded, Targets(labels, extra))
+
+        examples = self.workers.gather(example, list(lessons))
+        fitted = cross_fit(examples, self.task.classes, self.workers)
+        guides = [
+            each.embedded.scale.restored(unseen, each.embedded.size)
+            for each, (unseen, _) in zip(examples, fitted.maps)
+        ]
+        return fitted.readouts[VOID], guides
+
+    def _read_out_helps(self, sample: list[Lesson]) -> bool:
+        """Whether a read-out knows what the head does not, even about the head's own lessons."""
+        looks = self._looks(model := self._model(), sample)
+        if self._f1(model, sample, looks) >= _GOOD_F1:
+            return False
+        wrong = np.zeros(2)
+        for lesson, look, guide in zip(sample, looks, self._read_out(sample)[1]):
+            maps, embedded = look.prediction
+            by_head = sigmoid(embedded.scale.restored(self.task.object_maps(maps), embedded.size))
+            by_both = (by_head[..., 0] + 1 - guide[..., self.task.background]) / 2
+            known, inside = lesson.objects != VOID, lesson.objects > 0
+            wrong += [((each > 0.5) != inside)[known].sum() for each in (by_head[..., 0], by_both)]
+        self.debug = wrong
+        return bool(wrong[1] < (1 - _MENDED) * wrong[0])
+
+    def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
+        """The model with the decoding that suits the sample, and its F1 there."""
+        predictions = [look.prediction for look in self._looks(model, sample)]
+        count = sum(len(np.unique(each.objects)) for each in sample)
+
+        def tried(valley: float) -> dict[ObjectTask, float]:
+            task = replace(self.task, valley=valley)
+            looks = [Look(each, task.candidates(each.maps)) for each in predictions]
+            tasks = (replace(task, least_confidence=least) for least in _LEAST_CONFIDENCES)
+            return {each: self._f1(replace(model, task=each), sample, looks) for each in tasks}
+
+        scores = {
+            task: f1
+            for each in self.workers.gather(tried, list(_VALLEYS))
+            for task, f1 in each.items()
+        }
+        best = max(
+            scores, key=lambda task: scores[task] + _CLEAR_GAIN / count * (task == self.task)
+        )
+        return replace(model, task=best), scores[best]
+
+
+def _sample(lessons: Sequence[Lesson], task: ObjectTask, pixels: int) -> list[Lesson]:
+    """Up to eight lessons with objects, each cut to its share of so many working pixels."""
+    outlined = [each for each in lessons if (each.objects > 0).any()]
+    chosen, sample = outlined[:: -(-len(outlined) // 8)], []
+    for each in chosen:
+        side = round((pixels / len(chosen)) ** 0.5 * each.size / task.working_size)
+        # The window lies round the middle one of the outlined pixels.
+        inside = np.flatnonzero(each.objects > 0)
+        middle = np.array(divmod(inside[len(inside) // 2], each.objects.shape[1]))
+        top, left = np.clip(middle - side // 2, 0, (np.array(each.objects.shape) - side).clip(0))
+        window = np.s_[top : top + side, left : left + side]
+        sample.append(
+            Lesson(each.bands[window], each.objects[window], each.size, each.classes[window])
+        )
+    return sample
