@@ -35,7 +35,7 @@ from tmseg.stages.writing import label_arrays
 from tmseg.topics.tokens.model import read_out
 
 DESIGN = "msrc", "street", "objects", "aerial", "cells", "micrographs"
-OF_OBJECTS = "nuclei", "particles", "phase", "tissue"
+OF_OBJECTS = "nuclei", "particles", "tissue"
 HELD_OUT = *OF_OBJECTS, "vessels", "stack", "landsat"
 COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "40% darker": lambda image: image * np.float32(0.6),

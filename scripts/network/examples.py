@@ -12,7 +12,7 @@ from network.looks import drawn
 from tmseg.core.random_streams import generator
 from tmseg.detector.crops import Crop, captioned, cut, placement, reexposed
 from tmseg.detector.network import exposure_of, stretched
-from tmseg.detector.targets import OutlinedImage, renumbered, sizes_of
+from tmseg.detector.targets import OutlinedImage, median_size
 
 SIDE = 128
 # The share of the crops that each folder gives. The rest are drawn. Only these sets' terms allow
@@ -60,7 +60,7 @@ def real_images(folder: Path) -> list[list[Sized]]:
     """Each image of the folder, at each of the kept sizes that does not enlarge it."""
     found = []
     for image, objects in _planes(folder):
-        size, copies = float(np.median(sizes_of(renumbered(objects)))), []
+        size, copies = median_size(objects) or 1, []
         for zoom in sorted({min(kept / size, 1) for kept in _KEPT_SIZES}):
             shape = [round(side * zoom) for side in objects.shape[::-1]]
             bands = np.atleast_3d(cv2.resize(image, shape, interpolation=cv2.INTER_AREA))

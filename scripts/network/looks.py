@@ -5,7 +5,7 @@ import numpy as np
 from scipy import fft
 
 from network.layouts import SIDE, Layout, random_layout
-from tmseg.detector.targets import relative_depth
+from tmseg.detector.targets import depth_and_sizes
 from tmseg.maps.splitting import depth_inside, highest
 
 _DOWN, _ACROSS = fft.fftfreq(SIDE)[:, None].astype("f4"), fft.rfftfreq(SIDE).astype("f4")
@@ -25,7 +25,7 @@ class Painter:
         self.inside = (self.objects > 0).astype(np.float32)
         self.distance = depth_inside(self.objects) - 0.5
         is_heap = layout.arrangement == "heaped"
-        self.depth = layout.height * self.inside if is_heap else relative_depth(self.objects)
+        self.depth = layout.height * self.inside if is_heap else depth_and_sizes(self.objects)[0]
         self.dome = np.sqrt(1 - (1 - self.depth) ** 2)
         self.radius = highest(self.distance, self.objects)[self.objects] * self.inside
         # Objects that lie edge to edge all over can be told apart only if their edges show.
@@ -110,7 +110,12 @@ class Painter:
         if self.random.random() < (0.6 if self.is_crowded else 0.15):
             light += self.rim() * (self.uniform(0.5, 2) if self.sign() > 0 else -0.7 * light)
         haze = self.maybe(0.5, 0.1, 0.7) * blurred(light, self.size * self.uniform(0.2, 0.8))
-        return (light + haze + self.ground(0.2)) * (1 if self.random.random() < 0.6 else -1)
+        image = (light + haze + self.ground(0.2))[..., None]
+        if self.size > 18 and self.random.random() < 0.25:  # Cells, each with a plain nucleus.
+            hues = self.random.random((2, 3)) ** 2 if self.random.random() < 0.6 else np.ones((2, 3))
+            body, nucleus = hues / hues.max(axis=1, keepdims=True)
+            image = image * body + self.uniform(0.5, 1.6) * self.core()[..., None] * nucleus
+        return image * (1 if self.random.random() < 0.6 else -1)
 
     def transparent(self) -> np.ndarray:
         """Bright field, phase contrast or DIC, where little but the edges shows. Also membranes."""
@@ -120,6 +125,8 @@ class Painter:
         strengths = self.random.dirichlet([0.5, 0.4, 0.4]) * self.random.choice([-1, 1], 3)
         image = sum(each * edge for each, edge in zip(strengths / np.abs(strengths).max(), edges))
         image += self.uniform(-0.4, 0.4) * body + 0.7 * self.details()
+        granules = np.diff(self.filling(self.size / 8), axis=0, prepend=0) * np.sqrt(self.depth)
+        image += self.maybe(0.35, 0.15, 0.5) * granules / (granules.std() + 0.3)
         return image + self.ground(0.15) * (1 - 0.7 * self.inside)
 
     def solid(self) -> np.ndarray:
@@ -130,8 +137,9 @@ class Painter:
         shade = 1 + self.maybe(0.7, 0.2, 0.8) * self.relief() + self.maybe(0.3, 0.3, 1) * self.rim()
         shade *= 1 - self.maybe(0.9 if self.is_crowded else 0.5, 0.2, 0.8) * (1 - self.dome)
         shade *= np.exp(self.each(self.uniform(0.03, 0.35)) + 0.8 * self.details())
+        shade *= np.exp(self.each(self.maybe(0.4, 0.05, 0.25)) * self.filling(3))  # Some are rough.
         tone = self.uniform(0.05, 0.65) if self.random.random() < 0.7 else self.uniform(1.4, 3)
-        ground = (tone * np.exp(self.ground(0.45)))[..., None] * self.uniform(0.8, 1.2, 3)
+        ground = (tone * np.exp(self.ground(0.6)))[..., None] * self.uniform(0.8, 1.2, 3)
         image = np.where(self.objects[..., None] > 0, shade[..., None] * colour, ground)
         # Whatever lies lower than its surround is in the shadow of what lies on top.
         level = self.inside * (1 + 3 * self.layout.level * (self.layout.arrangement == "heaped"))

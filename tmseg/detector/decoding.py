@@ -6,16 +6,17 @@ import cv2
 import numpy as np
 
 from tmseg.detector.network import DEPTH, FOREGROUND, RIM
-from tmseg.detector.targets import sigmoid, sizes_of
+from tmseg.detector.targets import sigmoid, depth_and_sizes
 from tmseg.maps.splitting import peaks
 
 # Objects are the peaks of a height map: the depth, less this share of the rim's probability.
-_RIM_DROP = 0.3
+_RIM_DROP = 0.6
 # Heights are cut off this far above the depth of a valley, so that a worm is one long plateau.
 _PLATEAU = 0.2
-# An object's confidence is a logistic regression, fitted to whether it matched a true one. Its
-# inputs are the mean probability of the foreground, and log2 of the size up to 16 pixels.
-_BY_PROBABILITY, _BY_SIZE, _FULL_SIZE, _INTERCEPT = 16.0, 0.9, 16, -16.4
+# An object's confidence is a logistic regression, fitted to whether it matched a true one. It reads
+# the mean probability of the foreground, how far the predicted depth lies from the depth inside the
+# outline that came of it, and log2 of the size up to 16 pixels.
+_WEIGHTS, _INTERCEPT, _FULL_SIZE = (16, -9.5, 0.7), -14.3, 16
 
 
 class Candidates(NamedTuple):
@@ -24,7 +25,7 @@ class Candidates(NamedTuple):
     objects: np.ndarray
     confidences: np.ndarray  # About the chance that each is a true object, rightly outlined.
     areas: np.ndarray
-    sizes: np.ndarray  # As `sizes_of` gives them.
+    sizes: np.ndarray  # As `depth_and_sizes` gives them.
 
 
 def candidates_in(maps: np.ndarray, valley: float) -> Candidates:
@@ -32,10 +33,15 @@ def candidates_in(maps: np.ndarray, valley: float) -> Candidates:
     height = maps[..., DEPTH] - _RIM_DROP * sigmoid(maps[..., RIM])
     inside = maps[..., FOREGROUND] > 0
     objects = peaks(np.minimum(height, valley + _PLATEAU), inside, 1, valley)
-    numbers = objects[inside]
-    areas, sizes = np.bincount(numbers, minlength=1), np.r_[0, sizes_of(objects)]
-    probability = np.bincount(numbers, sigmoid(maps[..., FOREGROUND][inside]), 1) / areas.clip(1)
-    evidence = _BY_PROBABILITY * probability + _BY_SIZE * np.log2(sizes.clip(1, _FULL_SIZE))
+    depth, sizes = depth_and_sizes(objects)
+    areas = np.bincount(objects[inside], minlength=1)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(objects[inside], values, 1) / areas.clip(1)
+
+    probability = mean(sigmoid(maps[..., FOREGROUND][inside]))
+    misfit = np.sqrt(mean((maps[..., DEPTH][inside] - depth[inside]) ** 2))
+    evidence = np.c_[probability, misfit, np.log2(sizes.clip(1, _FULL_SIZE))] @ _WEIGHTS
     return Candidates(objects, sigmoid(evidence + _INTERCEPT) * (areas > 0), areas, sizes)
 
 

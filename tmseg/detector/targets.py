@@ -21,39 +21,37 @@ class OutlinedImage(NamedTuple):
 
     bands: np.ndarray  # (h, w, bands) float32, stretched
     objects: np.ndarray  # (h, w) int32: numbers from 1, 0 for the background, VOID where unknown
-    depth: np.ndarray  # (h, w) float32, as `relative_depth` gives it
+    depth: np.ndarray  # (h, w) float32, as `depth_and_sizes` gives it
     areas: np.ndarray  # By number.
 
     @classmethod
     def of(cls, bands: np.ndarray, objects: np.ndarray) -> "OutlinedImage":
         """From stretched bands, and objects with any numbers."""
         numbers = renumbered(np.maximum(objects, 0))
-        depth, areas = relative_depth(numbers), np.bincount(numbers.ravel())
+        depth, areas = depth_and_sizes(numbers)[0], np.bincount(numbers.ravel())
         return cls(bands, np.where(objects == VOID, np.int32(VOID), numbers), depth, areas)
 
 
 def renumbered(objects: np.ndarray) -> np.ndarray:
     """The objects with numbers from 1 and none left out, in the same order."""
-    return np.union1d(objects, 0).searchsorted(objects).astype(np.int32)
+    return np.union1d(objects[objects > 0], 0).searchsorted(objects).astype(np.int32)
 
 
-def relative_depth(objects: np.ndarray) -> np.ndarray:
-    """Each pixel's distance to its object's edge, over the object's largest. 0 outside objects."""
-    depth = (depth_inside(objects) - 0.5) * (objects > 0)
-    return depth / np.maximum(highest(depth, objects), 0.5)[objects]
+def depth_and_sizes(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's depth, and by number each object's size, for objects numbered from 1.
 
-
-def sizes_of(objects: np.ndarray) -> np.ndarray:
-    """The diameters of objects 1 to n. That of a long, thin object counts as twice its width."""
-    areas = np.bincount(objects.ravel())[1:]
-    widths = 2 * highest(depth_inside(objects), objects)[1:]
+    The depth is the distance to the object's edge over its largest, and 0 outside objects. The
+    size is the diameter, or for a long, thin object twice its width.
+    """
+    distance = (depth_inside(objects) - 0.5) * (objects > 0)
+    areas, deepest = np.bincount(objects.ravel()), highest(distance, objects)
     across = 2 * np.sqrt(areas / np.pi) if objects.ndim == 2 else np.cbrt(6 * areas / np.pi)
-    return np.minimum(across, 2 * widths)
+    return distance / np.maximum(deepest, 0.5)[objects], np.minimum(across, 4 * deepest + 2)
 
 
 def median_size(objects: np.ndarray) -> float | None:
-    """The median of `sizes_of` the objects, whatever their numbers. None if there are none."""
-    sizes = sizes_of(renumbered(objects.clip(0)))
+    """The median of the objects' sizes, whatever their numbers. None if there are none."""
+    sizes = depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
     return float(np.median(sizes)) if len(sizes) else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.detector.muon import Muon
-from tmseg.detector.targets import relative_depth, renumbered, rims_of, sigmoid
+from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of, sigmoid
 from tmseg.parallel import Workers
 from tmseg.supervised.cross_fitting import cross_fit
 from tmseg.supervised.embedding import Embedder
@@ -162,7 +162,7 @@ class ObjectTeacher:
             embedded = self.embedder.embed(lesson.bands, self.task.scale_for(lesson.size))
             objects = embedded.scale.nearest(lesson.objects)
             labels = embedded.scale.nearest(lesson.labels(self.task.background))
-            extra = np.dstack([relative_depth(renumbered(objects.clip(0))), rims_of(objects)])
+            extra = np.dstack([depth_and_sizes(renumbered(objects.clip(0)))[0], rims_of(objects)])
             return Example(embedded, Targets(labels, extra))
 
         examples = self.workers.gather(example, list(lessons))
