@@ -26,7 +26,6 @@ _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
 _HALVINGS, _FEWEST_TOKENS = 4, 6
 # Objects within this many octaves of the working size are not looked at again.
 _NEAR_ENOUGH = 0.4
-_P, _Q, _BIAS = 2, 1, 1.0
 # In a volume every second slice is labelled, and no view's log-odds count for more than this.
 _SLICE_STEP, _SUREST = 2, 5
 
@@ -85,10 +84,7 @@ def look_for_size(
     # A read-out's tokens are costly, and mean something only near the size that was taught.
     coarser = (start.magnified(2**n) for n in range(1, _HALVINGS + 1) if model.readout is None)
     rivals = [each for each in coarser if min(each.grid(images[0].size)) >= _FEWEST_TOKENS]
-    scale = max(
-        [start, *rivals],
-        key=lambda each: _evidence(looks_at(each)) * (_BIAS if each == start else 1),
-    )
+    scale = max([start, *rivals], key=lambda each: _evidence(looks_at(each)))
     for _ in range(2):
         suited = task.scale_for(_median_size(looks_at(scale), task) * scale.cell / scale.patch)
         if abs(np.log2(suited.cell / scale.cell)) <= _NEAR_ENOUGH:
@@ -105,15 +101,13 @@ def _sampled(image: WindowReader, side: float) -> list[np.ndarray]:
 
 
 def _evidence(looks: list[Look]) -> float:
-    """The diameters of the candidates, weighted by confidence, for each pixel that was seen.
+    """How much was found for each pixel seen: the sum of confidence cubed, times root diameter.
 
-    By number, the details inside large objects would win. By area, clumps of small ones would.
+    By number, the details inside large objects would win. By area, a dish or a clump would.
     """
     scale = looks[0].prediction.embedded.scale
-    total = sum(
-        each.confidences**_P @ (np.sqrt(each.areas) * scale.cell / scale.patch) ** _Q
-        for _, each in looks
-    )
+    total = sum(each.confidences**3 @ each.areas**0.25 for _, each in looks)
+    total *= (scale.cell / scale.patch) ** 0.5
     return total / sum(np.prod(each.embedded.size) for each, _ in looks)
 
 
