@@ -21,14 +21,14 @@ def counts(rng, images, noise):
     return true, 10 + 0.7 * true + rng.normal(0, noise, images)
 
 
-def slope_of(found, true):
-    fit = stats.linregress(found, true)
-    return fit.slope * (1 - (fit.stderr / fit.slope) ** 2)
+def slope_of(found, true, checked):
+    fit, seen = stats.linregress(found[:checked], true[:checked]), found[:checked].var(ddof=1)
+    return fit.slope * min(seen / found.var(ddof=1), 1) ** np.sqrt(1 - fit.rvalue**2)
 
 
 def test_the_value_is_the_regression_estimate():
     true, found = counts(np.random.default_rng(0), 40, 25)
-    slope = slope_of(found[:12], true[:12])
+    slope = slope_of(found, true, 12)
     assert 0 < slope < true[:12].sum() / found[:12].sum()
     expected = true[:12].mean() + slope * (found.mean() - found[:12].mean())
     assert correct(true, found, range(12)).measured.value == pytest.approx(expected)
@@ -39,7 +39,7 @@ def test_it_agrees_with_ppi_python():
     true, found = counts(np.random.default_rng(0), 4000, 20)
     ours, parts = correct(true, found, range(400)).specimen, (true[:400], found[:400], found[400:])
     # Its weight is on the unchecked images alone, and ours on all.
-    weight = slope_of(found[:400], true[:400]) * 0.9
+    weight = slope_of(found, true, 400) * 0.9
     assert ours.value == pytest.approx(ppi.ppi_mean_pointestimate(*parts, lam=weight))
     low, high = np.ravel(ppi.ppi_mean_ci(*parts, alpha=0.05))
     assert ours.high - ours.low == pytest.approx(high - low, rel=0.08)
@@ -59,6 +59,13 @@ def test_both_intervals_hold_and_are_no_wider_than_the_masks_alone(noise, widest
     assert np.mean(held, axis=0).min() > 0.9
     assert np.median(widths) <= widest + 1e-9 and max(widths) < 1 + 1e-9
     assert np.divide(*np.std(errors, axis=0)) < 1.2 * widest
+
+
+def test_one_unchecked_image_on_which_the_model_fails_does_little_harm():
+    true = np.array([49.0, 94, 66, 81, 72, 65, 70, 62, 70, 84])
+    found = np.array([49.0, 74, 48, 61, 58, 42, 45, 35, 62, 400])
+    value, low, high, *_ = correct(true, found, range(5)).measured
+    assert low < true.mean() < high and abs(value - true.mean()) < 8
 
 
 def test_the_ends_of_the_range():

@@ -10,6 +10,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 _TAIL = 0.975
+# Where the model's figure varies more among all units than among the checked ones, this share of
+# the excess is taken to be the model's error. With none, one image on which it failed brought the
+# intervals of a set down to holding 70% of the time; from 0.1 to 0.3, all held alike.
+_UNSEEN_ERROR = 0.2
 
 
 class Estimate(NamedTuple):
@@ -68,6 +72,9 @@ def percentile(
     share = mean(100.0 * (sizes < value) + 50 * (sizes == value), unit, units, weights)
     if np.isnan(reach := share.high - share.value):
         return Estimate(value, without_each=np.full(units, np.nan))
+    # A few units may agree by luck. No sample is surer than as many independent regions.
+    regions = len(sizes) if weights is None else weights.sum() ** 2 / (weights**2).sum()
+    reach = max(reach, stdtrit(np.inf, _TAIL) * np.sqrt(percent * (100 - percent) / regions))
     ends = np.clip([percent - reach, percent + reach], 0, 100)
     low, high = sizes_at(ends, sizes, weights)
     # The jackknife is unreliable on a percentile itself. So it is taken on the share, and turned
@@ -93,16 +100,6 @@ def difference(one: Estimate, other: Estimate) -> Estimate:
     return _student(one.value - other.value, variances.sum() ** 0.5, np.nan_to_num(freedom, nan=1))
 
 
-def _trusted_slope(x: np.ndarray, y: np.ndarray) -> float:
-    """The slope of centred y on x, less the part that chance would explain.
-
-    That is the slope times 1 - 1 / t**2, where t is the slope over its standard error.
-    """
-    slope = x @ y / (x @ x)
-    chance = np.sum((y - slope * x) ** 2) / max(len(x) - 2, 1) / (slope * (x @ y))
-    return np.nan_to_num(slope * max(1 - chance, 0))
-
-
 class Corrected(NamedTuple):
     """One corrected figure with its two intervals."""
 
@@ -122,19 +119,25 @@ def corrected(
     which ignores a useless model, and true / found, which scales the model's figure `in_full`.
     """
     units = len(true.without_each)
-    y, x = (each.without_each - each.without_each.mean() for each in (true, found))
+    y, x = (np.nan_to_num(each.without_each - each.without_each.mean()) for each in (true, found))
     scale = true.value / found.value if true.value >= 0 < found.value else 1.0
-    slope = scale if in_full or not y.any() else np.clip(_trusted_slope(x, y), 0, scale)
-    slope = scale if units == 1 else slope
+    fitted = scale if in_full or not y.any() else np.clip(np.nan_to_num(x @ y / (x @ x)), 0, scale)
     if not np.isfinite(gap := whole.value - found.value):  # It found nothing in the checked units.
-        slope = gap = 0
+        fitted = gap = 0
+    # The checks vouch only for the range that they span. An unchecked unit far outside it may be
+    # a failure of the model, the more likely so the worse the model fits the checks.
+    seen = _jackknife_variance(x)
+    unseen = np.fmax(whole.error**2 / share - seen, 0)
+    misfit = np.sqrt(np.fmax(1 - (x @ y) ** 2 / (x @ x) / (y @ y), 0))
+    slope = fitted * np.fmin(seen / (seen + unseen), 1) ** misfit
     value = true.value + slope * gap
-    alone, left = _jackknife_variance(y), _jackknife_variance(y - slope * np.nan_to_num(x))
+    alone, left = _jackknife_variance(y), _jackknife_variance(y - slope * x)
     # A model errs more where it finds more, and the unchecked units may hold more.
     left *= np.fmax(whole.value / found.value, 1) ** 2 if slope and found.value > 0 else 1
     # Fitting the slope costs a degree of freedom. And a few checks often miss the rare image on
     # which the model fails, so a part of the masks' own variance stays, less with each check.
     variance = np.divide(left * (units - 1), units - 2) + alone / (2 * units)
+    variance += _UNSEEN_ERROR * fitted**2 * unseen
     reach = stdtrit(units - 2, _TAIL) * np.sqrt(variance * max(1 - share, 0))
     # The interval keeps the shape of the masks' own, which also serves whenever it is narrower.
     narrowing = reach / (stdtrit(units - 1, _TAIL) * alone**0.5)
