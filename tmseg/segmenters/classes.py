@@ -4,6 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tmseg.segmenters.base import Segmenter, Setup
 from tmseg.segmenters.image_content import is_among
 from tmseg.segmenters.teaching_set import bands_of, metres_of, reader_of
 from tmseg.supervised.embedding import stretches
+from tmseg.supervised.familiarity import Exposure
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.model import Model
 from tmseg.supervised.scale import Scale
@@ -31,6 +33,9 @@ log = logging.getLogger(__name__)
 _WINDOW_FLOATS = 45_000_000
 # At a lower magnification, a whole token of the taught size would be a pixel or two.
 _COARSEST = 1 / 10
+# The exposure of a stack or a large image is judged on squares of this side around these places.
+_SAMPLE_SIDE, _SAMPLE_PLACES = 384, ((0.5, 0.5), (0.2, 0.2), (0.2, 0.8), (0.8, 0.2), (0.8, 0.8))
+UNFAMILIAR = "are unlike all that was taught; check their labels, and teach one of them if need be"
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,7 @@ class ClassSegmenter(LearntSegmenter):
     # are None, both are found for each image.
     magnification: float | None = None
     scale: Scale | None = None
+    exposure: Exposure | None = None  # If None, it is found for each image.
 
     @classmethod
     def opened(
@@ -132,7 +138,8 @@ class ClassSegmenter(LearntSegmenter):
         model = from_stored(facts, arrays, backbone, facts.view.channels)
         given = 1.0 if side == 0 else setup.settings
         scale = model.scale.magnified(given) if given else None
-        return cls(setup.reading_of(facts), made, arrays, model, given, scale)
+        reading = replace(setup.reading_of(facts), unclipped=model.familiarity is not None)
+        return cls(reading, made, arrays, model, given, scale)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -153,12 +160,23 @@ class ClassSegmenter(LearntSegmenter):
         return stretches(length, scale.cell, int((_WINDOW_FLOATS / floats) ** 0.5))
 
     def for_image(self, image: Image) -> "ClassSegmenter":
-        """The segmenter with the magnification and scale that it measures on this image."""
+        """The segmenter with the exposure, magnification and scale that suit this image."""
+        stored = reader_of(image, self.reading)
+        exposure = Exposure()
+        if self.model.familiarity:
+            squares = [stored.around(place, [_SAMPLE_SIDE] * 2) for place in _SAMPLE_PLACES]
+            exposure = self._exposure_for(np.hstack(squares), may_level=False)
         if self.scale:
-            return self
-        reader = reader_of(image, self.reading)
+            return replace(self, exposure=exposure)
+        reader = WindowReader(image.size, lambda window: exposure.apply(stored.read(window)))
         factor = self._magnification(image.name, reader, image.calibration)
-        return replace(self, magnification=factor, scale=self.model.scale_for(reader, factor))
+        scale = self.model.scale_for(reader, factor)
+        return replace(self, magnification=factor, scale=scale, exposure=exposure)
+
+    def _exposure_for(self, bands: np.ndarray, may_level: bool) -> Exposure:
+        assert self.model.familiarity and self.made.facts.view
+        working, apart = (self.scale or self.model.scale).shrunk(bands), self.made.facts.view.ranges
+        return self.model.familiarity.exposure_for(working, bool(apart), may_level)
 
     def has_learnt_from(self, image: Image) -> bool:
         """Whether the image or plane is one that taught it. Models before format 4 cannot tell."""
@@ -182,6 +200,10 @@ class ClassSegmenter(LearntSegmenter):
             arrays["labels"] = np.full(size, VOID, np.int32)
             arrays |= {"objects": np.zeros(size, np.int32)} if self.made.facts.objects else {}
             return Record(image.key, Kind.LABELS, Geometry.plain(size), arrays)
+        if model.familiarity:
+            bands = (self.exposure or self._exposure_for(bands, may_level=True)).apply(bands)
+            if hidden is not None:
+                bands[hidden] = 1  # White, as transparent pixels were in teaching.
         if self.scale:
             prediction = model.predict(bands, self.scale)
         else:
@@ -194,8 +216,10 @@ class ClassSegmenter(LearntSegmenter):
             chances = model.predict_proba(prediction, arrays["labels"])
             arrays["probabilities"][..., np.searchsorted(listed, ids)] = chances
         arrays["labels"] = np.append(ids, np.int32(VOID))[arrays["labels"]]
-        notes = {"confidence": round(model.confidence(prediction, hidden), 4)}
+        notes: dict[str, Any] = {"confidence": round(model.confidence(prediction, hidden), 4)}
         notes |= {"scale": round(factor, 3)} if factor and factor != 1 else {}
+        if model.familiarity and model.familiarity.is_unfamiliar(prediction.embedded.bands):
+            notes["doubt"] = UNFAMILIAR
         return Record(image.key, Kind.LABELS, Geometry.plain(size), arrays, notes)
 
     def _magnification(self, name: str, reader: WindowReader, calibration: Calibration) -> float:

@@ -19,10 +19,12 @@ from tmseg.segmenters.learnt import Learnt, listed_classes
 from tmseg.segmenters.teaching_set import MaskedImage, TeachingSet
 from tmseg.stages.reading import with_fitted_view
 from tmseg.stages.run import Run
+from tmseg.supervised.band_use import band_dependence
 from tmseg.supervised.embedding import Embedder
 from tmseg.supervised.estimate import Estimate
+from tmseg.supervised.familiarity import Familiarity
 from tmseg.supervised.fitting import fit
-from tmseg.supervised.magnification import CROPS, MagnificationRegressor
+from tmseg.supervised.magnification import CROPS, MagnificationRegressor, WindowReader
 from tmseg.supervised.model import Model
 from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.scale import Scale
@@ -32,6 +34,10 @@ from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 log = logging.getLogger(__name__)
 Progress = Callable[[float], object]
+# So many of the first images show a model what its images look like.
+_SAMPLED_IMAGES = 24
+# Each band costs the backbone a pass, so its use is tested on two squares of 20 tokens a side.
+_BAND_TEST_IMAGES, _BAND_TEST_TOKENS = 2, 20
 
 
 def learn(
@@ -81,21 +87,42 @@ def learn(
     route = plan(summary._replace(magnifications=(*factors.values(),)), settings, max_side)
     log.info("plan: %s", route)
 
+    sampled = list[Example]()
+
     def examples() -> Iterator[Example]:
         embed = partial(_example, embedder, scales, ids, route.mirrored)
         for example in taught.each(embed, list(summaries), "embed"):
             if progress:
                 progress(0)
+            if len(sampled) < _SAMPLED_IMAGES:
+                sampled.append(example)
             yield example
 
     if route.completes_strokes:
         fitted = fit_strokes(list(examples()), task, backbone)
     else:
         fitted = fit(examples(), task, route, run.workers, run.seed, progress)
-    model = replace(fitted.model, regressor=regressor)
+    familiarity = Familiarity.fitted([e.embedded.bands for e in sampled], summary.has_own_bands)
+    model = replace(fitted.model, regressor=regressor, familiarity=familiarity)
     model = replace(model, embedder=embedder, scale=route.scale, taught_size=size)
     learnt = Learnt(model, route, ids, listed_classes(truth.classes, ids), Estimate.of(fitted), {})
-    return ClassSegmenter(*learnt.reported(taught, list(summaries), settings))
+    if route.blanks_bands:
+        learnt = learnt._replace(band_use=_band_use(model, sampled[:_BAND_TEST_IMAGES]))
+    reading, made, arrays, model = learnt.reported(taught, list(summaries), settings)
+    return ClassSegmenter(replace(reading, unclipped=familiarity is not None), made, arrays, model)
+
+
+def _band_use(model: Model, examples: list[Example]) -> np.ndarray:
+    """The model's `band_dependence`, on squares around the middle of each example's truth."""
+    scale, squares = Scale(model.scale.patch, model.scale.patch), []
+    for embedded, (labels, _), _ in examples:
+        places = np.argwhere((labels != VOID) | (labels == VOID).all())
+        middle = places[np.abs(places - places.mean(axis=0)).sum(axis=1).argmin()] / labels.shape
+        reader = WindowReader(labels.shape, embedded.bands.__getitem__)
+        squares.append(reader.around(middle, [_BAND_TEST_TOKENS * scale.patch] * 2))
+    return band_dependence(
+        lambda bands: model.task.decode(*model.predict(bands, scale))["labels"], squares
+    )
 
 
 def _magnification(taught: TeachingSet, model: Model, name: str, is_typical: bool) -> float:

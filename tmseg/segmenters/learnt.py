@@ -31,6 +31,7 @@ class Learnt(NamedTuple):
     classes: ClassList  # Those, and any that are only listed.
     estimate: Estimate
     scores: dict[str, float]  # Those of objects.
+    band_use: np.ndarray | None = None  # From `band_dependence`, for images with their own bands.
 
     def reported(
         self, taught: TeachingSet, names: list[str], settings: LearnSettings
@@ -78,6 +79,12 @@ class Learnt(NamedTuple):
         if not np.isnan(estimate.ious).all():
             log.info("  %s  %.3f", "mean".ljust(column), np.nanmean(estimate.ious))
             log.info("calibration error of the probabilities: %.3f", estimate.calibration_error)
+        if self.band_use is not None and (view := taught.images.settings.view):
+            bands = [
+                name or f"band {n}" for n, name in enumerate(view.names or [""] * view.bands, 1)
+            ]
+            listed = ", ".join(f"{name} {share:.0%}" for name, share in zip(bands, self.band_use))
+            log.info("the labels change by this much if one band is blank: %s", listed)
 
 
 def listed_classes(listed: ClassList | None, ids: np.ndarray) -> ClassList:

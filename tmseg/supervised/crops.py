@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.supervised.band_use import blanked
 from tmseg.supervised.patchwork import PATCHES, patchwork
 from tmseg.supervised.scale import by_fours
 from tmseg.supervised.task import Targets
@@ -32,6 +33,9 @@ _EVEN = 0.5
 # With little labelled, most of the read-out's mistakes go unseen. Up to this share of crops then
 # gets the maps of another place, so that the head learns when the pixels should overrule them.
 _MISPLACED = 0.5
+# Where the plan says so, this share of crops has one band blank. The read-out may fail without
+# that band, so these crops get the maps of another place.
+BLANKED = 0.25
 # A patchwork takes a class's pixels from within this distance of one of them.
 _PATCH_REACH = 4
 # Patchworks rely on the bands' own values, so the exposure varies less by this times their share.
@@ -66,6 +70,7 @@ class CropSampler:
     shares: np.ndarray  # How often each of those classes is the centre of a crop.
     misplaced: float  # The share of crops that get the maps of another place.
     patched: float  # The share of crops whose void is filled with a patchwork.
+    blanked: float = 0  # The share of crops in which one band is blank.
 
     @classmethod
     def of(
@@ -94,7 +99,8 @@ class CropSampler:
         """A random crop, turned, stretched and exposed anew."""
         image, place = self._placed(random)
         bands, (labels, extra), _ = image
-        is_misplaced = random.random() < self.misplaced
+        lacks_band = self.blanked and random.random() < self.blanked
+        is_misplaced = random.random() < self.misplaced or lacks_band
         mapped, on_maps = self._placed(random) if is_misplaced else (image, place)
         maps = mapped.maps[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
@@ -104,6 +110,8 @@ class CropSampler:
         if self.patched and random.random() < self.patched:
             patches = [self._patch(random) for _ in range(PATCHES)]
             bands, labels = patchwork(bands, labels, patches, random)
+        if lacks_band:
+            bands = blanked(bands, int(random.integers(bands.shape[2])))
         return Crop(
             self._exposed(bands, random),
             by_fours(partial(_cut, on_maps), maps),

@@ -13,6 +13,7 @@ import numpy as np
 from tmseg.core.records import VOID
 from tmseg.supervised.corrections import Correction
 from tmseg.supervised.embedding import LONGEST_WINDOW, Embedded, Embedder
+from tmseg.supervised.familiarity import Familiarity
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize, WindowReader
 from tmseg.supervised.network_head import NetworkHead
@@ -42,6 +43,8 @@ class Model:
     scale: Scale = PIXEL_FOR_PIXEL  # At the magnification of the teaching images.
     taught_size: TaughtSize = field(default_factory=TaughtSize)
     regressor: MagnificationRegressor | None = None
+    # Tells an image that is unlike the taught ones, and one that only needs another exposure.
+    familiarity: Familiarity | None = None
 
     def magnification_of(self, image: WindowReader, metres: float | None) -> tuple[float, str]:
         """How many times as magnified an image is as the taught ones, and how that is known.

@@ -48,6 +48,7 @@ class Plan:
     steps: int  # Of the head's training. With 0 there is no head.
     may_end_early: bool = False  # Whether training stops once the head has nothing left to learn.
     may_patchwork: bool = False  # Whether to test for the use of `patchwork.py`.
+    blanks_bands: bool = False  # Whether some crops lack a band, so that none is relied on alone.
     mirrored: bool = False  # Whether the read-out also learns from each image's mirror image.
     completes_strokes: bool = False  # Whether `strokes.py` fits the read-out.
     corrections: tuple[str, ...] = ()  # Their names, in the order in which they are fitted.
@@ -87,6 +88,7 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
             steps,
             may_end_early=settings.steps is None,
             may_patchwork=True,
+            blanks_bands=summary.has_own_bands and truth.bands > 1,
             mirrored=mirrored,
             corrections=_CLASS_CORRECTIONS,
             # Colours can stand in for the head only if there are no other bands to see.

@@ -5,6 +5,7 @@ follows those names, and never guesses from which arrays are present.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tmseg.core.header import Facts
 from tmseg.features.backbones.protocol import Backbone
 from tmseg.supervised.corrections import CORRECTIONS
 from tmseg.supervised.embedding import Embedder
+from tmseg.supervised.familiarity import Familiarity
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize
 from tmseg.supervised.model import Model
@@ -24,7 +26,13 @@ from tmseg.supervised.task import ClassTask, Decoder
 # Each kind of head, by its name in a manifest.
 HEADS: dict[str, type[Head | NetworkHead]] = {each.kind: each for each in (Head, NetworkHead)}
 # The kinds that this release can load, for each part that a model may have.
-_KINDS = {"embedder": ["tokens"], "readout": ["ridge"], "regressor": ["ridge"], "head": HEADS}
+_KINDS = {
+    "embedder": ["tokens"],
+    "readout": ["ridge"],
+    "regressor": ["ridge"],
+    "head": HEADS,
+    "familiarity": ["patches"],
+}
 # No real model comes near this, and a damaged one must not ask for vast arrays.
 _WIDEST_TOKEN = 4096
 
@@ -44,6 +52,9 @@ def to_stored(model: Model) -> tuple[Facts, dict[str, np.ndarray]]:
     if model.head:
         parts["head"] = model.head.kind
         arrays |= model.head.arrays()
+    if model.familiarity:
+        parts["familiarity"] = "patches"
+        arrays |= model.familiarity.arrays()
     for correction in model.corrections:
         arrays |= correction.arrays()
     corrections = tuple(each.name for each in model.corrections)
@@ -76,7 +87,9 @@ def from_stored(
     area, metres = stored.checked("taught_size", 2, low=0, kind="f8").tolist()
     sharpness = stored.checked("sharpness", low=0, kind="f8").item()
     size = TaughtSize(max(area, 1), metres or None)
-    return Model(task, readout, head, (*corrections,), sharpness, embedder, scale, size, regressor)
+    familiarity = Familiarity.from_arrays(stored, bands) if "familiarity" in parts else None
+    model = Model(task, readout, head, (*corrections,), sharpness, embedder, scale, size, regressor)
+    return replace(model, familiarity=familiarity)
 
 
 def _task(name: str | None, stored: StoredArrays, classes: int, scale: Scale) -> Decoder:

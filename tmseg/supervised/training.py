@@ -11,7 +11,7 @@ from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.parallel import Workers
 from tmseg.supervised import unet
-from tmseg.supervised.crops import Crop, CropSampler, TrainingImage
+from tmseg.supervised.crops import BLANKED, Crop, CropSampler, TrainingImage
 from tmseg.supervised.head import Head
 from tmseg.supervised.plan import Plan
 from tmseg.supervised.task import Task
@@ -46,7 +46,7 @@ class Trainer:
         self.with_patchwork = with_patchwork
         self.head, self.task, self.seed, self.workers = head, task, seed, workers
         self.steps, self.may_end = plan.steps, plan.may_end_early
-        self.done, self.progress = 0, progress
+        self.done, self.progress, self.blanked = 0, progress, BLANKED * plan.blanks_bands
         # The share of crops with wrong maps, and the step from which settling is judged.
         self.misled, self.since = 0.0, 0
         # Running means of each layer's gradient, and of its square.
@@ -57,6 +57,7 @@ class Trainer:
     def train(self, images: list[TrainingImage], until: float) -> None:
         """Train on these images until the share `until` of the plan's steps is done."""
         crops = CropSampler.of(images, self.head.levels[1], self.with_patchwork)
+        crops = replace(crops, blanked=self.blanked)
         planned = range(self.done, round(until * self.steps))
         for number in self.workers.track(planned, len(planned), "train"):
             self._step(number, replace(crops, misplaced=max(crops.misplaced, self.misled)))

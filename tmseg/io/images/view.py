@@ -21,6 +21,8 @@ from tmseg.io.images.pixels import Pixels
 # The exposure of a stack or a large image is measured on at most so many planes or windows.
 _MOST_PARTS, _PART_SIDE, _SAMPLED_PIXELS = 64, 512, 64 << 20
 _OVERVIEW_SIDE = 2048
+# Unclipped values lie at most this far beyond black and white, so that their sums stay finite.
+_FAR_BEYOND = 1e6
 
 
 def working_size(size: tuple[int, int], max_side: int) -> tuple[int, int]:
@@ -73,17 +75,18 @@ def image_record(image: Image, settings: ImageSettings) -> Record:
     """The working copy of a plane, or of a crop of one."""
     pixels, work = seen_pixels(image, settings), working_size(image.size, settings.max_side)
     with_full = settings.full and work != image.size
+    beyond = _FAR_BEYOND if settings.unclipped and not with_full else 0
     if settings.view and settings.unexposed:
         arrays = {"bands": unexposed_bands(pixels, settings.view)}
     elif settings.view and settings.view.ranges:
-        arrays = _mixed(pixels, settings.view, work, with_full)
+        arrays = _mixed(pixels, settings.view, work, with_full, beyond)
     else:
         part_of_more = image.exposure is not None and pixels.samples.dtype != np.uint8
         if not part_of_more and (shallow := as_8_bit(pixels)):
             pixels, shown = shallow, ValueRange(0, 255, 255)
         else:
             shown = image.exposure() if image.exposure else _exposure([pixels], settings)
-        arrays = _picture(pixels, shown, work, with_full)
+        arrays = _picture(pixels, shown, work, with_full, beyond)
     if pixels.opacity is not None and not pixels.opacity.all():
         arrays["transparent"] = pixels.opacity == 0
     notes = {
@@ -123,7 +126,7 @@ def _is_flat(samples: np.ndarray) -> bool:
 
 
 def _picture(
-    pixels: Pixels, shown: ValueRange, work: tuple[int, int], with_full: bool
+    pixels: Pixels, shown: ValueRange, work: tuple[int, int], with_full: bool, beyond: float = 0
 ) -> dict[str, np.ndarray]:
     """From one band (grey), two (red, and green with blue) or three."""
     arrays = {"image": np.empty((*work, 3), np.float32)}
@@ -136,7 +139,7 @@ def _picture(
     # One band at a time keeps a large photograph's memory low.
     for band in range(bands):
         channels = slice(band, 3 if band == bands - 1 else band + 1)
-        plane = _on_white(_exposed(pixels.samples[..., band], *shown[:2]), pixels.opacity)
+        plane = _on_white(_exposed(pixels.samples[..., band], *shown[:2], beyond), pixels.opacity)
         arrays["image"][..., channels] = _shrunk(plane, work)[..., None]
         if with_full and not is_copied:
             arrays["full"][..., channels] = np.rint(np.multiply(plane, 255, out=plane))[..., None]
@@ -144,14 +147,14 @@ def _picture(
 
 
 def _mixed(
-    pixels: Pixels, view: BandView, work: tuple[int, int], with_full: bool
+    pixels: Pixels, view: BandView, work: tuple[int, int], with_full: bool, beyond: float = 0
 ) -> dict[str, np.ndarray]:
     """Every band in its own range, and their mix into three."""
     mix = np.array(view.mix, np.float32)
     bands = np.empty((*work, view.bands), np.float32)
     colours = np.full((3, *pixels.samples.shape[:2]), mix[:, -1, None, None])
     for band, (low, high) in enumerate(view.ranges or ()):
-        plane = _exposed(pixels.samples[..., band], low, high)
+        plane = _exposed(pixels.samples[..., band], low, high, beyond)
         for colour, weight in zip(colours, mix[:, band]):
             colour += weight * plane
         bands[..., band] = _shrunk(_on_white(plane, pixels.opacity), work)
@@ -159,14 +162,14 @@ def _mixed(
     return _picture(seen, ValueRange(0, 1, 1), work, with_full) | {"bands": bands}
 
 
-def _exposed(band: np.ndarray, low: float, high: float) -> np.ndarray:
-    """One band in [0, 1]."""
+def _exposed(band: np.ndarray, low: float, high: float, beyond: float) -> np.ndarray:
+    """One band with `low` at 0 and `high` at 1, clipped at `beyond` outside those."""
     if band.dtype == np.uint8 and (low, high) == (0, 255):
         return np.divide(band, 255, dtype=np.float32)
     with np.errstate(all="ignore"):
         plane = np.subtract(band, low, dtype=np.result_type(band, np.float32))
         plane /= high - low
-    return np.nan_to_num(plane, copy=False).clip(0, 1).astype(np.float32, copy=False)
+    return np.nan_to_num(plane, copy=False).clip(-beyond, 1 + beyond).astype(np.float32, copy=False)
 
 
 def _on_white(plane: np.ndarray, opacity: np.ndarray | None) -> np.ndarray:
