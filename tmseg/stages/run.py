@@ -90,7 +90,7 @@ class Run:
         return self.each(unchanged, replace(source, keys=keys, skip_bad=False), "planes")
 
     def in_order(
-        self, finish: Callable[[Iterator[Record]], Iterator[Record]], source: Source
+        self, finish: Callable[[Iterator[Record]], Iterable[Record]], source: Source
     ) -> Source:
         """The source, with the planes of each stack passed through `finish` one after another."""
         return by_stack(source, lambda keys: finish(self.records(source, keys)))
