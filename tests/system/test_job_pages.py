@@ -36,7 +36,22 @@ def desk(tmp_path):
     (tmp_path / "classes.txt").write_text("sky\ngrass\nroad\n")
     write_stack(tmp_path)
     write_scenes(tmp_path)
+    write_plate(tmp_path)
     return tmp_path
+
+
+def write_plate(folder):
+    """Numbered cells and their spots, and the same cells in a folder for each group and well."""
+    y, x = np.indices((72, 96))
+    for seed, key in enumerate("abcd"):
+        distance = np.hypot(y % 24 - 12, x % 24 - 12)
+        numbers = ((1 + y // 24 * 4 + x // 24) * (x < 48 + 24 * seed)).astype(np.uint16)
+        well = f"plate/{'control' if key in 'ab' else 'treated'}/well-{seed}"
+        for name in "found", "cells", well, *["checked"] * (key != "d"):
+            save(
+                folder / f"{name}/{key}.png", numbers * (distance < 7 + seed + (name == "checked"))
+            )
+        save(folder / f"spots/{key}.png", numbers * (distance < 3))
 
 
 def write_stack(folder):
@@ -63,6 +78,9 @@ def write_scenes(folder):
     crs = {"type": "name", "properties": {"name": grid["crs"]}}
     fields = {"type": "FeatureCollection", "crs": crs, "features": features}
     (folder / "fields.geojson").write_text(json.dumps(fields))
+    (folder / "checked.geojson").write_text(json.dumps(fields))
+    points = (f"{x},{y},crop {labels[y, x]}" for x in range(3, 96, 9) for y in range(3, 72, 9))
+    (folder / "checked.csv").write_text("\n".join(["x,y,class", *points]))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -141,12 +141,13 @@ def corrected(
     reach = stdtrit(units - 2, _TAIL) * np.sqrt(variance * max(1 - share, 0))
     # The interval keeps the shape of the masks' own, which also serves whenever it is narrower.
     narrowing = reach / (stdtrit(units - 1, _TAIL) * alone**0.5)
-    narrowing = 0 if share >= 1 else narrowing if in_full and alone else np.fmin(narrowing, 1)
+    narrowing = narrowing if in_full and alone else np.fmin(narrowing, 1)
     sides = narrowing * np.array([true.low - true.value, true.high - true.value])
     if share < 1 and not alone and (value != true.value or not value):
         sides *= np.nan  # Masks that are all alike, as when none has the class, tell no error.
+    sides = sides if share < 1 else np.zeros(2)  # With every unit checked, nothing is unsure.
     low, high = value + sides
-    measured = Estimate(value, low, high, narrowing * true.error, true.freedom)
+    measured = Estimate(value, low, high, narrowing * true.error * (share < 1), true.freedom)
     # The spread between units: what the model sees of it, and what it does not.
     between = np.sqrt(np.nan_to_num(slope * whole.error) ** 2 + left * units / (whole.freedom + 1))
     # Welch's rule for a sum of two errors is the same as for a difference.

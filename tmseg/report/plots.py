@@ -34,6 +34,7 @@ def _one_warning() -> Iterator[None]:
 
 
 def figure_picture(figure: Figure) -> Image.Image:
+    """The figure, drawn as an RGB picture."""
     canvas = FigureCanvasAgg(figure)
     with _one_warning():
         canvas.draw()
@@ -41,11 +42,12 @@ def figure_picture(figure: Figure) -> Image.Image:
 
 
 def figure_png(figure: Figure, shows: str = "picture") -> bytes:
+    """The figure as a PNG, marked as tmseg's own with what it `shows`."""
     return encode(figure_picture(figure), {"kind": "picture", "shows": shows})
 
 
 def figure_bytes(figure: Figure, format: str) -> bytes:
-    """`format` is png, pdf or svg."""
+    """The figure as a file's content. `format` is png, pdf or svg."""
     if format == "png":
         return figure_png(figure)
     buffer = io.BytesIO()
