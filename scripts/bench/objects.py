@@ -1,13 +1,14 @@
-"""`learn --objects` beside Otsu's threshold with a watershed, and Cellpose trained from scratch.
+"""Objects with no labels and taught, beside Otsu's threshold and Cellpose trained from scratch.
 
-Usage: python -m bench.objects OWN [SET]... [--seeds 3] [--methods tmseg,otsu,cellpose]
-Further methods are one-image, and classes, which times `learn` of the foreground as one class.
+Usage: python -m bench.objects OWN [SET]... [--seeds 3] [--methods untaught,tmseg,drift,otsu]
+Further methods are one-image, ten-outlines and cellpose. `drift` needs `tmseg`.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 from studies import WORKERS
 
 # isort: split
+import cv2
 import numpy as np
 from PIL import Image
 from scipy import ndimage
@@ -25,11 +27,17 @@ from bench.measure import describe_run, header, row
 from tmseg.maps.splitting import only
 from tmseg.metrics.objects import plain_object_scores
 
-SETS = "nuclei", "particles", "phase", "tissue"
-SHOWN = "object_f1", "object_f1_75", "count_error"
+SETS = "nuclei", "particles", "tissue", "worms", "axons", "powder"
+SHOWN = "object_f1", "object_f1_75", "count_error", "size_bias"
 TIMES_AS_LONG = 10
 # Cellpose's own crops of 224 pixels would leave it a fifth of the steps.
 CELLPOSE_CROP = 96
+
+
+def _pixels(path: Path) -> np.ndarray:
+    """(H, W, 3), in the file's own depth."""
+    with Image.open(path) as image:
+        return np.dstack([image] * 3) if "I" in image.mode else np.array(image.convert("RGB"))
 
 
 class Part(NamedTuple):
@@ -40,7 +48,7 @@ class Part(NamedTuple):
     def of(cls, folder: Path) -> "Part":
         images, masks = (sorted((folder / name).iterdir()) for name in ("images", "masks"))
         return cls(
-            [np.array(Image.open(path).convert("RGB")) for path in images],
+            [_pixels(path) for path in images],
             [np.array(Image.open(path)).astype(np.int32) for path in masks],
         )
 
@@ -58,18 +66,73 @@ def diameter(mask: np.ndarray) -> float:
     return 2 * np.median(np.unique(mask[mask > 0], return_counts=True)[1] / np.pi) ** 0.5
 
 
-def learnt(teach: Part, check: Part, seed: int) -> Result:
+def labelled(images: list[np.ndarray], **options: Any) -> list[np.ndarray]:
+    return list(tmseg.segment(images, **options).values())
+
+
+def taught(teach: Part, seed: int) -> tuple[Any, float]:
+    """The model, and the CPU seconds that it took."""
     start = time.process_time()
     model = tmseg.learn(teach.images, teach.masks, objects=True, seed=seed)
-    seconds = time.process_time() - start
-    return Result(list(tmseg.segment(check.images, model=model).values()), seconds)
+    return model, time.process_time() - start
 
 
-def as_classes(teach: Part, check: Part) -> Result:
-    start = time.process_time()
-    model = tmseg.learn(teach.images, [mask.clip(0, 1) for mask in teach.masks])
-    seconds = time.process_time() - start
-    return Result([ndimage.label(model.predict(image))[0] for image in check.images], seconds)
+def learnt(teach: Part, check: Part, seed: int) -> Result:
+    model, seconds = taught(teach, seed)
+    return Result(labelled(check.images, model=model), seconds)
+
+
+def ten_outlines(teach: Part, seed: int) -> Part:
+    """One image in which ten random objects are outlined, and nothing else is labelled."""
+    mask = teach.masks[seed]
+    numbers = np.random.default_rng(seed).permutation(np.unique(mask[mask > 0]))[:10]
+    return Part([teach.images[seed]], [np.where(np.isin(mask, numbers), mask, -1)])
+
+
+def _zoomed(image: np.ndarray, mask: np.ndarray, zoom: float) -> tuple[np.ndarray, np.ndarray]:
+    size, method = [round(side * zoom) for side in mask.shape[::-1]], cv2.INTER_CUBIC
+    image = cv2.resize(image, size, interpolation=method if zoom > 1 else cv2.INTER_AREA)
+    return image, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _two_sizes(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The image beside a part of itself that is 2.5 times as large."""
+    large, numbers = (each[: len(mask), : mask.shape[1]] for each in _zoomed(image, mask, 2.5))
+    numbers = np.where(numbers > 0, numbers + mask.max(), 0)
+    return np.hstack([image, large]), np.hstack([mask, numbers])
+
+
+# How the check images are changed. Each is still stored in whole numbers, as a camera's would be.
+CHANGES: dict[str, Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]] = {
+    "as they are": lambda image, mask: (image, mask),
+    "a quarter as bright": lambda image, mask: (image // 4, mask),
+    "20 times as bright": lambda image, mask: (image.astype(np.uint32) * 20, mask),
+    "1.8 times as large": partial(_zoomed, zoom=1.8),
+    "of two sizes": _two_sizes,
+}
+
+
+def with_marker(part: Part, share: float) -> Part:
+    """In two channels: the image, and a marker that shows this share of its objects plainly."""
+    random, images = np.random.default_rng(0), []
+    for image, mask in zip(*part):
+        shown = np.r_[0, random.random(mask.max()) < share][mask]
+        marker = 30 + 150 * ndimage.gaussian_filter(shown, 1) + random.normal(0, 5, mask.shape)
+        images.append(np.dstack([image.mean(axis=2), marker.clip(0)]).astype(np.uint16))
+    return Part(images, part.masks)
+
+
+def drift(name: str, model: Any, teach: Part, check: Part, with_channels: bool) -> None:
+    """The first seed's model, on every third check image under each change."""
+    check = Part(check.images[::3], check.masks[::3])
+    for change, apply in CHANGES.items():
+        changed = Part(*map(list, zip(*map(apply, *check))))
+        report(name, change, [Result(labelled(changed.images, model=model), 0)], changed)
+    if with_channels:
+        model = tmseg.learn(*with_marker(teach, 1), objects=True, axes="YXC")
+        for share in (1, 0.5):
+            found = labelled(with_marker(check, share).images, model=model, axes="YXC")
+            report(name, f"a marker on {share:.0%}", [Result(found, 0)], check)
 
 
 def watersheds(
@@ -138,7 +201,7 @@ def cellpose(teach: Part, check: Part, seconds: float) -> Result:
 def report(name: str, method: str, results: Sequence[Result], check: Part) -> float:
     scores = [plain_object_scores(zip(each.found, check.masks)) for each in results]
     seconds = float(np.mean([each.seconds for each in results]))
-    means = (f"{np.mean([each[score] for each in scores]):.3f}" for score in SHOWN)
+    means = (f"{np.mean([each.get(score, np.nan) for each in scores]):.3f}" for score in SHOWN)
     f1s = " ".join(f"{each['object_f1']:.3f}" for each in scores)
     row(name, method, *means, f"{seconds:.0f} s", f1s)
     return seconds
@@ -148,7 +211,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("own", type=Path)
     parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--methods", default="tmseg,otsu,cellpose")
+    parser.add_argument("--methods", default="untaught,tmseg,drift,otsu")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--our-seconds", type=float, help="For cellpose, if tmseg is not run.")
     given = parser.parse_args()
@@ -157,14 +220,20 @@ def main() -> None:
     for name in given.sets:
         teach, check = (Part.of(given.own / name / part) for part in ("teach", "check"))
         seconds = given.our_seconds
+        if "untaught" in given.methods:
+            report(name, "no labels", [Result(labelled(check.images, objects=True), 0)], check)
         if "tmseg" in given.methods:
-            runs = [learnt(teach, check, seed) for seed in range(given.seeds)]
-            seconds = report(name, "tmseg", runs, check)
-        if "one-image" in given.methods:
-            runs = [learnt(Part([image], [mask]), check, 0) for image, mask in zip(*teach)]
-            report(name, "tmseg, one image", runs, check)
-        if "classes" in given.methods:
-            report(name, "a class's connected pieces", [as_classes(teach, check)], check)
+            models = [taught(teach, seed) for seed in range(given.seeds)]
+            runs = [Result(labelled(check.images, model=model), spent) for model, spent in models]
+            seconds = report(name, "five images", runs, check)
+            if "drift" in given.methods:
+                drift(name, models[0][0], teach, check, with_channels=name == "nuclei")
+        if "one-image" in given.methods:  # Each seed has another image.
+            parts = [Part([image], [mask]) for image, mask in zip(*teach)][: given.seeds]
+            report(name, "one image", [learnt(p, check, n) for n, p in enumerate(parts)], check)
+        if "ten-outlines" in given.methods:
+            runs = [learnt(ten_outlines(teach, seed), check, seed) for seed in range(given.seeds)]
+            report(name, "ten outlines", runs, check)
         if "otsu" in given.methods:
             report(name, "Otsu, watershed", [otsu(teach, check)], check)
         if "cellpose" in given.methods:

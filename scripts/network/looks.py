@@ -112,7 +112,9 @@ class Painter:
         haze = self.maybe(0.5, 0.1, 0.7) * blurred(light, self.size * self.uniform(0.2, 0.8))
         image = (light + haze + self.ground(0.2))[..., None]
         if self.size > 18 and self.random.random() < 0.25:  # Cells, each with a plain nucleus.
-            hues = self.random.random((2, 3)) ** 2 if self.random.random() < 0.6 else np.ones((2, 3))
+            hues = (
+                self.random.random((2, 3)) ** 2 if self.random.random() < 0.6 else np.ones((2, 3))
+            )
             body, nucleus = hues / hues.max(axis=1, keepdims=True)
             image = image * body + self.uniform(0.5, 1.6) * self.core()[..., None] * nucleus
         return image * (1 if self.random.random() < 0.6 else -1)
