@@ -3,6 +3,7 @@
 import csv
 import json
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_exposure_a_slope_and_a_banner_change_no_count():
     assert tmseg.segment(bannered, objects=True).max() == true.max()
     cropped = tmseg.segment(bannered, objects=True, crop="0,0,150,120")
     assert np.array_equal(cropped[:120], tmseg.segment(image, objects=True))
-    assert (cropped[120:] == -1).all()
+    assert not cropped[120:].any()
 
 
 @pytest.mark.parametrize("noise", [0, 30])
@@ -97,7 +98,7 @@ def test_channels_need_a_choice_and_options_that_cannot_act_are_refused():
     calibrated("two.tif", np.stack([image[::-1] // 50, image]), "CYX")
     assert "--bands 1" in refused("segment", "two.tif", "--objects", "-o", "o.png")
     assert f1(tmseg.segment("two.tif", objects=True, bands=2), true) == 1
-    save("a.png", image)
+    save(Path("a.png"), image)
     for flags in ["--topics", 3], ["--method", "gmm"], ["--scale", 2], ["--diameter", "5um"]:
         assert flags[0] in refused("segment", "a.png", "--objects", *flags, "-o", "o.png", status=2)
     assert "--diameter" in refused("segment", "a.png", "--diameter", 9, "-o", "o.png", status=2)
@@ -127,7 +128,7 @@ def test_bodies_are_found_in_3d_whole_or_by_blocks(caplog, monkeypatch):
     monkeypatch.setattr(objects, "_BLOCK_VOXELS", 220_000)
     run("segment", "stack.tif", "--objects", "--probabilities", "p/", "-o", "found.tif")
     assert f1(found := tifffile.imread("found.tif").astype(int), true) == 1
-    assert np.array_equal(tifffile.imread("p/stack.tif").argmax(axis=1), found > 0)
+    assert np.array_equal(tifffile.imread("p/stack.tif")[1] > 0.5, found > 0)
     assert tmseg.segment(image[5:8], objects=True, axes="ZYX").max() == true.max() // 2
     assert "the step in Z is unknown" in caplog.text
 
@@ -145,7 +146,7 @@ def test_a_few_outlines_teach_with_no_background_and_no_backbone(caplog):
 def test_teaching_tells_kinds_apart_with_the_same_bytes_for_any_jobs(tmp_path, caplog):
     image, true = beads(shape=(120, 180))
     colour = np.dstack([image * (true % 2), image, image * (1 - true % 2)]) // 9
-    save("a.png", colour.astype(np.uint8))
+    save(Path("a.png"), colour.astype(np.uint8))
     boxes = [
         {"label": ["blue", "red"][number % 2], "shape_type": "circle"}
         | {"points": [[x, y], [x + 9, y]]}
@@ -154,7 +155,7 @@ def test_teaching_tells_kinds_apart_with_the_same_bytes_for_any_jobs(tmp_path, c
     drawn = {"shapes": boxes, "imagePath": "a.png", "imageHeight": 120, "imageWidth": 180}
     (tmp_path / "a.json").write_text(json.dumps(drawn))
     for jobs in (1, 2):
-        flags = "--objects", "--steps", 24, "--jobs", jobs
+        flags = "--objects", "--steps", 16, "--features", "texture", "--jobs", jobs
         run("learn", "a.png", "--truth", "a.json", *flags, "-o", f"{jobs}.npz")
     assert (tmp_path / "1.npz").read_bytes() == (tmp_path / "2.npz").read_bytes()
     run("segment", "a.png", "--model", "1.npz", "-o", "found.npz")
@@ -162,7 +163,7 @@ def test_teaching_tells_kinds_apart_with_the_same_bytes_for_any_jobs(tmp_path, c
 
 
 def test_teaching_from_a_stack_scores_bodies(caplog):
-    image, true = beads(shape=(24, 48, 96), radius=7, step=2)
+    image, true = beads(shape=(12, 70, 96), radius=7, step=2)
     calibrated("stack.tif", image, "ZYX", spacing=1)
     calibrated("truth.tif", true, "ZYX", spacing=1)
     model = tmseg.learn("stack.tif", "truth.tif", objects=True, steps=4)

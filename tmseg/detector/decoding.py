@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from tmseg.detector.network import DEPTH, FOREGROUND, RIM
-from tmseg.detector.targets import sigmoid, depth_and_sizes
+from tmseg.detector.targets import depth_and_sizes, sigmoid
 from tmseg.maps.splitting import peaks
 
 # Objects are the peaks of a height map: the depth, less this share of the rim's probability.

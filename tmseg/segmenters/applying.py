@@ -128,7 +128,6 @@ def _label(model: Labeller, workers: Workers | None, probabilities: bool, task: 
     if workers and task.windows:
         labels = _by_window(model, image, task.windows, workers, probabilities)
     else:
-        model.check(image)
         image = image.crop(None)  # Into memory, so that the file is decoded only once.
         labels = _whole(model, probabilities, image)
     # Under --crop only the original still knows the whole image, which is what a model remembers.

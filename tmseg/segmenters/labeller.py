@@ -47,10 +47,6 @@ class Labeller(ABC):
         """
         return self
 
-    def check(self, image: Image) -> None:
-        """Raise a BadImageError for an image that it cannot label. Only if it is `by_window`."""
-        return
-
     def has_learnt_from(self, image: Image) -> bool:
         """Whether this image or plane, known by its pixel values, was among those that taught it.
 

@@ -1,10 +1,10 @@
 """`learn --objects`: from outlined images and stacks to lessons, a model, and its scores."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
 
@@ -16,18 +16,28 @@ from tmseg.features.backbones.protocol import Backbone
 from tmseg.io.class_choice import background_ids, ground_class
 from tmseg.maps.bodies import planes_are_close, voxel_size
 from tmseg.metrics.objects import bias_lines, plain_object_scores
+from tmseg.parallel import Workers
 from tmseg.segmenters.learnt import Learnt, listed_classes
 from tmseg.segmenters.object_exposure import exposure_over, stretched_bands
 from tmseg.segmenters.objects import ObjectSegmenter
 from tmseg.segmenters.teaching_set import MaskedImage, TeachingSet
+from tmseg.supervised.band_use import band_dependence
 from tmseg.supervised.embedding import Embedder
 from tmseg.supervised.estimate import Estimate
-from tmseg.supervised.holdout import FEWEST_IMAGES, FOLDS
+from tmseg.supervised.familiarity import Familiarity
 from tmseg.supervised.model import Model
-from tmseg.supervised.object_finding import best_look, bodies_in, body_zoom, objects_in, task_of
+from tmseg.supervised.object_finding import (
+    Look,
+    best_look,
+    bodies_in,
+    body_zoom,
+    objects_in,
+    task_of,
+)
 from tmseg.supervised.object_lessons import Lesson
+from tmseg.supervised.object_scenes import FEWEST_OBJECTS, Scene, held_out
 from tmseg.supervised.object_task import ObjectTask
-from tmseg.supervised.object_teaching import ObjectTeacher
+from tmseg.supervised.object_teaching import ObjectTeacher, sample_of
 from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.truth_summary import TruthSummary
 
@@ -36,33 +46,8 @@ log = logging.getLogger(__name__)
 _KEPT_BYTES = 500 << 20
 # One fold is held out for this share of the steps. The rest let the model learn from that fold too.
 _HELD_STEPS = 0.75
-# With fewer objects than this, none can be spared for a score. At most so many scenes are scored.
-_FEWEST_OBJECTS, _MOST_SCORED = 10, 8
-
-
-class Scene(NamedTuple):
-    """An image, a window, or the labelled planes of one volume, as lessons of one size."""
-
-    planes: list[Lesson]
-    # A voxel's sides in pixels, if the planes are a whole volume that is labelled in 3-D.
-    voxel: tuple[float, float, float] | None = None
-
-    def lessons(self) -> Iterator[Lesson]:
-        """Its planes, and for a volume about as many slices along each of the other two axes."""
-        yield from self.planes
-        if not self.voxel:
-            return
-        volumes = [
-            np.stack([getattr(p, n) for p in self.planes]) for n in ("bands", "objects", "classes")
-        ]
-        for axis in (1, 2):
-            length = volumes[0].shape[axis]
-            for at in range(0, length, -(-length // len(self.planes))):
-                bands, objects, classes = (each.take(at, axis) for each in volumes)
-                if (objects > 0).any():
-                    yield Lesson(bands, objects, self.planes[0].size, classes).heightened(
-                        self.voxel[0]
-                    )
+# At most so many scenes, and so many planes of each, are scored or tell how images look.
+_MOST_SCORED = 8
 
 
 def f1_of(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
@@ -86,9 +71,9 @@ def learn_objects(
             "draw each, or number them"
         )
     listed, size = taught.truth.classes, float(np.median(truth.object_sizes))
-    ground, listed = ground_class(
-        listed, truth.outside or set(background_ids(listed)) - set(truth.pixels), truth.pixels
-    )
+    # With only outlines drawn, the background may be listed, and else it becomes a class.
+    grounds = truth.outside or set(background_ids(listed)) - set(truth.pixels)
+    ground, listed = ground_class(listed, grounds, truth.pixels)
     ids = np.array(sorted({ground, *truth.pixels}), np.int32)
     first = taught.header(names[0])
     in_3d = "Z" in first.axes and planes_are_close(first.calibration, size)
@@ -107,25 +92,40 @@ def learn_objects(
     teacher = ObjectTeacher(task, route.steps, f1_of, run.workers, run.seed, embedder, progress)
 
     estimate, scores = Estimate.of_maps([], len(ids)), dict[str, float]()
-    others, held = _held_out(scenes)
+    others, held = held_out(scenes)
     if held:
         early = teacher.teach([each for scene in others for each in scene.lessons()], _HELD_STEPS)
-        estimate, scores = _scored(early, held[:_MOST_SCORED], run.workers.gather)
-    model = teacher.teach([each for scene in scenes for each in scene.lessons()])
+        held = [each for each in held if each.voxel] or held
+        estimate, scores = _scored(early, held[:_MOST_SCORED], run.workers)
+    lessons = [each for scene in scenes for each in scene.lessons()]
+    model = teacher.teach(lessons)
+
+    copies = [task.scale_for(each.size).shrunk(each.bands) for each in sample_of(lessons, task)]
+    familiarity = Familiarity.fitted(copies, summary.has_own_bands)
     model = replace(model, scale=route.scale, taught_size=taught.typical_size(names)[0])
-    learnt = Learnt(model, route, ids, listed_classes(listed, ids), estimate, scores)
+    model = replace(model, familiarity=familiarity)
+    band_use = _band_use(model, copies[:2]) if summary.has_own_bands else None
+    learnt = Learnt(model, route, ids, listed_classes(listed, ids), estimate, scores, band_use)
     segmenter = ObjectSegmenter(*learnt.reported(taught, names, settings))
-    if scores:
-        what = "bodies" if held[0].voxel else "objects in planes" if first.plane else "objects"
-        log.info(
-            "held-out %s: object F1 %.3f; count error %.2f",
-            what,
-            scores["object_f1"],
-            scores["count_error"],
-        )
-    for line in bias_lines(scores) if scores else [f"a score takes {_FEWEST_OBJECTS} objects"]:
+    if not scores:
+        log.info("a score of objects takes three images, or %d objects in one", FEWEST_OBJECTS)
+        return segmenter
+    what = "bodies" if held[0].voxel else "objects in planes" if first.plane else "objects"
+    f1, count_error = scores["object_f1"], scores["count_error"]
+    for line in (
+        f"held-out {what}: object F1 {f1:.3f}; count error {count_error:.2f}",
+        *bias_lines(scores),
+    ):
         log.info("%s", line)
     return segmenter
+
+
+def _band_use(model: Model, copies: list[np.ndarray]) -> np.ndarray:
+    """The model's `band_dependence` on some working copies."""
+    scale = task_of(model).scale_for(task_of(model).working_size)
+    return band_dependence(
+        lambda bands: objects_in(model, Look.at(model, bands, scale)).labels, copies
+    )
 
 
 def _scenes(
@@ -136,41 +136,36 @@ def _scenes(
     in_3d: bool,
 ) -> list[Scene]:
     """The labelled parts, read and stretched as `segment` would, as many as fit in memory."""
-    reading, parts = taught.images.settings, dict[object, list[str]]()
+    reading, sources = taught.images.settings, dict[str, dict[int, str]]()
     assert reading.view
-
-    def scene_of(name: str) -> object:
-        key, window = taught.parts[name]
-        plane = taught.images.planes.get(key)
-        return (
-            (plane.stack, plane.index[:-1]) if plane and "Z" in plane.axes and not window else name
-        )
-
     for name in summaries:
-        parts.setdefault(scene_of(name), []).append(name)
+        plane = taught.images.planes.get(name)
+        if plane and "Z" in plane.axes:
+            sources.setdefault(f"{plane.stack} {plane.index[:-1]}", {})[plane.index[-1]] = name
+        else:
+            sources[name] = {0: name}
     usual = np.median([size for each in summaries.values() for size in each.object_sizes])
     exposure_of = cache(lambda key: exposure_over(taught.images.image(key), reading))
-    scenes, room = [], _KEPT_BYTES
-    for names in map(sorted, parts.values()):
-        (key, window), image = (
-            taught.parts[names[0]],
-            taught.images.image(taught.parts[names[0]].key),
-        )
-        size = float(
-            np.median([s for name in names for s in summaries[name].object_sizes] or usual)
-        )
+    scenes, room = list[Scene](), _KEPT_BYTES
+    for count, (source, by_z) in enumerate(sources.items()):
+        if room < 0:
+            log.info("the first %d of %d images fill the memory for teaching", count, len(sources))
+            break
+        names = [by_z[z] for z in sorted(by_z)]
+        sizes = [size for name in names for size in summaries[name].object_sizes]
+        size, (key, window) = float(np.median(sizes or usual)), taught.parts[names[0]]
+        image = taught.header(names[0])
         exposure = exposure_of(key) if window or "Z" in image.axes else None
         read = partial(_lesson, reading.view, exposure, task, ids, size)
         planes = list(taught.each(read, names, "read"))
-        voxel = (
-            voxel_size(image.calibration) if in_3d and (len(names),) == image.stack[-1:] else None
-        )
-        shrunk = planes[0].size / size
-        scenes.append(Scene(planes, voxel and (voxel[0] * shrunk, voxel[1], voxel[2])))
         room -= sum(each.bands.nbytes + 4 * each.objects.nbytes for each in planes)
-        if room < 0 and len(scenes) < len(parts):
-            log.info("the first %d of %d fill the memory for teaching", len(scenes), len(parts))
-            break
+        voxel = voxel_size(image.calibration) if in_3d else None
+        # Along a run of neighbouring planes, a plane's place in Z less its index stays the same.
+        for _, run in groupby(enumerate(sorted(by_z)), lambda pair: pair[1] - pair[0]):
+            own = [planes[index] for index, _ in run]
+            is_thick = voxel and len(own) * voxel[0] >= size
+            shrunk = (voxel[0] * own[0].size / size, *voxel[1:]) if voxel and is_thick else None
+            scenes.append(Scene(source, own, shrunk))
     return scenes
 
 
@@ -191,44 +186,16 @@ def _lesson(
     return Lesson(bands, objects, size, classes).shrunk(task.working_size)
 
 
-def _held_out(scenes: list[Scene]) -> tuple[list[Scene], list[Scene]]:
-    """The scenes without one fold of their truth, and that fold, unless too little is drawn.
-
-    With few scenes, the fold is the fifth of the first one's objects that lie furthest right.
-    """
-    outlined = [each for each in scenes if any((plane.objects > 0).any() for plane in each.planes)]
-    if len(outlined) >= FEWEST_IMAGES:
-        held = outlined[::FOLDS]
-        return [each for each in scenes if all(each is not other for other in held)], held
-    first = outlined[0]
-    objects = np.stack([plane.objects for plane in first.planes])
-    numbers, columns = objects[objects > 0], np.nonzero(objects > 0)[2]
-    areas = np.bincount(numbers)
-    if np.count_nonzero(areas) < _FEWEST_OBJECTS:
-        return scenes, []
-    centres = np.bincount(numbers, columns) / areas.clip(1)
-    cut = np.quantile(centres[areas > 0], 1 - 1 / FOLDS)
-    is_held = np.where(objects > 0, centres[objects.clip(0)], np.arange(objects.shape[2])) > cut
-
-    def only(kept: np.ndarray) -> Scene:
-        parts = zip(first.planes, np.where(kept, objects, np.int32(VOID)))
-        return first._replace(planes=[replace(plane, objects=own) for plane, own in parts])
-
-    return [only(~is_held), *(each for each in scenes if each is not first)], [only(is_held)]
-
-
 def _scored(
-    model: Model, held: Sequence[Scene], gather: Callable[..., list]
+    model: Model, held: Sequence[Scene], workers: Workers
 ) -> tuple[Estimate, dict[str, float]]:
     """The scores of the pixels and of the objects, found as `segment` would find them."""
     task, pixels, pairs = task_of(model), [], []
     for scene in held:
         planes = [each for each in scene.planes if (each.objects > 0).any()]
         planes = planes[:: len(planes) // _MOST_SCORED + 1]
-        start = task.scale_for(planes[0].size)
-        for plane, look in zip(
-            planes, gather(lambda p, s=start: best_look(model, p.bands, s), planes)
-        ):
+        look_at = partial(best_look, model, start=task.scale_for(planes[0].size))
+        for plane, look in zip(planes, workers.gather(look_at, [each.bands for each in planes])):
             labels = look.prediction.embedded.scale.nearest(plane.labels(task.background))
             pixels.append((look.prediction.maps, labels, None))
             pairs += [] if scene.voxel else [(objects_in(model, look).objects, plane.ringed())]

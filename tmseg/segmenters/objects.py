@@ -10,7 +10,7 @@ import numpy as np
 
 from tmseg.core.calibration import Calibration
 from tmseg.core.commands.request import Request
-from tmseg.core.errors import BadImageError, SettingError
+from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Facts, Header, Kind, LabelClass
 from tmseg.core.records import Record, Source
@@ -21,7 +21,7 @@ from tmseg.io.images.view import image_record
 from tmseg.maps.bodies import bodies_by_block, planes_are_close, stored_planes, voxel_size
 from tmseg.maps.mosaic import Block
 from tmseg.segmenters.base import Setup
-from tmseg.segmenters.classes import ClassSegmenter
+from tmseg.segmenters.classes import UNFAMILIAR, ClassSegmenter
 from tmseg.segmenters.object_exposure import exposure_over, planes_along, stretched_bands
 from tmseg.segmenters.teaching_set import metres_of
 from tmseg.supervised.magnification import WindowReader
@@ -43,6 +43,9 @@ log = logging.getLogger(__name__)
 # Below this mean confidence, fewer than about two in three objects were right in the sets tried.
 _UNSURE = 0.6
 _DOUBT = "gave objects that the model is unsure of; look at them, and correct some in tmseg paint"
+_LINKED = "planes are labelled one by one and linked"
+# A stack's objects are sized at these shares of its length, since its middle may be empty.
+_SAMPLED_PLANES = np.array([0.3, 0.5, 0.7])
 # The cubic voxels of one block of a volume, each of which takes about 100 bytes.
 _BLOCK_VOXELS = 10_000_000
 
@@ -70,7 +73,7 @@ class ObjectSegmenter(ClassSegmenter):
 
     diameter: float | str | None = None
     # What `for_image` measured on a large image or a stack, beside its `scale`.
-    exposure: np.ndarray | None = None
+    black_and_white: np.ndarray | None = None
     in_3d: bool = False
 
     options = ClassSegmenter.options | {"diameter"}
@@ -88,8 +91,10 @@ class ObjectSegmenter(ClassSegmenter):
         if setup.settings.diameter == 0:
             raise SettingError("--diameter must be above 0")
         plain = ClassSegmenter.opened(made, arrays, replace(setup, settings=setup.settings[0]))
-        reading = replace(plain.reading, unexposed=True)
-        return cls(reading, made, arrays, plain.model, plain.magnification, None, setup.settings[1])
+        is_untaught = "taught" not in arrays
+        reading = replace(plain.reading, unclipped=False, unexposed=True, pictures_only=is_untaught)
+        size: ObjectSize = setup.settings
+        return cls(reading, made, arrays, plain.model, plain.magnification, diameter=size.diameter)
 
     @property
     def by_volume(self) -> bool:
@@ -98,47 +103,25 @@ class ObjectSegmenter(ClassSegmenter):
 
     def for_image(self, image: Image) -> "ObjectSegmenter":
         """The segmenter with the exposure and scale that it measures on this image or stack."""
-        self.check(image)
-        exposure, has_z = exposure_over(image, self.reading), "Z" in image.axes
-        # The middle plane alone may be empty.
-        fixed, planes = (
-            replace(self, exposure=exposure),
-            planes_along(image, np.linspace(0.3, 0.7, 3)),
-        )
+        exposure, planes = exposure_over(image, self.reading), planes_along(image, _SAMPLED_PLANES)
         scale, is_given = self._start(image.calibration)
         if not is_given:
-            scale = look_for_size(self.model, list(map(fixed._reader, planes)), scale)[0]
-        size = task_of(self.model).size_at(scale)
-        # A read-out has seen no slices from the side, and its tokens would cost too much there.
-        in_3d = has_z and self.model.readout is None and planes_are_close(image.calibration, size)
-        if has_z:
-            way = (
-                "bodies are found in 3-D" if in_3d else "planes are labelled one by one and linked"
+            readers = list(map(replace(self, black_and_white=exposure)._reader, planes))
+            scale = look_for_size(self.model, readers, scale)[0]
+        if "Z" not in image.axes:
+            # The frames of a film are each stretched by themselves, since a dye fades.
+            is_frame = (
+                image.plane and len(replace(self, scale=scale).stretches(max(image.size))) < 2
             )
-            unknown = ", since the step in Z is unknown" * (not voxel_size(image.calibration))
-            log.info("%s: %s%s", image.name, way, unknown)
-        # The frames of a film are each stretched by themselves, since a dye fades.
-        is_frame = (
-            image.plane and not in_3d and not has_z and len(self.stretches(max(image.size))) < 2
-        )
-        return replace(self, scale=scale, in_3d=in_3d, exposure=None if is_frame else exposure)
-
-    def check(self, image: Image) -> None:
-        """Refuse channels of which the untaught network cannot know which shows the objects."""
-        count = len(image.chosen(self.reading.bands))
-        if (
-            "taught" in self.arrays
-            or count == 1
-            or (count == 3 and (image.is_colour or self.reading.bands))
-        ):
-            return
-        names = (
-            f" ({', '.join(n or 'unnamed' for n in image.band_names)})" if image.band_names else ""
-        )
-        raise BadImageError(
-            f"{image.name}: {len(image.bands)} channels{names} that are no colour picture; "
-            "choose the one that shows the objects, as in --bands 1"
-        )
+            return replace(self, scale=scale, black_and_white=None if is_frame else exposure)
+        in_3d = planes_are_close(image.calibration, task_of(self.model).size_at(scale))
+        way = "bodies are found in 3-D" if in_3d else f"{_LINKED}, since they lie far apart"
+        if not voxel_size(image.calibration):
+            way = f"{_LINKED}, since the step in Z is unknown"
+        elif in_3d and self.model.readout is not None:
+            in_3d, way = False, f"{_LINKED}, since the model's tokens know no view from the side"
+        log.info("%s: %s", image.name, way)
+        return replace(self, scale=scale, black_and_white=exposure, in_3d=in_3d)
 
     def _reader(self, image: Image) -> WindowReader:
         return WindowReader(
@@ -148,7 +131,7 @@ class ObjectSegmenter(ClassSegmenter):
     def _bands(self, image: Record) -> np.ndarray:
         assert self.reading.view
         bands, hidden = image.arrays["bands"], image.arrays.get("transparent")
-        return stretched_bands(bands, hidden, self.reading.view, self.exposure)
+        return stretched_bands(bands, hidden, self.reading.view, self.black_and_white)
 
     def _start(self, calibration: Calibration) -> tuple[Scale, bool]:
         """The scale to look at first, and whether it is settled, so that none is measured."""
@@ -171,6 +154,9 @@ class ObjectSegmenter(ClassSegmenter):
             arrays["probabilities"] = self._probabilities(look, found.labels)
         size = task_of(self.model).size_at(look.prediction.embedded.scale)
         notes = _notes_on(found.sureness) | {"diameter": size}
+        familiarity = self.model.familiarity
+        if familiarity and familiarity.is_unfamiliar(look.prediction.embedded.bands):
+            notes["doubt"] = UNFAMILIAR
         record = Record(image.key, Kind.LABELS, Geometry.plain(bands.shape[:2]), arrays, notes)
         return record.with_confidences(found.confidences)
 

@@ -63,10 +63,6 @@ class RelabelledSegmenter(Segmenter):
         inner = self.inner.for_image(image)
         return replace(self, reading=inner.reading, inner=inner)
 
-    def check(self, image: Image) -> None:
-        """As for the inner model."""
-        self.inner.check(image)
-
     @property
     def by_volume(self) -> bool:
         """As for the inner model."""

@@ -15,13 +15,15 @@ from tmseg.maps.splitting import only
 from tmseg.supervised.embedding import Embedded
 from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.stored_arrays import StoredArrays
-from tmseg.supervised.task import Prediction, softmax
+from tmseg.supervised.task import CLASS_GAIN, Prediction, softmax
 
 # Images are zoomed so that their median object is this many pixels wide. Stacks get less, since
 # the cost of a volume grows with the cube of it.
 WORKING_SIZE, BODY_SIZE = 24, 15
 # A token is half a working object wide, and no image is enlarged more than three times.
 _PATCH, _NARROWEST_CELL = 12, 4
+# From a read-out's shares to log-odds. It is half that of classes, since this head knows more.
+_CLASS_GAIN = CLASS_GAIN / 2
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ class ObjectTask:
 
     @property
     def gains(self) -> np.ndarray:
-        """Zeros: a read-out's maps are only shown to the head, and not added to its output."""
-        return np.zeros(self.classes + 2, np.float32)
+        """The factors by which a read-out's maps, if there is one, add to the head's output."""
+        return np.array([*[_CLASS_GAIN] * self.classes, 0, 0], np.float32)
 
     @property
     def kinds(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.detector.muon import Muon
-from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of, sigmoid
+from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of
 from tmseg.parallel import Workers
 from tmseg.supervised.cross_fitting import cross_fit
 from tmseg.supervised.embedding import Embedder
@@ -17,7 +17,7 @@ from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.object_finding import Look, objects_in, untaught
 from tmseg.supervised.object_lessons import SIDE, Lesson, ObjectCrops
 from tmseg.supervised.object_task import ObjectTask
-from tmseg.supervised.task import Example, Targets
+from tmseg.supervised.task import Example, Targets, softmax
 
 # From pairs of found and true objects to their F1.
 Scorer = Callable[[Iterable[tuple[np.ndarray, np.ndarray]]], float]
@@ -61,11 +61,12 @@ class ObjectTeacher:
         """With an `embedder`, a read-out may join. `progress` may raise to cancel."""
         self.task, self.steps, self.score, self.workers = task, steps, score, workers
         self.seed, self.embedder, self.progress = seed, embedder, progress
-        self.done, self.readout = 0, None
+        self.done = 0
+        self.readout: np.ndarray | None = None
 
     def teach(self, lessons: Sequence[Lesson], until: float = 1) -> Model:
         """Train until this share of the steps is done, and return the model as it is then."""
-        sample = _sample(lessons, self.task, _SAMPLE_PIXELS)
+        sample = sample_of(lessons, self.task)
         if is_first := not self.done:
             self._begin(sample)
             self._train(lessons, min(until, _SECOND_THOUGHTS))
@@ -85,8 +86,13 @@ class ObjectTeacher:
         self.start = untaught(self.task, bands)
         self.untaught_f1 = self._f1(self.start, sample)
         self.spare_bands = list[int]()
-        if bands > 1 and np.ptp(sample[0].bands, axis=2).any():
-            few, grey = _sample(sample, self.task, _SAMPLE_PIXELS // bands), untaught(self.task, 1)
+        # Where there are several kinds of object, any band may be what tells them apart.
+        is_one_kind = len(self.task.kinds) == 1
+        if is_one_kind and np.ptp(sample[0].bands, axis=2).any():
+            few, grey = (
+                sample_of(sample, self.task, _SAMPLE_PIXELS // bands),
+                untaught(self.task, 1),
+            )
             alone = np.array(
                 [
                     self._f1(grey, [replace(e, bands=e.bands[..., [n]]) for e in few])
@@ -101,8 +107,7 @@ class ObjectTeacher:
         assert isinstance(self.start.head, NetworkHead)
         self.head, self.with_readout = self.start.head.copy(), False
         self.optimiser = Muon(self.head.network)
-        is_easy = len(self.task.kinds) == 1
-        self.pace = float(np.interp(self.untaught_f1 * is_easy, _EASY_F1, _EASY_PACE))
+        self.pace = float(np.interp(self.untaught_f1 * is_one_kind, _EASY_F1, _EASY_PACE))
 
     def _model(self) -> Model:
         embedder = self.embedder if self.readout is not None else None
@@ -128,7 +133,9 @@ class ObjectTeacher:
         def gradient(place: int) -> list[np.ndarray]:
             crop, labels, maps = crops.draw(generator(self.seed, "crop", self.done, place))
             values = network.forward(self.head.inputs(crop.bands, maps))
-            by_output = self.task.gradient(values[-1], labels, crop.targets, crop.weights)
+            by_output = self.task.gradient(
+                values[-1] + self.task.gains * maps, labels, crop.targets, crop.weights
+            )
             return network.backward(values, by_output / SIDE**2)
 
         for step in self.workers.track(planned, len(planned), "train"):
@@ -176,16 +183,15 @@ class ObjectTeacher:
     def _read_out_helps(self, sample: list[Lesson]) -> bool:
         """Whether a read-out knows what the head does not, even about the head's own lessons."""
         looks = self._looks(model := self._model(), sample)
-        if self._f1(model, sample, looks) >= _GOOD_F1:
+        if len(self.task.kinds) == 1 and self._f1(model, sample, looks) >= _GOOD_F1:
             return False
         wrong = np.zeros(2)
         for lesson, look, guide in zip(sample, looks, self._read_out(sample)[1]):
             maps, embedded = look.prediction
-            by_head = sigmoid(embedded.scale.restored(self.task.object_maps(maps), embedded.size))
-            by_both = (by_head[..., 0] + 1 - guide[..., self.task.background]) / 2
-            known, inside = lesson.objects != VOID, lesson.objects > 0
-            wrong += [((each > 0.5) != inside)[known].sum() for each in (by_head[..., 0], by_both)]
-        self.debug = wrong
+            log_odds = embedded.scale.restored(maps[..., : self.task.classes], embedded.size)
+            by_head, labels = softmax(log_odds), lesson.labels(self.task.background)
+            both = by_head, by_head + guide[..., : self.task.classes]
+            wrong += [(each.argmax(axis=2) != labels)[labels != VOID].sum() for each in both]
         return bool(wrong[1] < (1 - _MENDED) * wrong[0])
 
     def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
@@ -210,7 +216,9 @@ class ObjectTeacher:
         return replace(model, task=best), scores[best]
 
 
-def _sample(lessons: Sequence[Lesson], task: ObjectTask, pixels: int) -> list[Lesson]:
+def sample_of(
+    lessons: Sequence[Lesson], task: ObjectTask, pixels: int = _SAMPLE_PIXELS
+) -> list[Lesson]:
     """Up to eight lessons with objects, each cut to its share of so many working pixels."""
     outlined = [each for each in lessons if (each.objects > 0).any()]
     chosen, sample = outlined[:: -(-len(outlined) // 8)], []

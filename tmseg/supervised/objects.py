@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import expit
 
 from tmseg.core.records import VOID
+from tmseg.detector.targets import median_size as typical_size  # noqa: F401
 from tmseg.maps.splitting import depth_inside, highest
 from tmseg.supervised.depth_decoding import CONTACT_ODDS, SMALLEST_CELL, DepthDecoder, renumbered
-from tmseg.detector.targets import median_size as typical_size  # noqa: F401
 from tmseg.supervised.holdout import HeldOut
 from tmseg.supervised.scale import Scale
 from tmseg.supervised.task import Targets, class_gradient

@@ -59,6 +59,8 @@ class ImageSettings:
     # Whether a record holds only `bands`, with the file's own values, for a model that sets the
     # exposure by itself. It needs a `view`.
     unexposed: bool = False
+    # Whether several channels that are no colour picture are refused, unless `bands` chose three.
+    pictures_only: bool = False
     # Whether values beyond black and white are kept, for a model that may change the exposure.
     unclipped: bool = False
     crop: tuple[int, ...] | None = None  # X, Y, width and height of the only part that counts.

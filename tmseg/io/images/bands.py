@@ -51,6 +51,13 @@ def plain_view(images: Iterable[Image], bands: Bands) -> tuple[BandView, bool]:
 
 
 def check_view(image: Image, settings: ImageSettings) -> None:
+    chosen = image.chosen(settings.bands)
+    is_picture = _is_picture(image, settings.bands) or len(settings.bands or ()) == 3
+    if settings.pictures_only and not is_picture:
+        raise BadImageError(
+            f"{image.name}: {_listed(len(chosen), _names(image, settings.bands))}, and no colour "
+            "picture; choose the one that shows the objects, as in --bands 1"
+        )
     if view := settings.view:
         other = "the model was fitted on"
         _check(image, settings.bands, view, bool(view.ranges), other, settings.vouched)
