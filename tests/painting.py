@@ -13,14 +13,22 @@ from tmseg.paint.start import guarded_application
 WHOLE = Region(0, 0, 72, 96)
 
 
+def discs(seed, count=12, shape=WHOLE.shape):
+    """The first `count` discs of a grid of 24 pixels, bright on a noisy ground."""
+    y, x = np.indices(shape)
+    place = y // 24 * (shape[1] // 24) + x // 24
+    inside = (np.hypot(y % 24 - 12, x % 24 - 12) < 8) & (place < count)
+    return (40 + 140 * inside + np.random.default_rng(seed).normal(0, 5, shape)).astype(np.uint8)
+
+
 class Page:
     """Each one starts a server of its own, as a restart does."""
 
-    def __init__(self, folder, **options):
+    def __init__(self, folder, background=False, **options):
         self.masks = folder / "masks"
         options = {"masks": self.masks, "features": "texture"} | options
         self.guard = guarded_application(
-            Given(request_of("paint", options, images=folder / "photos"))
+            Given(request_of("paint", options, images=folder / "photos")), background
         )
         self.client = Client(self.guard)
 
@@ -53,8 +61,15 @@ class Page:
         assert answer.status_code == 200, answer.text
         return np.frombuffer(zlib.decompress(answer.data), "<i4").reshape(region.shape)
 
-    def train(self):
-        self.post("training")
-        while (state := self.get("training").json)["running"]:
+    def wait_for(self, condition):
+        for _ in range(6000):
+            if condition(state := self.get("progress").json):
+                return state
             time.sleep(0.05)
+        raise TimeoutError(state)
+
+    def finish(self, step):
+        self.post(f"start/{step}")
+        state = self.wait_for(lambda state: not state["running"])
+        assert not state["failure"]
         return state

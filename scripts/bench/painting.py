@@ -1,6 +1,6 @@
 """`paint` as its page meets it: the wait after a stroke, the first image, and the preview's IoU.
 
-Usage: python -m bench.painting OWN [latency] [folder] [strokes]
+Usage: python -m bench.painting OWN [latency] [objects] [folder] [strokes]
 """
 
 import json
@@ -37,10 +37,19 @@ TIMER = """async () => {
   on("predicted", () => (window.waited = performance.now() - window.ended));
 }"""
 
+# Points of a coarse grid over the image whose value on the page passes a test.
+POINTS = """async () => {
+  const { layers, valueAt } = await import("./layers.js");
+  const { right, bottom } = layers.mask;
+  const grid = Array.from({ length: 144 }, (_, n) => [n % 12, Math.floor(n / 12)]);
+  const points = grid.map(([x, y]) => [((x + 0.5) * right) / 12, ((y + 0.5) * bottom) / 12]);
+  return points.filter((point) => [valueAt(point)].some((value) => TEST));
+}"""
+
 
 @contextmanager
 def painting(images: Path, *options: object) -> Iterator[tuple[Page, int]]:
-    """The page, and the server's process id."""
+    """The page once it shows the first image, and with --objects theirs; and the server's id."""
     with tempfile.TemporaryDirectory() as masks, sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         command = TMSEG, "paint", images, "--masks", masks, "--no-browser", *options
@@ -52,9 +61,35 @@ def painting(images: Path, *options: object) -> Iterator[tuple[Page, int]]:
                 row(
                     f"command to first image, {images.name}", f"{time.perf_counter() - start:.2f} s"
                 )
+                if "--objects" in options:
+                    page.wait_for_selector("#correct:enabled")
+                    row("command to first objects", f"{time.perf_counter() - start:.2f} s")
                 yield page, server.pid
             finally:
                 server.terminate()
+
+
+def one_pass(path: Path) -> float:
+    """The seconds that DINOv2 takes for an image."""
+    image, network = tmseg.read_image(path, 0), tmseg.Network(threads=WORKERS.threads)
+    grid = Scale.for_size(image.shape).grid(image.shape)
+    return seconds(network.grid_tokens, image, *grid, repeats=4)
+
+
+def objects(own: Path) -> None:
+    """A click's end to its result on the page: on proposed objects, and where none was found."""
+    for name in ("nuclei", "tissue"):
+        one = one_pass(path := min((own / name / "teach/images").iterdir()))
+        with painting(path, "--objects") as (page, _):
+            page.evaluate(TIMER)
+            for place, test in (("a proposal", "value <= -256"), ("no object", "value === -1")):
+                waits = []
+                for point in page.evaluate(POINTS.replace("TEST", test))[:9]:
+                    page.evaluate("delete window.waited")
+                    drag(page, [point])
+                    waits.append(page.wait_for_function("() => window.waited").json_value() / 1000)
+                wait = median(waits)
+                row(f"click on {place}, {name}", f"{wait:.3f} s: {wait / one:.2f} of {one:.2f} s")
 
 
 def latency(own: Path) -> None:
@@ -65,10 +100,7 @@ def latency(own: Path) -> None:
         (street / "teach/images", street / "teach/masks", street / "classes.txt"),
     ):
         five = sorted(images.iterdir())[:5]
-        image, network = tmseg.read_image(five[0], 0), tmseg.Network(threads=WORKERS.threads)
-        one = seconds(
-            network.grid_tokens, image, *Scale.for_size(image.shape).grid(image.shape), repeats=4
-        )
+        one = one_pass(five[0])
         with painting(five[0], *five[1:], "--truth", masks, "--names", names) as (page, _):
             page.evaluate(TIMER)
             page.wait_for_selector("#accept:enabled", timeout=120_000)
@@ -105,7 +137,7 @@ def strokes(own: Path) -> None:
         true = np.asarray(Image.open(own / f"strokes/masks/{path.stem}.png"))
         with tempfile.TemporaryDirectory() as masks:
             options = {"masks": masks, "truth": own / f"strokes/few/{path.stem}.png"}
-            guard = guarded_application(Given(request_of("paint", options, images=path)))
+            guard = guarded_application(Given(request_of("paint", options, images=path)), False)
             client, at = Client(guard), f"/{guard.token}"
             view = {"key": path.stem} | Region(0, 0, *true.shape)._asdict()
             edit = json.loads(client.get(f"{at}/image", query_string=view).data)
@@ -119,5 +151,5 @@ def strokes(own: Path) -> None:
 if __name__ == "__main__":
     os.environ["TMSEG_CACHE"] = "off"
     header("paint", "measured")
-    for part in sys.argv[2:] or ("latency", "folder", "strokes"):
+    for part in sys.argv[2:] or ("latency", "objects", "folder", "strokes"):
         globals()[part](Path(sys.argv[1]))

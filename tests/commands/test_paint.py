@@ -107,35 +107,15 @@ def test_starting_masks_are_only_read_and_reach_the_model(folder):
     page.edit(label=3)
     for label, name in enumerate(["sky", "sea", "sand"], 1):
         assert page.send("class", label=label, name=name).status_code == 200
-    state = page.train()
+    state = page.finish("train")
     assert {"sky IoU", "sea IoU", "sand IoU"} <= {row[0] for row in state["scores"]}, state
-    assert state["command"].startswith("tmseg segment")
     labels = tmseg.load(page.masks / "model.npz").predict(folder / "photos/b.png")
     assert (labels == painted(1)[1] + 1).mean() > 0.9
     assert np.array_equal(Image.open(page.masks / "b.png"), painted(1)[1] + 1)
     assert before == [path.read_bytes() for path in sorted(folder.glob("truth/*"))]
-    assert not page.get("training").json["outdated"]
+    assert not page.get("progress").json["outdated"]
     page.edit(label=2)
-    assert page.get("training").json["outdated"]
-
-
-def test_objects_in_a_stack_are_predicted_accepted_and_learnt(tmp_path):
-    y, x = np.indices(WHOLE.shape)
-    discs = np.hypot(y % 24 - 12, x % 24 - 12) < 8
-    (tmp_path / "photos/day").mkdir(parents=True)
-    stack = np.stack([discs * np.uint16(900)] * 2) + 100
-    tifffile.imwrite(tmp_path / "photos/day/a.tif", stack, metadata=None)
-    page, key = Page(tmp_path, objects=True, recursive=True, axes="ZYX"), "day/a@z2"
-    turn = np.linspace(0, 6.28, 20)
-    for left in (12, 36, 60):
-        circle = np.c_[left + 0.5 + 8 * np.cos(turn), 12.5 + 8 * np.sin(turn)]
-        page.edit(key, "polygon", label=1, points=circle.tolist())
-    page.edit(key, width=7, points=[[0, 24], [72, 24], [72, 0]])
-    whole = {"points": [[0, 0], [96, 72]], "prediction": page.predict(key)}
-    assert page.edit(key, "accept", **whole).status_code == 200
-    numbers = np.asarray(Image.open(page.masks / f"{key}.png"))
-    assert len(set(numbers[12::24, 12::24].ravel()) - {0}) == 12 == len(np.unique(numbers)) - 1
-    assert "--recursive --axes ZYX" in page.train()["command"]
+    assert page.get("progress").json["outdated"]
 
 
 def test_an_image_unlike_the_taught_one_is_less_sure(folder):
@@ -285,20 +265,20 @@ def test_an_original_of_the_wrong_size_gets_no_tick(folder):
 @pytest.mark.parametrize("kept_bytes", [10, 3000])
 def test_a_bad_image_stops_nothing_else(folder, kept_bytes, monkeypatch):
     monkeypatch.chdir(folder)
-    (folder / "truth").rename("labels")
-    Page(folder, truth=folder / "labels").edit("b", label=1)
+    (folder / "truth").rename("masks-labels")
+    Page(folder, truth=folder / "masks-labels").edit("b", label=1)
     (folder / "photos/b.png").write_bytes((folder / "photos/b.png").read_bytes()[:kept_bytes])
     bands = np.random.default_rng(0).integers(0, 999, (5, *WHOLE.shape), np.uint16)
     tifffile.imwrite(folder / "photos/c.tif", bands, imagej=True, metadata={"axes": "CYX"})
-    page = Page(folder, truth=folder / "labels")
+    page = Page(folder, truth=folder / "masks-labels")
     page.post("prepare", keys=["c", "b"])
     assert (page.layer("prediction") == painted(0)[1] + 1).mean() > 0.9
     assert list(page.get("session").json["problems"]) == ["b"]
-    state = page.train()
-    assert "b.png" in state["message"]
-    words = shlex.split(state["command"])
+    state = page.finish("train")
+    assert "b.png" in state["notes"][0]
+    words = shlex.split(state["commands"].split("\n")[1])
     run(*words[1:])
-    assert (folder / words[-1] / "a.png").exists() and words[-1] != "labels/"
+    assert (folder / words[-1] / "a.png").exists() and "masks-labels-2" in words[-1]
 
 
 def test_accept_takes_the_prediction_that_was_shown(page):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tifffile
+from painting import discs
 from PIL import Image
 
 from helpers import COMMAND, save
@@ -147,7 +148,7 @@ def test_from_nothing_to_a_model(user, tmp_path):
 
     page.click("#train")
     page.click("#cancel")
-    expect(page.locator("#outcome")).to_contain_text("Cancelled")
+    expect(page.locator("#failure")).to_contain_text("Cancelled")
     assert not (tmp_path / "model.npz").exists()
 
 
@@ -320,3 +321,30 @@ def test_objects_on_the_planes_of_a_stack(user, tmp_path):
     expect(page.get_by_title("Drawn on: cells@z2")).to_be_visible()
     expect(page.get_by_label("Band 4: shown")).to_be_checked()
     expect_shown(page, user.masks / "cells@z2.png")
+
+
+def test_objects_are_corrected_with_the_mouse(user, tmp_path):
+    save(tmp_path / "discs/a.png", discs(0))
+    page = user.start("--objects", images="discs")
+
+    def expect_counts(kept, proposed):
+        expect(page.locator("#tally")).to_contain_text(f"{kept} kept {proposed} proposed")
+
+    expect_counts(0, 12)
+    drag(page, [(12, 12)])
+    expect_counts(1, 11)
+    page.mouse.click(**on_screen(page, (36, 12)), button="right")
+    expect_counts(1, 10)
+    drag(page, [(60, 1), (60, 23)])
+    expect_counts(3, 9)
+    drag(page, [(56, 12), (64, 12)])
+    expect_counts(2, 9)
+    press(page, "c")
+    drag(page, [(1, 25), (48, 71)])
+    expect_counts(6, 5)
+    press(page, "z", "n")
+    expect_counts(2, 9)
+    expect(page.locator("#hint")).to_contain_text("confidence")
+    press(page, "a")
+    expect_counts(11, 0)
+    expect_shown(page, user.masks / "a.png")

@@ -51,7 +51,7 @@ class Editor:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._histories = defaultdict[str, History](partial(History, store))
-        self._predictions, self._shown = Recent(8), Recent(2)
+        self._predictions, self._shown = Recent(4 if store.objects else 8), Recent(2)
 
     def keep_prediction(self, key: str, prediction: Prediction | FoundObjects) -> str:
         """Keep a prediction for a while, and return the name by which a page asks for it."""

@@ -67,10 +67,10 @@ class Fields:
             for region in sorted(found, key=lambda r: np.abs(np.subtract(r, like.region)).sum()):
                 yield Field(key, region), mask
 
-    def scale(self, field: Field, finer: float = 1) -> Scale:
+    def scale(self, field: Field) -> Scale:
         """The size of a field's tokens. A smaller field at the edge gets that of the others."""
         whole = self.whole(field.key).region._replace(step=field.region.step)
-        cell = round(Scale.for_size(tuple(np.minimum(whole.shape, _FIELD_SIDE))).cell / finer)
+        cell = Scale.for_size(tuple(np.minimum(whole.shape, _FIELD_SIDE))).cell
         return Scale(cell, min(cell, _WIDEST_PATCH))
 
     def embedded(self, field: Field, scale: Scale) -> Embedded:

@@ -37,7 +37,7 @@ class Library:
         self.files, self._find, self.settings = find(), find, settings
         self.problems: dict[str, str] = {}  # By key, why an image or its mask cannot be used.
         self._opened, self._sizes, self._blocks = Recent(3), Recent(1000), Recent(48)
-        self._reading = threading.Lock()
+        self.reading = threading.Lock()  # An open file serves one thread at a time.
 
     def keys(self) -> list[str]:
         """The keys of the files that are in the folders now."""
@@ -87,7 +87,7 @@ class Library:
         image, settings = self.image(key), self.source(key).settings
 
         def read(part: Region) -> np.ndarray:
-            with self._reading:
+            with self.reading:
                 crop = image.crop(part.window)
             arrays = image_record(crop, replace(settings, max_side=max(part.shape))).arrays
             missing = arrays.get("transparent", np.zeros(part.shape))[..., None].astype(np.float32)

@@ -1,4 +1,4 @@
-"""What the quick model makes of a view, at any resolution."""
+"""A prediction of classes for a view, which can be read at any resolution."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,20 +8,21 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.paint.mask import OBJECT, Mask, within_limit
+from tmseg.paint.mask import Mask, within_limit
 from tmseg.paint.region import Region
 from tmseg.supervised.scale import by_fours
 
 
 class Guess(NamedTuple):
-    """For one field, on a grid whose pixels are `spacing` of the image's."""
+    """The prediction for one field, on a grid whose pixels are `spacing` of the image's."""
 
     field: Region
     spacing: float
     shares: np.ndarray  # (h, w, classes) float32
-    values: np.ndarray | None = None  # With objects: as in a mask, numbered from 1.
+    values: np.ndarray | None = None  # A real model's labels, which need not follow the shares.
 
     def sampled(self, values: np.ndarray, region: Region, method: int) -> np.ndarray:
+        """Values on its grid, resampled to the array of a region by an OpenCV `method`."""
         zoom = region.step / self.spacing
         x, y = np.subtract(region[1::-1], self.field[1::-1]) / self.spacing + zoom / 2 - 0.5
         matrix, size = np.array([[zoom, 0, x], [0, zoom, y]]), region.shape[::-1]
@@ -37,13 +38,15 @@ def doubt_of(shares: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Prediction:
+    """The guesses that cover a region. `no_data` gives the pixels that get no class."""
+
     region: Region
     guesses: list[Guess]
     no_data: Callable[[Region], np.ndarray]
 
     def values(self, region: Region | None = None) -> np.ndarray:
-        """As in a mask, and VOID outside the view."""
-        region, earlier = region or self.region, 0
+        """The classes in a region, or in its own. They are VOID outside the view."""
+        region = region or self.region
         values = np.full(region.shape, VOID, np.int32)
         for guess in self.guesses:
             part = region.overlap(guess.field).overlap(self.region)
@@ -52,12 +55,12 @@ class Prediction:
                 values[part.within(region)] = shares.argmax(axis=2)
             elif min(part.shape) > 0 and guess.values is not None:
                 own = guess.sampled(guess.values[..., None], part, cv2.INTER_NEAREST)[..., 0]
-                values[part.within(region)] = _renumbered(own, earlier)
-            earlier += 0 if guess.values is None else int(guess.values.max()) // OBJECT
+                values[part.within(region)] = own
         values[self.no_data(region)] = VOID
         return values
 
     def doubt(self) -> np.ndarray:
+        """From 0 to 1 for each pixel of its region."""
         doubt = np.zeros(self.region.shape, np.float32)
         for guess in self.guesses:
             part, own = self.region.overlap(guess.field), doubt_of(guess.shares)[..., None]
@@ -70,7 +73,3 @@ class Prediction:
             [within_limit(self.region)],
             lambda tile, old: np.where(old == VOID, self.values(tile), old),
         )
-
-
-def _renumbered(values: np.ndarray, earlier: int) -> np.ndarray:
-    return np.where(values >= OBJECT, values + earlier * OBJECT, values)

@@ -4,10 +4,11 @@ import json
 import mimetypes
 import zlib
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flask import Flask, Response, request
+from flask import Flask, Response, request, send_file
 from werkzeug.exceptions import HTTPException
 
 from tmseg.core.errors import TmsegError
@@ -15,13 +16,14 @@ from tmseg.core.records import VOID
 from tmseg.paint import pictures
 from tmseg.paint.edits import ConflictError, Editor, region_of
 from tmseg.paint.fields import WHOLE_SIDE
+from tmseg.paint.finishing import Finishing
 from tmseg.paint.guards import HEADERS, MOST_REQUEST_BYTES
+from tmseg.paint.jobs import Jobs
 from tmseg.paint.library import UnknownImageError
-from tmseg.paint.preview import NothingToLearnError, Preview
+from tmseg.paint.previews import Previews
 from tmseg.paint.region import Region
 from tmseg.paint.scene import DeclinedError, FoundObjects
 from tmseg.paint.store import Store
-from tmseg.paint.training import Training
 
 _STATUSES: dict[type, int] = {ConflictError: 409, UnknownImageError: 404}
 # The status of an edit that the page is to drop, where it would try any other again.
@@ -54,7 +56,7 @@ def _layer(values: np.ndarray) -> Response:
     return Response(content, 200, {"Content-Encoding": "deflate"}, "application/octet-stream")
 
 
-def application(store: Store, preview: Preview, training: Training) -> Flask:
+def application(store: Store, previews: Previews, finishing: Finishing) -> Flask:
     """The page's files and routes. A `Guard` must stand in front of them."""
     # Windows may register another type for scripts, and a browser then refuses the modules.
     mimetypes.add_type("text/javascript", ".js")
@@ -62,12 +64,13 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
     app.register_error_handler(Exception, _explained)
     library, editor, png = store.library, Editor(store), partial(Response, mimetype="image/png")
+    teacher, jobs = previews.teacher, Jobs()
 
     def asked() -> tuple[str, Region]:
         image = library.image(request.args["key"])
         return image.key, region_of(request.args, image.size)
 
-    def progress() -> Json:
+    def after_edit() -> Json:
         """What an edit may change, apart from its mask."""
         listed = [{"name": c.name, "colour": bytes(c.colour or ()).hex()} for c in store.classes()]
         problems = store.unfit_originals | library.problems
@@ -87,7 +90,7 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
     @app.get("/session")
     def session() -> Json:
         fixed = {"objects": store.objects, "masks": str(store.folder.resolve())}
-        return {"images": library.keys(), "whole_side": WHOLE_SIDE} | fixed | progress()
+        return {"images": library.keys(), "whole_side": WHOLE_SIDE} | fixed | after_edit()
 
     @app.get("/image")
     def image() -> Json:
@@ -133,8 +136,12 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
     def predict() -> Json:
         """Make a prediction. Later requests and edits refer to it by its name."""
         key, region = asked()
-        found = preview.predict(key, region)
+        style, band = request.args.get("style"), request.args.get("band", 0, int)
+        found, source = previews.predict(
+            key, region, style == "doubt", band, "quick" in request.args
+        )
         told = {"name": editor.keep_prediction(key, found), "region": found.region._asdict()}
+        told["source"] = source
         return told | {"confidences": found.confidences if isinstance(found, FoundObjects) else {}}
 
     @app.get("/prediction")
@@ -145,13 +152,15 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
 
     @app.post("/edit")
     def edit() -> Json:
-        return {"revisions": editor.apply(request.get_json())} | progress()
+        revisions = editor.apply(request.get_json())
+        teacher.note_edit()
+        return {"revisions": revisions} | after_edit()
 
     @app.post("/prepare")
     def prepare() -> Json:
         for key in request.get_json()["keys"][:2]:
             with library.noting_problems(key):
-                preview.prepare(library.image(key).key)
+                previews.prepare(library.image(key).key)
         return {}
 
     @app.get("/confidence")
@@ -159,24 +168,32 @@ def application(store: Store, preview: Preview, training: Training) -> Flask:
         """From 0 to 1, for a file's middle plane. A finished image has 2, and a damaged one 3."""
         with library.noting_problems(request.args["key"]):
             planes = library.source(request.args["key"]).keys
-            key, region = preview.fields.whole(planes[len(planes) // 2])
+            key, region = previews.quick.fields.whole(planes[len(planes) // 2])
             is_done = (store.open(key).mask.read(region) != VOID) | library.no_data(key, region)
-            try:
-                sure = 2 if is_done.mean() > _FINISHED_SHARE else preview.confidence(key)
-            except NothingToLearnError as error:
-                raise DeclinedError(error.message) from error
-            return {"confidence": sure}
+            return {
+                "confidence": 2 if is_done.mean() > _FINISHED_SHARE else previews.confidence(key)
+            }
         return {"confidence": 3}
 
-    @app.route("/training", methods=["GET", "POST"])
-    def train() -> Json:
-        if request.method == "POST":
-            training.start()
-        return training.state()
+    @app.get("/progress")
+    def finish_state() -> Json:
+        """What the background is doing, and the results so far. The page asks every second."""
+        return (
+            finishing.state() | jobs.state | {"teaching": teacher.status, "taught": teacher.stamp}
+        )
+
+    @app.post("/start/<any(train, label, draw_sample, correct):step>")
+    def start(step: str) -> Json:
+        jobs.start(step, getattr(finishing, step))
+        return finish_state()
 
     @app.post("/cancel")
     def cancel() -> Json:
-        training.cancel()
+        jobs.cancel()
         return {}
+
+    @app.get("/table")
+    def table() -> Response:
+        return send_file(Path(finishing.results["table"]).resolve(), as_attachment=True)
 
     return app

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import socket
 import sys
 import threading
@@ -10,15 +9,13 @@ import webbrowser
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from werkzeug.serving import make_server
 
 from tmseg.api import inputs
-from tmseg.api.given import Given
-from tmseg.api.learning import learn
+from tmseg.api.given import Given, request_of
 from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
@@ -29,27 +26,30 @@ from tmseg.io.masks.class_lists import canonical, real_classes
 from tmseg.io.output.destination import Destination
 from tmseg.io.output.folder_index import ResultFinder
 from tmseg.paint import class_file
-from tmseg.paint.class_preview import ClassPreview
 from tmseg.paint.fields import Fields
+from tmseg.paint.finishing import FOR_LEARN, Finishing
 from tmseg.paint.guards import ADDRESS, Guard
 from tmseg.paint.library import Library
-from tmseg.paint.object_preview import ObjectPreview
+from tmseg.paint.model_preview import ModelPreview
+from tmseg.paint.previews import Previews
+from tmseg.paint.quick_preview import QuickPreview
 from tmseg.paint.recent import Recent
 from tmseg.paint.server import application
 from tmseg.paint.store import Store
-from tmseg.paint.training import Progress, Training
+from tmseg.paint.teaching import Teacher
+from tmseg.segmenters.objects import ObjectSegmenter, shipped_model
+from tmseg.segmenters.saved import load_model
 
 log = logging.getLogger(__name__)
-_FOR_SEGMENT = "recursive", "only", "axes", "weights"
-_FOR_LEARN = "axes", "weights", "bands", "objects", "features", "device", "seed", "jobs"
 _BACKGROUND_COLOUR = 40, 44, 52
-_DIVERGED = "The original of {} has changed since you edited it; your version was used."
 
 
 def run_paint(given: Given) -> None:
     """Serve the page until the process is stopped."""
     guard = guarded_application(given)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would hold the token.
+    # Each teaching in the background would print a whole report.
+    logging.getLogger("tmseg").setLevel(logging.WARNING)
     with _listening(given["port"]) as listener:
         port = listener.getsockname()[1]
         server = make_server(ADDRESS, port, guard, threaded=True, fd=listener.fileno())
@@ -65,7 +65,7 @@ def run_paint(given: Given) -> None:
     server.serve_forever()
 
 
-def guarded_application(given: Given) -> Guard:
+def guarded_application(given: Given, teach_in_background: bool = True) -> Guard:
     """The server as a WSGI application, with the folder of masks checked and set up."""
     given.refuse_network(given["features"] == "dinov2")
     folder = Path(given["masks"])
@@ -75,11 +75,23 @@ def guarded_application(given: Given) -> Guard:
     store = Store(folder, Library(_ImageFinder(given), settings), given["objects"])
     _check_folder(folder, store.objects)
     _set_up_folder(store, given)
-    network = replace(given.run.network(), threads=given.run.workers.threads)
+    threads = given.run.workers.threads
+    network = replace(given.run.network(), threads=threads)
     backbone = network if given["features"] == "dinov2" else given.run.backbone("texture")
-    training = Training(partial(_train, store, given, output), store.stamp)
-    preview = (ObjectPreview if store.objects else ClassPreview)(Fields(store, backbone))
-    return Guard(application(store, preview, training))
+    options = {name: given.chosen[name] for name in FOR_LEARN if name in given.chosen}
+    teacher = Teacher(store, options, threads)
+    finishing, shipped = Finishing(store, given, output, teacher), None
+    if store.objects:
+        request = request_of("segment", {"bands": given["bands"], "axes": given["axes"]})
+        model = load_model(shipped_model(), request, given.run.workers)
+        assert isinstance(model, ObjectSegmenter)
+        shipped = ModelPreview(store, model, is_taught=False)
+    previews = Previews(QuickPreview(Fields(store, backbone)), teacher, shipped)
+    finishing.restore()
+    if teach_in_background:
+        follow = partial(teacher.follow_edits, previews.needs_teaching)
+        threading.Thread(target=follow, daemon=True).start()
+    return Guard(application(store, previews, finishing))
 
 
 def _listening(port: int | None) -> socket.socket:
@@ -148,31 +160,3 @@ def _set_up_folder(store: Store, given: Given) -> None:
             store.start_from(truth, images.keys)
         for problem in store.unfit_originals.values():
             log.warning("%s; that mask is left out", problem)
-
-
-def _train(store: Store, given: Given, output: str, progress: Progress) -> dict[str, Any]:
-    library, images = store.library, {}
-    for key in (drawn := store.save_all(partial(progress, 0))):
-        with library.noting_problems(key):
-            library.thumbnail(key, 8)
-            file = library.file_key(key) or key
-            images[file] = library.files[file]
-    if not images:
-        raise DataError("Draw on an image first.")
-    stamp, options = store.stamp(), {n: given.chosen[n] for n in _FOR_LEARN if n in given.chosen}
-    model = learn(images, store.folder, output=output, progress=progress, **options)
-    flags = [part for name in _FOR_SEGMENT if given[name] for part in (f"--{name}", given[name])]
-    names = (f"labels{f'-{number}' * (number > 1)}/" for number in count(1))
-    labels = next(name for name in names if not Path(name).exists())
-    words = ["tmseg", "segment", *given["images"], *flags, "--skip-bad", "--model", output]
-    scores = {f"{name} IoU": iou for name, iou in model.ious.items()}
-    scores |= {name.replace("_", " "): score for name, score in model.scores.items()}
-    notes = [f"Left out: {each}." for each in (store.unfit_originals | library.problems).values()]
-    notes += [_DIVERGED.format(key) for key in drawn if store.open(key).has_diverged]
-    return {
-        "stamp": stamp,
-        "message": f"Saved {output}. The held-out scores are for drawn pixels only, so strokes "
-        "flatter them. Apply it with the command below. " + " ".join(notes),
-        "command": shlex.join(str(word) for word in [*words, "-o", labels] if word is not True),
-        "scores": [[name, "too little" if x is None else f"{x:.3f}"] for name, x in scores.items()],
-    }

@@ -20,7 +20,7 @@ from tmseg.io.output.files import blaming, put_in_place
 from tmseg.io.output.replacing import PAINTED, check_ours
 from tmseg.paint import class_file
 from tmseg.paint.library import Library
-from tmseg.paint.mask import OBJECT, Mask
+from tmseg.paint.mask import OBJECT, TILE, Mask
 from tmseg.paint.mask_files import encoded, mask_of, suffix_for
 from tmseg.paint.notes import Notes
 from tmseg.paint.originals import Originals, match_classes
@@ -40,6 +40,7 @@ class StoredMask:
     original: Mask | None = None
     original_digest: str = ""
     has_diverged: bool = False  # Whether both the original and our copy have changed.
+    is_complete: bool | None = None  # None until it is first asked for.
 
     @property
     def revision(self) -> str:
@@ -55,7 +56,35 @@ class Store:
         self.notes, self._originals = Notes(folder), dict[str, Originals]()
         self.unfit_originals: dict[str, str] = {}  # By key, why its original cannot be used.
         self._read_masks, self._lock = Recent(64), threading.RLock()
+        # The masks of the random sample lie apart, so that no model ever learns from them.
+        self.checked_folder = self.beside("checked")
         self._folder_lock = FileLock(folder / ".tmseg-paint.lock")
+
+    def beside(self, ending: str) -> Path:
+        """A path next to the folder of masks, with its name and this ending."""
+        folder = self.folder if self.folder.name not in ("", "..") else self.folder.resolve()
+        return folder.with_name(f"{folder.name}-{ending}")
+
+    def sample(self) -> list[str]:
+        """The keys that were drawn at random, to check the model."""
+        return list(filter(self.library.file_key, self.notes.read("sample")))
+
+    def is_checked(self, key: str) -> bool:
+        """Whether an image is in the sample, whose masks check the model and never teach it."""
+        return key in self.notes.read("sample")
+
+    def is_complete(self, key: str) -> bool:
+        """Whether every pixel of an image that holds data is painted."""
+        with self.library.noting_problems(key):
+            if (stored := self.open(key)).is_complete is None:
+                tiles = stored.mask.whole.squares(TILE, stored.mask.size)
+                gaps = ((tile, stored.mask.read(tile) == VOID) for tile in tiles)
+                stored.is_complete = all(
+                    not gap.any() or self.library.no_data(key, tile)[gap].all()
+                    for tile, gap in gaps
+                )
+            return stored.is_complete
+        return False
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -97,12 +126,16 @@ class Store:
                 self.unfit_originals[key] = error.message
 
     def drawn(self) -> list[str]:
-        """The keys that have a mask, the last one drawn on first."""
-        files = walk(self.folder, IMAGE_SUFFIXES, True) if self.folder.is_dir() else ()
+        """The keys that have a mask to teach with, the last one drawn on first."""
+        times, sample = self._times(self.folder), self.sample()
+        keys = dict.fromkeys([*sorted(times, key=lambda key: -times[key]), *self._originals])
+        return [key for key in keys if self.library.file_key(key) and key not in sample]
+
+    def _times(self, folder: Path) -> dict[str, int]:
+        """By key, when each mask in a folder was last written."""
         with self._lock:
-            newest = sorted(files, key=lambda path: -path.stat().st_mtime_ns)
-        keys = [key_of(path.relative_to(self.folder)) for path in newest] + [*self._originals]
-        return [key for key in dict.fromkeys(keys) if self.library.file_key(key)]
+            files = walk(folder, IMAGE_SUFFIXES, True) if folder.is_dir() else ()
+            return {key_of(file.relative_to(folder)): file.stat().st_mtime_ns for file in files}
 
     def open(self, key: str) -> StoredMask:
         """An image's mask. It is read again if a file that it comes from has changed."""
@@ -114,8 +147,9 @@ class Store:
         stored, image = self.open(key), self.library.image(key)
         if stored.locked:
             raise DataError(stored.locked)
-        path, others, digest = self.folder / (key + suffix_for(image)), self._files(key), ""
-        if not path.parent.resolve().is_relative_to(self.folder.resolve()):
+        folder, others, digest = self._folder_of(key), self.files(key), ""
+        path = folder / (key + suffix_for(image))
+        if not path.parent.resolve().is_relative_to(folder.resolve()):
             raise DataError(f"{path}: a link leads out of the folder of masks")
         if mask.tiles or stored.original:
             content = encoded(mask, image, self.objects)
@@ -129,14 +163,12 @@ class Store:
         if stored.original and not stored.has_diverged:
             copy = digest if mask == stored.original else "edited"
             self.notes.update("copies", {key: [stored.original_digest, copy]})
-        saved = replace(stored, mask=mask, file_digest=digest, is_in_file=True)
+        saved = replace(stored, mask=mask, file_digest=digest, is_in_file=True, is_complete=None)
         return self._read_masks.put(self._stamp(key), saved)
 
-    def stamp(self) -> str:
-        """A value that changes with any mask or class, to tell that a model is out of date."""
-        with self._lock:
-            files = [file for key in sorted(self.drawn()) for file in self._files(key)]
-            times = [(file.name, file.stat().st_mtime_ns) for file in files]
+    def stamp(self, checked: bool = False) -> str:
+        """A value that changes with any class or teaching mask, or with any `checked` mask."""
+        times = self._times(self.checked_folder if checked else self.folder)
         return json_digest([times, [each.name for each in self.classes()]])
 
     def save_all(self, between: Callable[[], object] = lambda: None) -> list[str]:
@@ -145,7 +177,7 @@ class Store:
         That copies the originals, and rewrites the masks that hold a merged or deleted class.
         """
         usable = []
-        for key in self.drawn():
+        for key in self.drawn() + self.sample():
             between()
             with self.library.noting_problems(key), self.writing():
                 if not (stored := self.open(key)).is_in_file:
@@ -153,19 +185,24 @@ class Store:
                 usable.append(key)
         return usable
 
-    def _files(self, key: str) -> list[Path]:
-        return [file for end in IMAGE_SUFFIXES if (file := self.folder / (key + end)).exists()]
+    def files(self, key: str) -> list[Path]:
+        """The files of an image's mask: one or none, unless another program has added some."""
+        folder = self._folder_of(key)
+        return [file for end in IMAGE_SUFFIXES if (file := folder / (key + end)).exists()]
+
+    def _folder_of(self, key: str) -> Path:
+        return self.checked_folder if self.is_checked(key) else self.folder
 
     def _stamp(self, key: str) -> tuple[object, ...]:
         """A value that changes with everything that `_read` depends on."""
-        files = [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, self._files(key))]
+        files = [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, self.files(key))]
         original = self._originals[key].stamp(key) if key in self._originals else ()
         return key, *files, *original, self.current_ids().tobytes()
 
     def _read(self, key: str) -> StoredMask:
         stored = StoredMask(Mask(self.library.size(key)))
         try:
-            for file in self._files(key):
+            for file in self.files(key):
                 check_ours(file, PAINTED)
         except DataError as error:
             stored.locked = f"{error.message}. It cannot be drawn on."
@@ -179,7 +216,7 @@ class Store:
         return stored
 
     def _read_file(self, key: str, stored: StoredMask) -> None:
-        if not (files := [file for file in self._files(key) if file.stat().st_size]):
+        if not (files := [file for file in self.files(key) if file.stat().st_size]):
             return
         stored.file_digest = bytes_digest(files[0].read_bytes())
         # Our own files hold plain ids. The class list helps only with another program's colours.

@@ -11,19 +11,20 @@ _TRUTH, *_TRUTH_DETAILS = shared.truth(required=False)
 
 PAINT = Command(
     "paint.start:run_paint",
-    """Draw masks on IMAGES in a browser, see the prediction follow, and train a model.
+    """Draw or correct masks on IMAGES in a browser, train a model, and measure.
 
     The first line printed is the page's address. Each stroke is saved at once, as ordinary masks
     and a class list that learn --truth reads. Stop it with Ctrl-C.
 
     Example:
       tmseg paint photos/ --masks masks/ -o model.npz
+      tmseg paint cells/ --objects --masks masks/ -o model.npz
       tmseg paint cells/ --masks outlines/ --objects --truth cellpose/
     """,
     shared.IMAGES[0],
     Option("masks", "The folder that holds the masks.", Output, required=True, metavar="DIR"),
     shared.output("The model: FILE.npz.", shown_default="model.npz in the folder of masks"),
-    replace(shared.OBJECTS, help="Outline objects, to count and measure them."),
+    replace(shared.OBJECTS, help="Correct the objects that the network finds, to count them."),
     replace(shared.NAMES, help="The classes to start with: a class list."),
     replace(_TRUTH, help="Masks or annotations to start from. They are only read."),
     _TRUTH_DETAILS,

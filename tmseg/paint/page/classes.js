@@ -81,6 +81,7 @@ on("settled", ({ edit, refusal }) => {
   } else if (refusal) emit("notice", refusal);
   else if (edit.told) emit("notice", `${edit.told} Undo takes that back.`);
   if (edit.tool === "class") showClasses();
+  if (edit.tool === "delete class") emit("another model");
 });
 on("session", showClasses);
 on("tool", (tool) => tool === "click" && isBackground(state.label) && choose(labels()[1]));

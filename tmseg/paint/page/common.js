@@ -8,6 +8,7 @@ export const state = {
   label: 0,
   width: 5, // Of the brush, in the image's pixels.
   style: "fill",
+  quick: false, // Whether the user prefers the quick preview to a taught model.
   bare: false, // Whether the key that hides the overlays is held.
 };
 

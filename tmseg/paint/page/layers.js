@@ -61,16 +61,19 @@ const loadMask = coalesced(async () => {
   }
 });
 
+// Of a microscope's channels, the shipped network sees the first that is switched on.
+const choices = () => ({ style: state.style, band: shownChannels()[0]?.band ?? 0, ...(state.quick && { quick: "" }) });
+
 const loadPrediction = coalesced(async () => {
   const part = region();
   const slow = setTimeout(() => emit("hint", "Predicting… You can go on drawing."), 700);
   try {
-    const [prediction, { style }] = [await get("predict", part), state];
+    const [prediction, { style }] = [await get("predict", { ...part, ...choices() }), state];
     if (!state.session.objects) {
       const values = await getValues("prediction", { key: part.key, prediction: prediction.name, style });
       if (isOpen(part)) show("prediction", { ...prediction.region, values, style }), setPrediction(prediction);
     } else if (isOpen(part)) {
-      newest = prediction;
+      newest = { ...prediction, band: choices().band };
       loadMask();
     }
   } catch (error) {
@@ -104,7 +107,10 @@ on("moved", () => {
 on("contrast", () => {
   delete layers.overview;
   loadPicture();
+  if (state.session.objects && newest && newest.band !== choices().band) loadPrediction();
 });
 // The picture goes first, so that it never waits for the network.
-for (const name of ["shown", "changed", "reconnected"]) on(name, refresh);
+for (const name of ["shown", "reconnected", "another model"]) on(name, refresh);
+// A model's objects stay the same through edits. Only which of them are still open changes.
+on("changed", () => (state.session.objects && newest ? loadMask() : refresh()));
 on("settled", ({ refusal }) => refusal && refresh());

@@ -7,7 +7,7 @@ import "./objects.js";
 import { recover, submit } from "./saving.js";
 import { meetOthers } from "./tabs.js";
 import { abandon, closePolygon, corners, dropCorner, newEdit, sketch } from "./tools.js";
-import "./training.js";
+import "./finishing.js";
 import { fit, view, zoom } from "./view.js";
 
 const WIDTHS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100, 150, 200, 300, 500, 1000, 2000];
@@ -43,6 +43,7 @@ const BUTTONS = {
   in: () => zoom(1.5),
   out: () => zoom(1 / 1.5),
   fit,
+  quick: () => ((byId("quick").ariaPressed = state.quick = !state.quick), emit("another model")),
 };
 const KEYS = {
   enter: closePolygon,
@@ -89,6 +90,7 @@ on("tool", (tool) => select(toolButtons, "tool", tool));
 // A hint stays until a prediction comes. A notice answers the user's last action, for a while.
 const showHint = () => (byId("hint").textContent = notice || hint);
 on("hint", (text) => ((hint = text), showHint()));
+on("leaving", () => emit("notice", ""));
 on("predicted", () => emit("hint", ""));
 on("notice", (text) => {
   notice = text;

@@ -123,6 +123,7 @@ canvas.onpointerup = canvas.onpointercancel = (event) => {
   if (isRightClick && state.session.objects) submit(newEdit("remove", [at(event)]));
   pressed = null;
   finish();
+  emit("released");
 };
 
 canvas.onpointerleave = () => {

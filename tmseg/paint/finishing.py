@@ -1,0 +1,146 @@
+"""From the masks to the number: train, label the folder, and correct by a random sample.
+
+Each step is the call of an ordinary command, and the page shows that command.
+"""
+
+import shlex
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import tmseg
+from tmseg.api.given import Given, call
+from tmseg.core.errors import DataError, TmsegError
+from tmseg.core.settings.option import flag_of
+from tmseg.paint.store import Store
+from tmseg.paint.teaching import Progress, Teacher
+from tmseg.segmenters.classes import ClassSegmenter
+from tmseg.stages.sampling import random_images
+
+_FOR_SEGMENT = "recursive", "only", "axes", "weights", "device"
+FOR_LEARN = "axes", "weights", "bands", "objects", "features", "device", "seed"
+_FIRST_SAMPLE = 5
+_DIVERGED = "The original of {} has changed since you edited it; your version was used."
+
+
+class Finishing:
+    """The steps. `results` holds what the page shows of those that are done."""
+
+    def __init__(self, store: Store, given: Given, output: str, teacher: Teacher) -> None:
+        self._store, self._given, self._output, self._teacher = store, given, output, teacher
+        self.results: dict[str, Any] = {}
+        self._commands: dict[str, str] = {}
+
+    def state(self) -> dict[str, Any]:
+        """The results, whether the masks have changed since, and how far the sample is checked."""
+        results, store = dict(self.results), self._store
+        sample = {key: store.is_complete(key) for key in store.sample()}
+        if results.get("checked") != store.stamp(checked=True):
+            results.pop("corrected", None)
+        outdated = "stamp" in results and results["stamp"] != store.stamp()
+        commands = "\n".join(self._commands.values())
+        return results | {"outdated": outdated, "sample": sample, "commands": commands}
+
+    def restore(self) -> None:
+        """Take up the model that an earlier run saved, if its file is still the same."""
+        saved = self._store.notes.read("models").get(self._output, {})
+        with suppress(TmsegError, OSError):
+            if saved.get("time") == Path(self._output).stat().st_mtime_ns:
+                model = tmseg.load(self._output, **self._options("weights", "device"))
+                assert isinstance(model, ClassSegmenter)
+                self._teacher.adopt(model, saved["stamp"])
+                self._report(model)
+
+    def train(self, progress: Progress) -> None:
+        """Save a model of the masks as they are now."""
+        model = self._teacher.teach(progress)
+        progress(1)
+        model.save(self._output)
+        saved = {"stamp": self._teacher.stamp, "time": Path(self._output).stat().st_mtime_ns}
+        with self._store.writing():
+            self._store.notes.update("models", {self._output: saved})
+        self._report(model)
+
+    def _report(self, model: ClassSegmenter) -> None:
+        store, scores = self._store, {f"{name} IoU": iou for name, iou in model.ious.items()}
+        # Among objects, the IoU of the few drawn pixels would only flatter the model.
+        scores = {} if store.objects else scores
+        scores |= {name.replace("_", " "): score for name, score in model.scores.items()}
+        problems = store.unfit_originals | store.library.problems
+        notes = [f"Left out: {problem}." for problem in problems.values()]
+        for key in store.drawn():
+            with store.library.noting_problems(key):
+                notes += [_DIVERGED.format(key)] * store.open(key).has_diverged
+        self.results = {"stamp": self._teacher.stamp, "model": self._output, "notes": notes}
+        self.results["scores"] = list(scores.items())
+        own = {"truth": store.folder, "skip_bad": True, "output": self._output}
+        options, images = self._options("recursive", "only", *FOR_LEARN), self._given["images"]
+        self._commands = {
+            "learn": _command("learn", images, options | own),
+            "segment": _command("segment", images, self._segment_options()),
+        }
+
+    def label(self, _: Progress) -> None:
+        """Label every image with the saved model, and measure each image and the whole set."""
+        options, labels = self._segment_options(), self._labels_folder()
+        with self._store.writing():
+            self._store.notes.update("labels", {str(labels): True})
+        call("segment", options | self._options("jobs"), images=self._given["images"])
+        table = labels.with_name(f"{labels.name}.csv")
+        self.results |= {"rows": self._measure("images", output=table), "table": str(table)}
+        self.results |= {"labels": str(labels), "set": self._measure("set", per="set")}
+
+    def draw_sample(self, _: Progress) -> None:
+        """Choose the first images to check, or one more. They never teach the model."""
+        store, labelled = self._store, {row["image"] for row in self.results["rows"]}
+        # A stack's rows go by plane, so stacks are left out here. None could be checked whole.
+        untaught = labelled & store.library.files.keys() - {
+            *map(store.library.file_key, store.drawn())
+        }
+        order = random_images(untaught - {*store.sample()}, len(labelled), self._given["seed"])
+        if not order:
+            raise DataError(
+                "No single image is left that neither taught the model nor was checked."
+            )
+        with store.writing():
+            chosen = order[: 1 if store.sample() else _FIRST_SAMPLE]
+            store.notes.update("sample", dict.fromkeys(chosen, True))
+
+    def correct(self, _: Progress) -> None:
+        """Correct the set's figures by the checked images, once all of the sample are done."""
+        store, stamp = self._store, self._store.stamp(checked=True)
+        if not all(map(store.is_complete, store.sample())):
+            raise DataError("Check every image of the sample first.")
+        options = self._options("objects") | {"truth": store.checked_folder}
+        self.results |= {"corrected": self._measure("set", per="set", **options), "checked": stamp}
+
+    def _measure(self, step: str, **options: Any) -> list[dict[str, Any]]:
+        options = self._options("recursive") | options
+        self._commands[step] = _command("measure", [self._labels_folder()], options)
+        return tmseg.measure(self._labels_folder(), **options)
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        """Those of the options that the user gave to `paint`."""
+        return {name: self._given.chosen[name] for name in names if name in self._given.chosen}
+
+    def _segment_options(self) -> dict[str, Any]:
+        own = {"model": self._output, "skip_bad": True, "clean": True}
+        return self._options(*_FOR_SEGMENT) | own | {"output": f"{self._labels_folder()}/"}
+
+    def _labels_folder(self) -> Path:
+        """Beside the masks: the folder that the page labelled before, or else a new one."""
+        ours, truth = self._store.notes.read("labels"), Path(self._given["truth"] or "/").resolve()
+        names = (self._store.beside(f"labels{f'-{n}' * (n > 1)}") for n in count(1))
+        free = (path for path in names if str(path) in ours or not path.exists())
+        return next(path for path in free if not truth.is_relative_to(path.resolve()))
+
+
+def _command(name: str, inputs: list[Path], options: dict[str, Any]) -> str:
+    """The command line that does what a call with these options does."""
+    words = ["tmseg", name, *inputs]
+    for option, value in options.items():
+        value = ",".join(map(str, value)) if isinstance(value, tuple) else value
+        flag = "-o" if option == "output" else flag_of(option)
+        words += [flag] * value if isinstance(value, bool) else [flag, value]
+    return shlex.join(map(str, words))
