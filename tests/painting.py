@@ -71,5 +71,5 @@ class Page:
     def finish(self, step):
         self.post(f"start/{step}")
         state = self.wait_for(lambda state: not state["running"])
-        assert not state["failure"]
+        assert not state["failure"], state["failure"]
         return state

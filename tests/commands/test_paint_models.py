@@ -142,3 +142,34 @@ def test_a_thin_class_is_taught_in_the_background_and_a_broad_one_is_not(tmp_pat
     assert (thin.layer("prediction") == lines).mean() > 0.97
     assert broad.get("predict", key="a", **WHOLE._asdict()).json["source"] == "quick preview"
     assert counted.calls == 1
+
+
+def test_two_kinds_of_object_on_a_plane_reach_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(tmseg, "learn", Counted(tmseg.learn, steps=2))
+    (tmp_path / "photos/day").mkdir(parents=True)
+    tifffile.imwrite(tmp_path / "photos/day/a.tif", np.stack([discs(0), discs(1)]), metadata=None)
+    page, key = Page(tmp_path, objects=True, recursive=True, axes="ZYX"), "day/a@z2"
+    page.send("class", name="debris")
+    for label in (1, 2):
+        page.edit(
+            key, "click", label=label, points=[[24 * label - 12, 12]], prediction=page.predict(key)
+        )
+    assert "--recursive --axes ZYX" in page.finish("train")["commands"]
+    assert list(tmseg.load(page.masks / "model.npz").ious) == ["background", "object", "debris"]
+    assert {row["image"] for row in page.finish("label")["rows"]} == {"day/a"}
+
+
+def test_the_areas_of_classes_are_corrected_too(tmp_path):
+    for seed, key in enumerate("abcd"):
+        save(tmp_path / f"photos/{key}.png", painted(seed)[0])
+    save(tmp_path / "truth/a.png", painted(0)[1] + 1)
+    page = Page(tmp_path, truth=tmp_path / "truth")
+    page.send("class", label=1, name="sky")
+    page.finish("train"), page.finish("label")
+    for key in page.finish("draw_sample")["sample"]:
+        assert page.get("predict", key=key, **WHOLE._asdict()).json["source"] == "your model"
+        page.edit(key, "accept", prediction=page.predict(key))
+        page.edit(key, label=1, width=30)
+    state = page.finish("correct")
+    plain, corrected = (state[name][0] for name in ("set", "corrected"))
+    assert corrected["name"] == "sky" and corrected["area_fraction"] > plain["area_fraction"]

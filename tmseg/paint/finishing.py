@@ -5,7 +5,7 @@ Each step is the call of an ordinary command, and the page shows that command.
 
 import shlex
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -93,18 +93,15 @@ class Finishing:
 
     def draw_sample(self, _: Progress) -> None:
         """Choose the first images to check, or one more. They never teach the model."""
-        store, labelled = self._store, {row["image"] for row in self.results["rows"]}
-        # A stack's rows go by plane, so stacks are left out here. None could be checked whole.
-        untaught = labelled & store.library.files.keys() - {
-            *map(store.library.file_key, store.drawn())
-        }
-        order = random_images(untaught - {*store.sample()}, len(labelled), self._given["seed"])
-        if not order:
-            raise DataError(
-                "No single image is left that neither taught the model nor was checked."
-            )
+        store, library = self._store, self._store.library
+        labelled = {row["image"] for row in self.results["rows"]} & library.files.keys()
+        unseen = labelled - {*map(library.file_key, store.drawn()), *store.sample()}
+        order = random_images(unseen, len(unseen), self._given["seed"])
+        # The page could not lead anyone through every plane of a stack.
+        singles = (key for key in order if not library.image(key).plane)
+        if not (chosen := list(islice(singles, 1 if store.sample() else _FIRST_SAMPLE))):
+            raise DataError("No image is left to check. Stacks, and those that taught, cannot be.")
         with store.writing():
-            chosen = order[: 1 if store.sample() else _FIRST_SAMPLE]
             store.notes.update("sample", dict.fromkeys(chosen, True))
 
     def correct(self, _: Progress) -> None:

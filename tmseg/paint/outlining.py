@@ -19,8 +19,10 @@ _LOOKS = (0.5, 96), (1, 96), (2, 48), (4, 48)
 # The outline lies where the log-odds of an object are this far below those at the click.
 _DROP = 1.5
 # An outline's score is its summed IoU with the other looks' outlines, plus the network's
-# confidence in it, plus how central the click is in it, with these weights.
-_BY_CONFIDENCE, _BY_CENTRE = 1.0, 0.75
+# confidence in it and how central the click is in it, with these weights.
+_BY_CONFIDENCE, _BY_CENTRE = 2.0, 1.5
+# An outline that covers more of its square than this is the flat ground, and no object.
+_MOST_COVERED = 0.5
 
 
 def outline_at(model: Model, bands: np.ndarray, size: float, x: int, y: int) -> np.ndarray:
@@ -60,6 +62,8 @@ def _look(
     maps[..., FOREGROUND] -= min(evidence[middle, middle] - _DROP, 0)
     objects = candidates_in(maps, task.valley).objects
     own = (objects == objects[middle, middle]).astype(np.uint8)
+    if own.mean() > _MOST_COVERED:
+        return np.zeros(bands.shape[:2], bool), -np.inf
     depth = cv2.distanceTransform(np.pad(own, 1), cv2.DIST_L2, 3)
     merit = _BY_CONFIDENCE * sigmoid(evidence[own > 0]).mean()
     merit += _BY_CENTRE * depth[middle + 1, middle + 1] / depth.max()

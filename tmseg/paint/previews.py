@@ -19,7 +19,15 @@ class Previews:
         self.quick, self.teacher, self._shipped = quick, teacher, shipped
         self._store, self._needs_head = quick.fields.store, False
 
-    def needs_teaching(self) -> bool:
+    def work_ahead(self) -> None:
+        """Find the first image's objects while the page loads, and then teach for ever."""
+        library = self._store.library
+        for key in list(library.files)[:1] if self._shipped else ():
+            with library.noting_problems(key):
+                self.prepare(library.image(key).key)
+        self.teacher.follow_edits(self._needs_teaching)
+
+    def _needs_teaching(self) -> bool:
         """Whether the background should teach a model of the masks as they are now."""
         drawn = self._store.drawn()
         self._needs_head = bool(drawn and (self._shipped or self.quick.misses_detail(drawn[0])))

@@ -178,9 +178,9 @@ def application(store: Store, previews: Previews, finishing: Finishing) -> Flask
     @app.get("/progress")
     def finish_state() -> Json:
         """What the background is doing, and the results so far. The page asks every second."""
-        return (
-            finishing.state() | jobs.state | {"teaching": teacher.status, "taught": teacher.stamp}
-        )
+        background = {"teaching": teacher.status, "taught": teacher.stamp}
+        # The job's state is read first, so that a job that has ended always comes with its results.
+        return jobs.state | finishing.state() | background
 
     @app.post("/start/<any(train, label, draw_sample, correct):step>")
     def start(step: str) -> Json:

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+import tempfile
 import threading
 import webbrowser
 from collections.abc import Sequence
@@ -46,6 +47,16 @@ _BACKGROUND_COLOUR = 40, 44, 52
 
 def run_paint(given: Given) -> None:
     """Serve the page until the process is stopped."""
+    # Ctrl-C ends the background's thread without its clean-up, so this one removes its files.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        tempfile.tempdir = scratch
+        try:
+            _serve(given)
+        finally:
+            tempfile.tempdir = None
+
+
+def _serve(given: Given) -> None:
     guard = guarded_application(given)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would hold the token.
     # Each teaching in the background would print a whole report.
@@ -89,8 +100,7 @@ def guarded_application(given: Given, teach_in_background: bool = True) -> Guard
     previews = Previews(QuickPreview(Fields(store, backbone)), teacher, shipped)
     finishing.restore()
     if teach_in_background:
-        follow = partial(teacher.follow_edits, previews.needs_teaching)
-        threading.Thread(target=follow, daemon=True).start()
+        threading.Thread(target=previews.work_ahead, daemon=True).start()
     return Guard(application(store, previews, finishing))
 
 

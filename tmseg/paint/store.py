@@ -1,5 +1,6 @@
 """The folder of masks. An edit is on the disk before it counts."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -187,8 +188,9 @@ class Store:
 
     def files(self, key: str) -> list[Path]:
         """The files of an image's mask: one or none, unless another program has added some."""
-        folder = self._folder_of(key)
-        return [file for end in IMAGE_SUFFIXES if (file := folder / (key + end)).exists()]
+        # Each edit asks several times, and a Path for every suffix would take a third of its time.
+        stem = str(self._folder_of(key) / key)
+        return [Path(stem + end) for end in IMAGE_SUFFIXES if os.path.exists(stem + end)]
 
     def _folder_of(self, key: str) -> Path:
         return self.checked_folder if self.is_checked(key) else self.folder

@@ -48,14 +48,13 @@ class Teacher:
     def follow_edits(self, is_needed: Callable[[], bool]) -> None:
         """Teach now and after each `note_edit`, whenever `is_needed`. It never returns."""
         while True:
-            try:
+            # A run fails if too little is drawn, say. Train would give the user the reason.
+            with suppress(CancelledError, TmsegError, OSError):
                 if self._store.stamp() != self.stamp and is_needed():
-                    with self._busy, suppress(CancelledError):
+                    with self._busy:
                         # One core is left for the user's gestures. The model is the same.
                         self._teach(self._background_progress(), max(self._threads - 1, 1))
-                self.status = ""
-            except (TmsegError, OSError):  # Too little is drawn, say. Train would give the reason.
-                self.status = ""
+            self.status = ""
             self._edited.wait()
             time.sleep(_PAUSE)
             self._edited.clear()
