@@ -61,7 +61,7 @@ def simulated(film: Scenario, seed: int) -> tuple[list[Frame], Tracks]:
     grown = WIDTH * np.exp(rng.normal(0, film.variety, count))
     widths, headings = grown.copy(), rng.uniform(0, 2 * np.pi, count)
     speeds = film.step * WIDTH * rng.uniform(0.6, 1.4, count)
-    offset, frames, tracks, mothers = np.zeros(2), [], [], {}
+    offset, frames, tracks, mothers = np.zeros(2), [], [], dict[int, int]()
     for _ in range(film.frames):
         push_apart(places, widths)
         seen = rng.permutation(np.flatnonzero(rng.random(len(numbers)) >= film.missed))

@@ -239,8 +239,8 @@ class _Linking:
         sisters = new[_nearest(KDTree(places[new]), places[spare], 5)]
         middles = (places[spare, None] + places[sisters]) / 2
         mothers = ends[_nearest(KDTree(self._expected(ends)), middles, 4)]
-        trios = np.broadcast_arrays(mothers, spare[:, None, None], sisters[..., None])
-        mother, one, other = trios = np.reshape(trios, (3, -1))
+        members = np.broadcast_arrays(mothers, spare[:, None, None], sisters[..., None])
+        mother, one, other = trios = np.reshape(members, (3, -1))
         whole, first, second = film.sizes[trios] * film.axes
         apart = (places[one] - places[other]) / film.widths[mother, None]
         gains = self._place_gain(mother, (places[one] + places[other]) / 2)
@@ -279,4 +279,5 @@ def _assigned(columns: np.ndarray, gains: np.ndarray, count: int) -> tuple[np.nd
     costs = -1 - np.round(100 * np.r_[gains[rows, picks], 0 * alone])
     entries = np.r_[rows, alone], np.r_[columns[rows, picks], count + alone]
     _, chosen = min_weight_full_bipartite_matching(sparse.csr_array((costs, entries)))
-    return np.nonzero(columns == chosen[:, None])
+    rows, picks = np.nonzero(columns == chosen[:, None])
+    return rows, picks

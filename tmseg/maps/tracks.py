@@ -68,7 +68,7 @@ def paths(planes: Iterable[Record]) -> dict[int, np.ndarray]:
 
     A daughter's path begins where her mother was last seen.
     """
-    rows, mothers = defaultdict(list), dict[str, int]()
+    rows, mothers = defaultdict[int, list[tuple[float, ...]]](list), dict[str, int]()
     for moment, records in groupby(planes, moment_of):
         sections = []
         for record in records:

@@ -50,15 +50,17 @@ class ObjectOverlaps(NamedTuple):
         """
         starts = [z for z in sorted(planes) if z - 1 not in planes]
 
-        def joined(table: int, numbered: int) -> np.ndarray:
-            rows = np.concatenate([each[table] for each in planes.values()])
-            run = np.searchsorted(starts, list(planes), "right")
-            run = np.repeat(run, [len(each[table]) for each in planes.values()])
+        def joined(table: str, numbered: int) -> np.ndarray:
+            """The planes' tables as one. The first `numbered` columns hold objects' numbers."""
+            tables = [getattr(each, table) for each in planes.values()]
+            run = np.repeat(np.searchsorted(starts, list(planes), "right"), list(map(len, tables)))
+            rows = np.concatenate(tables)
             for numbers in rows.T[:numbered]:
                 numbers[:] = np.where(numbers > 0, (numbers - 1) * len(starts) + run, numbers)
             return summed(*rows.T)
 
-        return cls(joined(0, 2), joined(1, 1), joined(2, 1), 2 + (len(planes) > len(starts)))
+        axes = 3 if len(planes) > len(starts) else 2
+        return cls(joined("pairs", 2), joined("labels", 1), joined("classes", 1), axes)
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def object_bias(images: Iterable[ObjectOverlaps]) -> dict[str, float]:
     `count_bias` and `size_bias` are found over true, less 1: of the count, and of the median
     diameter. The recalls are those of the smallest, middle and largest third of the true objects.
     """
-    found, true, matched = [], [], []
+    found, true, matched = list[float](), list[float](), list[bool]()
     for tables in images:
         matching, rows = Matching.of(tables.pairs), tables.pairs[tables.pairs[:, 1] != VOID]
         for side, sizes in enumerate((found, true)):

@@ -83,13 +83,13 @@ class _Finder:
         arrays = {name: arrays[name] for name in ("labels", "objects") if name in arrays}
         if not (is_large := isinstance(arrays["labels"], Raster)):
             arrays = {name: record.geometry.expand(array) for name, array in arrays.items()}
-        notes = {n: record.notes[n] for n in ("confidences", "mothers") if n in record.notes}
+        notes = {n: note for n, note in record.notes.items() if n in ("confidences", "mothers")}
         record = Record(record.key, Kind.LABELS, Geometry.plain(size), arrays, notes).made_from(
             record
         )
         if self.keeps_numbers:
-            pass
-        elif is_large and not record.plane:
+            return record if record.plane else self._grown_plane(record)
+        if is_large and not record.plane:
             tiles = (self._tile(record, window) for window in windows(size, _WINDOW))
             whole = stitched_record(record.key, size, tiles, self._min_area(record))
             record = replace(record, arrays=whole.arrays).with_confidences(whole.confidences)
@@ -97,9 +97,8 @@ class _Finder:
             record = self._plane(replace(record, arrays=in_memory(arrays)))
         return record if record.plane else self._grown_plane(record)
 
-    def whole_stack(self, planes: Iterable[Record]) -> Iterable[Record]:
+    def whole_stack(self, planes: Iterator[Record]) -> Iterator[Record]:
         """A stack's planes, with bodies joined in Z, followed in T, and grown."""
-        planes = iter(planes)
         planes, scale = chain([first := next(planes)], planes), self._scale(first)
         if not self.keeps_numbers:
             planes = tracked(self._bodies(planes, scale) if _has_z(first) else planes, scale)
@@ -213,13 +212,13 @@ def _survey(volume: StoredVolume, count: int) -> tuple[float, bool]:
     The diameter is the median by area, so that specks do not count. Objects are not bodies if
     they were numbered afresh in each plane.
     """
-    areas, same, shared, before = [], 0, 0, 0
+    areas, same, shared, before = [], 0, 0, np.zeros((), np.int32)
     for z in range(count):
         arrays = in_memory(volume.plane(z))
         areas += np.bincount(arrays["cut"].ravel())[1:].tolist()
-        given = arrays.get("objects", np.int32(0))
-        shared += np.count_nonzero(both := (given > 0) & (before > 0))
-        same += np.count_nonzero(both & (given == before))
+        given = arrays.get("objects", before)
+        shared += int(np.count_nonzero(both := (given > 0) & (before > 0)))
+        same += int(np.count_nonzero(both & (given == before)))
         before = given
     usual = np.quantile(areas, 0.5, weights=areas, method="inverted_cdf") if areas else 0
     return 2 * math.sqrt(usual / math.pi), same >= _SAME_NUMBER * shared
