@@ -12,7 +12,14 @@ from skimage.segmentation import expand_labels
 
 import tmseg
 from helpers import arrays, pipe, refused, run, save, scores
+from tmseg.core.geometry import Geometry
+from tmseg.core.header import Header, Kind
+from tmseg.core.raster import Raster
+from tmseg.core.records import Record, Source
+from tmseg.core.settings.objects import ObjectSettings
 from tmseg.report.overlays import OUTCOMES
+from tmseg.stages.objects import find_objects
+from tmseg.stages.run import Run
 
 
 def cells(count=3, gap=0):
@@ -290,3 +297,12 @@ def test_a_film_is_tracked_and_its_paths_are_drawn(here):
     first, fourth = (np.array(Image.open(f"frames/f@t{t}.png").convert("RGB")) for t in (1, 4))
     assert fourth[24, 14:60].any(axis=1).all() and not fourth[24, 85:].any()
     assert not first[24, 25:].any()
+
+
+def test_a_large_map_gives_the_objects_of_a_whole_one(monkeypatch):
+    monkeypatch.setattr("tmseg.stages.objects._WINDOW", 32)
+    labels = np.sign(cells(6)).astype(np.int32)
+    large = Raster("a", labels.shape, labels.dtype, labels.__getitem__)
+    record = Record("a", Kind.LABELS, Geometry.plain(labels.shape), {"labels": large})
+    found = find_objects(Source.of(Header(Kind.LABELS), [record]), ObjectSettings(grow=3), Run())
+    assert np.array_equal(found.load("a").arrays["objects"][:, :], tmseg.objects(labels, grow=3))

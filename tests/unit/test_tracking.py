@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from bench.tracks import ALL, Edges, Scenario, scores, simulated
-from tmseg.maps.tracking import Frame, _assigned, follow
+from tmseg.maps.tracking import Frame, _auction, follow
 
 STILL = [(20, 20, 16), (20, 120, 16), (120, 20, 16)]
 
@@ -86,4 +86,5 @@ def test_the_assignment_has_the_greatest_total_gain(seed):
     gains, dense = rng.normal(1, 2, columns.shape).round(2), np.zeros((12, 9))
     np.put_along_axis(dense, columns, gains.clip(0), axis=1)
     best = dense[linear_sum_assignment(dense, maximize=True)].sum()
-    assert gains[_assigned(columns, gains, 9)].sum() == pytest.approx(best)
+    taken = _auction(columns, gains, 9)[columns] == np.arange(12)[:, None]
+    assert taken.sum(axis=1).max() == 1 and gains[taken].sum() == pytest.approx(best)

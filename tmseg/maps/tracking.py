@@ -11,9 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
+
+from tmseg.core.compiler import kernel
 
 LONGEST_GAP = 2  # Frames in a row in which an object may be missed.
 _MOST_PASSES = 6
@@ -29,6 +29,7 @@ _LEAST_STEP, _LEAST_CHANGE = 0.1, 0.02
 _FEWEST_FOR_DRIFT, _VOTERS = 5, 100
 # In a division, the usual logarithms of two ratios in size: sister to sister, and both to mother.
 _SISTERS_DIFFER, _GROWTH = 0.3, 0.35
+_LEAST_BID = 0.001
 _NONE = -1
 
 
@@ -226,7 +227,8 @@ class _Linking:
         gains += self.motion.changes.log_density(change, 1) - film.strangers.log_density(change, 1)
         gains += self._onward_gain(earlier, later, drift)
         gains[film.classes[later] != film.classes[earlier]] = 0
-        rows, picks = _assigned(near, gains, len(new))
+        owners = _auction(near, gains, len(new))
+        rows, picks = np.nonzero(owners[near] == np.arange(len(ends))[:, None])
         return ends[rows], later[rows, picks], gains[rows, picks]
 
     def _divide(self, ends: np.ndarray, new: np.ndarray, gained: dict[int, float]) -> np.ndarray:
@@ -268,16 +270,26 @@ def _nearest(tree: KDTree, points: np.ndarray, count: int = _CANDIDATES) -> np.n
     return tree.query(points, range(1, min(count, tree.n) + 1))[1]
 
 
-def _assigned(columns: np.ndarray, gains: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and picks of the greatest total gain, with each of `count` columns used once.
+@kernel
+def _auction(columns: np.ndarray, gains: np.ndarray, count: int) -> np.ndarray:
+    """The row that gets each of `count` columns, or `_NONE`, for the greatest total gain.
 
-    Row i may pick `columns[i, pick]` for `gains[i, pick]`, or nothing for no gain.
+    Row i may take `columns[i, pick]` for `gains[i, pick]`, or nothing for no gain. Rows outbid one
+    another until none would rather change (Bertsekas's method), which ends within `_LEAST_BID` a
+    link of the best total. SciPy's sparse solver takes time by the square of the count.
     """
-    rows, picks = np.nonzero(gains > 0)
-    alone = np.arange(len(gains))  # Each row has a further column to itself, for picking nothing.
-    # The solver takes no cost of 0, and is quickest with whole numbers.
-    costs = -1 - np.round(100 * np.r_[gains[rows, picks], 0 * alone])
-    entries = np.r_[rows, alone], np.r_[columns[rows, picks], count + alone]
-    _, chosen = min_weight_full_bipartite_matching(sparse.csr_array((costs, entries)))
-    rows, picks = np.nonzero(columns == chosen[:, None])
-    return rows, picks
+    prices, owners = np.zeros(count), np.full(count, _NONE)
+    for first in range(len(gains)):
+        bidder = first
+        while bidder != _NONE:
+            wanted, best, second = _NONE, 0.0, 0.0
+            for pick, column in enumerate(columns[bidder]):
+                profit = gains[bidder, pick] - prices[column]
+                second = max(second, min(profit, best))
+                if profit > best:
+                    wanted, best = column, profit
+            if wanted == _NONE:
+                break
+            prices[wanted] += best - second + _LEAST_BID
+            owners[wanted], bidder = bidder, owners[wanted]
+    return owners
