@@ -147,7 +147,7 @@ class ObjectSegmenter(ClassSegmenter):
 
     def _labelled(self, image: Record, probabilities: bool) -> Record:
         bands, (scale, is_given) = self._bands(image), self._start(image.calibration)
-        look = (Look.at if is_given else best_look)(self.model, bands, scale)
+        look = (Look.joined if is_given else best_look)(self.model, bands, scale)
         found = objects_in(self.model, look)
         arrays = {"labels": self.arrays["ids"][found.labels], "objects": found.objects}
         if probabilities:

@@ -26,6 +26,7 @@ _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
 _HALVINGS, _FEWEST_TOKENS = 4, 6
 # Objects within this many octaves of the working size are not looked at again.
 _NEAR_ENOUGH = 0.4
+_LARGE, _COVER, _MARGIN, _WQ, _LOW, _SMALL = 18, 0.5, 0, 0.5, 0.15, 12
 # In a volume every second slice is labelled, and no view's log-odds count for more than this.
 _SLICE_STEP, _SUREST = 2, 5
 
@@ -41,6 +42,34 @@ class Look(NamedTuple):
         """One pass over stretched (H, W, bands) floats."""
         prediction = model.predict(image, scale)
         return cls(prediction, task_of(model).candidates(prediction.maps))
+
+    @classmethod
+    def joined(cls, model: Model, image: np.ndarray, scale: Scale) -> "Look":
+        """The look at this scale, with objects that are too large for it taken from coarser ones."""
+        return cls.at(model, image, scale).with_large_objects(model, image)
+
+    def with_large_objects(self, model: Model, image: np.ndarray, halvings: int = 2) -> "Look":
+        """This look, but where one at half the zoom is surer of a large object, that one's maps."""
+        (maps, embedded), fine = self
+        if not halvings or model.readout is not None or fine.sizes.max() < 2 * _LARGE:
+            return self
+        coarser = Look.at(model, image, embedded.scale.magnified(2))
+        (coarse_maps, _), coarse = coarser.with_large_objects(model, image, halvings - 1)
+        here = np.s_[: maps.shape[0], : maps.shape[1]]
+        numbers = coarse.objects.repeat(2, axis=0).repeat(2, axis=1)[here]
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            sums = np.bincount(numbers.ravel(), values.ravel(), len(coarse.areas))
+            return sums / np.bincount(numbers.ravel(), None, len(coarse.areas)).clip(1)
+
+        # A dish or a well is a sure object from afar, but from nearby it is mostly background.
+        wins = (coarse.sizes >= _LARGE) & (mean(fine.objects > 0) > _COVER)
+        wins &= coarse.confidences > mean(fine.confidences[fine.objects]) + _MARGIN
+        if not wins.any():
+            return self
+        enlarged = resized(coarse_maps, [2 * side for side in coarse_maps.shape[:2]])[here]
+        maps = np.where(wins[numbers][..., None], enlarged, maps)
+        return Look(Prediction(maps, embedded), task_of(model).candidates(maps))
 
 
 class FoundObjects(NamedTuple):
@@ -115,16 +144,18 @@ def _median_size(looks: list[Look], task: ObjectTask) -> float:
     """In working pixels, with sure objects counting most. With none, it is the working size."""
     sizes = np.concatenate([each.sizes for _, each in looks])
     confidences = np.concatenate([each.confidences for _, each in looks])
-    weights = confidences**2 * (confidences > task.least_confidence)
+    weights = confidences**3 * sizes**_WQ * (confidences > task.least_confidence)
     if not weights.any():
         return task.working_size
-    return float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
+    small, median = np.quantile(sizes, [_LOW, 0.5], weights=weights, method="inverted_cdf")
+    return float(np.clip(small * task.working_size / _SMALL, median / 2, median))
 
 
 def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:
     """The look at a whole stretched image, at the scale that `look_for_size` finds."""
     scale, looks = look_for_size(model, [WindowReader(image.shape[:2], image.__getitem__)], start)
-    return looks[0] if len(looks) == 1 else Look.at(model, image, scale)
+    look = looks[0] if len(looks) == 1 else Look.at(model, image, scale)
+    return look.with_large_objects(model, image)
 
 
 def objects_in(model: Model, look: Look) -> FoundObjects:
