@@ -20,6 +20,7 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: help demo demo-deep test lint data models taught
 .PHONY: bench bench-scale bench-learn bench-objects bench-paint bench-large bench-release
+.PHONY: bench-tracks
 help:
 	@echo 'demo                       segment sample photographs'
 	@echo 'test, lint                 check the code'
@@ -30,9 +31,11 @@ help:
 	@echo 'bsds-gmm, bsds-maxent      mixtures; boundaries (bsds: both) [BSDS=DIR SPLIT=val]'
 	@echo 'bsds-deep                  DINOv2 boundaries               [BSDS=DIR SPLIT=val]'
 	@echo 'models                     rebuild the shipped taggers     [BSDS=DIR]'
+	@echo 'model-objects              train the shipped network again [DATA=DIR]'
 	@echo 'taught, bench-learn        learn: accuracy; beside peers   [OWN=DIR MSRC=DIR]'
 	@echo 'bench-objects, bench-paint objects beside peers; painting  [OWN=DIR]'
-	@echo 'bench-large, bench-release up to a gigapixel; beside 0.2.0 [OWN=DIR MSRC=DIR]'
+	@echo 'bench-tracks               simulated films, beside laptrack'
+	@echo 'bench-large, bench-release up to a gigapixel; beside 0.3.0 [OWN=DIR MSRC=DIR]'
 	@echo 'bench, bench-scale         speed and memory                [MSRC=DIR BSDS=DIR]'
 
 $(INSTALLED): pyproject.toml
@@ -65,8 +68,15 @@ lint: | $(INSTALLED)
 data: | $(INSTALLED)
 	$(PY) scripts/download.py '$(DATA)'
 
-.PHONY: model-local model-dinov2
+.PHONY: model-local model-dinov2 model-objects
 models: model-local model-dinov2
+# The first stage leaves own/ out, so that its weights can be tested on kinds that they never saw.
+model-objects: | $(INSTALLED)-deep
+	mkdir -p $(OUT)/network
+	PYTHONPATH=scripts $(PY) -m network '$(DATA)' $(OUT)/network/first.npz --steps 4000 --without-own
+	PYTHONPATH=scripts $(PY) -m network '$(DATA)' $(OUT)/network/second.npz --steps 8000 --seed 1 \
+	  --start $(OUT)/network/first.pt
+	cp $(OUT)/network/second.npz tmseg/models/objects.npz
 model-local: | $(INSTALLED)
 	$(TMSEG) maxent-train $(TRAINING) --features local -o tmseg/models/local.npz
 # On a CPU without bfloat16 instructions, FLOATS=float32 is faster.
@@ -81,7 +91,7 @@ FOR_PEERS := catboost einops magicgui napari napari-annotation-project napari-gu
   pyqt5 qtpy zarr fastremap fill_voids natsort
 $(BENCH_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy higra $(FOR_PEERS)
+	$(BENCH_VENV)/bin/python -m pip install -q '$(TORCH)' -e '.[deep]' tomotopy higra laptrack $(FOR_PEERS)
 	$(BENCH_VENV)/bin/python -m pip install -q --no-deps pyEdgeEval napari-convpaint==1.2.0 'cellpose<4'
 	touch $@
 
@@ -96,6 +106,10 @@ bench-learn: | $(BENCH_VENV)/.installed
 
 bench-objects: | $(BENCH_VENV)/.installed
 	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.objects '$(OWN)'
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.bodies '$(OWN)'
+
+bench-tracks: | $(BENCH_VENV)/.installed
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.tracks --timing
 
 bench-paint: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.painting '$(OWN)'

@@ -24,6 +24,10 @@ for method in topics gmm contours; do
   clean/bin/tmseg segment photos/ --method "$method" -o "$method/"
   clean/bin/python -c "from PIL import Image; assert len(Image.open('$method/coffee.png').getcolors()) > 1"
 done
+clean/bin/python -c "from skimage import data, io; io.imsave('coins.png', data.coins())"
+HF_HUB_OFFLINE=1 HF_HOME=$scratch/empty clean/bin/tmseg segment coins.png --objects -o coins.tif
+clean/bin/python -c "import tifffile; assert tifffile.imread('coins.tif').max() == 24"
+clean/bin/tmseg segment photos/ --config superpixel-gmm -o source/
 clean/bin/tmseg render topics/ --images photos/ -o report.html
 clean/bin/tmseg info clean/lib/python*/site-packages/tmseg/models/dinov2.npz >/dev/null
 clean/bin/tmseg learn photos/ --truth topics/ --steps 20 -o model.npz

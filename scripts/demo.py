@@ -25,12 +25,6 @@ STROKES = {
     "coffee": [[235, 140, 290, 125, 340, 150]],
     "spoon": [[345, 290, 370, 265]],
 }  # fmt: skip
-# The coins of the first two columns, as x, y and radius. To the right of them, nothing is taught.
-COINS = [
-    (44, 55, 21), (101, 56, 19), (45, 124, 21), (102, 125, 19),
-    (44, 197, 19), (102, 195, 22), (46, 260, 29), (114, 266, 22),
-]  # fmt: skip
-TAUGHT_WIDTH, UNTAUGHT = 138, 255
 
 
 def tmseg(*arguments: object) -> None:
@@ -62,26 +56,15 @@ def draw_strokes(photo: Path, folder: Path) -> Image.Image:
     return shown.resize((320, 213))
 
 
-def count_coins(folder: Path, descriptor: list[str]) -> list[tuple[str, Image.Image]]:
-    """Learn objects from a third of a photograph, and find them in all of it."""
-    photo, outlines, model = (folder / name for name in ("coins.png", "outlines.png", "coins.npz"))
+def count_coins(folder: Path) -> list[tuple[str, Image.Image]]:
+    """Count and measure the objects in a photograph, with no labels."""
+    photo, found, drawn = (folder / name for name in ("coins.png", "found.npz", "found.png"))
     Image.fromarray(data.coins()).save(photo)
-    shown = Image.open(photo).convert("RGB")
-    mask = Image.new("L", shown.size, UNTAUGHT)
-    mask.paste(0, (0, 0, TAUGHT_WIDTH, shown.height))
-    for number, (x, y, radius) in enumerate(COINS, 1):
-        box = x - radius, y - radius, x + radius, y + radius
-        ImageDraw.Draw(mask).ellipse(box, number)
-        ImageDraw.Draw(shown).ellipse(box, outline="yellow", width=2)
-    mask.save(outlines)
-    truth = "--truth", outlines, "--objects", "--truth-void", UNTAUGHT
-    found, drawn = folder / "found.npz", folder / "found.png"
-    tmseg("learn", photo, *truth, *descriptor, "-o", model)
-    tmseg("segment", photo, "--model", model, "-o", found)
+    tmseg("segment", photo, "--objects", "-o", found)
     tmseg("measure", found, "--images", photo, "--per", "region", "-o", folder / "coins.csv")
     tmseg("render", found, "--images", photo, "--numbers", "-o", drawn)
-    pictures = {"eight outlines": shown, "objects counted": Image.open(drawn).convert("RGB")}
-    return [(caption, picture.resize((320, 252))) for caption, picture in pictures.items()]
+    pictures = {"coins": photo, "counted with no labels": drawn}
+    return [(n, Image.open(path).convert("RGB").resize((320, 252))) for n, path in pictures.items()]
 
 
 def main(folder: Path) -> None:
@@ -107,7 +90,7 @@ def main(folder: Path) -> None:
     contours = segmented("contours", photos, "--method", "contours", *tagger)
     tiles += [("contours", picture) for picture in contours]
     tiles += [("mixtures", p) for p in segmented("mixtures", photo, "--method", "gmm")]
-    tiles += count_coins(folder, descriptor)
+    tiles += count_coins(folder)
     entries = [(caption, [picture]) for caption, picture in tiles]
     contact_sheet(entries, len(PHOTOGRAPHS) + 1).save(folder / "demo.jpg", quality=88)
     print(f"\nThe pictures are in {folder / 'demo.jpg'}, and reports in {folder}/*.html.")

@@ -1,4 +1,4 @@
-"""Whole commands beside those of release 0.2.0, and beside themselves with a warm cache.
+"""Whole commands beside those of release 0.3.0, and beside themselves with a warm cache.
 
 Usage: python -m bench.release OWN MSRC [JOB]...   Give a word of a job's name to run only that.
 """
@@ -15,7 +15,7 @@ from skimage import data
 
 from bench.measure import CONFIGS, PAPER_IMAGES, describe_run, header, process, versus
 
-RELEASE = "55d6dcd"
+RELEASE = "7b4226f"
 LEARN = "$TMSEG learn $OWN/{0}/teach/images --truth $OWN/{0}/teach/masks -o {0}.npz"
 LABEL = "$TMSEG segment $OWN/{0}/check/images --model {0}.npz -o labels.npz"
 PAPER = f"$MSRC/Images --only {PAPER_IMAGES}"
@@ -37,8 +37,14 @@ JOBS = {
         "$TMSEG segment $OWN/cracks/check/images/001.jpg --model cracks.npz -o one.png",
         3,
     ),
+    "learn objects from worms": (LEARN.format("worms") + " --objects", 1),
+    "label 100 images of objects, worms": ("$TMSEG segment ../worms --model worms.npz -o w/", 1),
+    "learn objects from nuclei": (LEARN.format("nuclei") + " --objects", 1),
+    "label 100 images of objects, nuclei": ("$TMSEG segment ../nuclei --model nuclei.npz -o n/", 1),
+    "learn bodies from embryos": (LEARN.format("embryos") + " --objects", 1),
+    "label bodies in 9 embryos": (LABEL.format("embryos"), 1),
 }
-# What 0.2.0 could not do, as a command and as the same call in Python.
+# As a command, and as the same call in Python.
 STACK = "$OWN/files/stack/volume.tif"
 CALLS = {
     "segment, a stack of 20 planes": (
@@ -76,9 +82,13 @@ def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
     for folder in old, new:
         folder.mkdir()
         photograph.save(folder / "large.jpg", quality=95)
-    (scratch / "many").mkdir()
-    for number, path in zip(range(1000), cycle(sorted((msrc / "Images").glob("*.bmp")))):
-        (scratch / f"many/{number}.bmp").symlink_to(path)
+    for name, count, folder, pattern in (
+        ("many", 1000, msrc / "Images", "*.bmp"),
+        *((each, 100, own / each / "check/images", "*.png") for each in ("worms", "nuclei")),
+    ):
+        (scratch / name).mkdir()
+        for number, path in zip(range(count), cycle(sorted(folder.glob(pattern)))):
+            (scratch / name / f"{number}{path.suffix}").symlink_to(path)
     stems = sorted(path.stem for path in (own / "strokes/images").iterdir())
     (new / "five.txt").write_text("\n".join(stems[:5]))
     release = subprocess.check_output(["git", "archive", RELEASE], cwd=CONFIGS.parent)
@@ -88,7 +98,7 @@ def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
     for name, (script, repeats) in JOBS.items():
         if any(word in name for word in words):
             before = timed(old, script, repeats, PYTHONPATH=old)
-            versus(name, timed(new, script, repeats), "0.2.0", before)
+            versus(name, timed(new, script, repeats), "0.3.0", before)
     for name, (script, call) in CALLS.items():
         if any(word in name for word in words):
             in_python = timed(new, f'{sys.executable} -P -c "import tmseg; {call}"')
