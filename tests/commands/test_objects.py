@@ -306,3 +306,10 @@ def test_a_large_map_gives_the_objects_of_a_whole_one(monkeypatch):
     record = Record("a", Kind.LABELS, Geometry.plain(labels.shape), {"labels": large})
     found = find_objects(Source.of(Header(Kind.LABELS), [record]), ObjectSettings(grow=3), Run())
     assert np.array_equal(found.load("a").arrays["objects"][:, :], tmseg.objects(labels, grow=3))
+
+
+@pytest.mark.parametrize("name, depth", [("a.png", "u1"), ("a.tif", "u2"), ("a.jpg", "u1")])
+def test_photographs_are_sent_to_segment(here, name, depth):
+    noise = np.random.default_rng(0).normal(0, 6, (40, 150))
+    save(here / name, (30 + 120 * (cells() > 0) + noise).astype(depth))
+    assert "segment --objects" in refused("objects", name, "-o", "o.npz")

@@ -61,6 +61,9 @@ def write_stack(folder):
     stack = images.transpose(0, 3, 1, 2)
     tifffile.imwrite(folder / "stack.tif", stack, imagej=True, resolution=(2, 2), metadata=stated)
     tifffile.imwrite(folder / "drawn.tif", labels, imagej=True, metadata={"axes": "ZYX"})
+    y, x = np.indices((32, 96))
+    film = np.array([np.hypot(y - 16, x - 12 - 20 * t) < 8 for t in range(3)], np.uint8)
+    tifffile.imwrite(folder / "film.tif", film, imagej=True, metadata={"axes": "TYX"})
 
 
 def write_scenes(folder):

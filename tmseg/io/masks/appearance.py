@@ -96,6 +96,18 @@ def is_photograph(values: np.ndarray) -> bool:
     return changes > values.size / 2 and len(np.unique(values[:: len(values) // 64 or 1])) > 32
 
 
+def is_grey_photograph(values: np.ndarray) -> bool:
+    """Whether areas of middling grey are noisy. A blurred mask has slopes there, but no noise."""
+    import cv2
+
+    low, span = float(values.min()), float(values.max()) - float(values.min())
+    between = (values > low + 0.05 * span) & (values < low + 0.95 * span)
+    areas = cv2.erode(between.view(np.uint8), np.ones((7, 7), np.uint8))[:, 1:-1] > 0
+    slopes = np.sign(np.diff(values.astype(np.float32), axis=1))
+    turns = np.count_nonzero((slopes[:, 1:] * slopes[:, :-1] < 0) & areas)
+    return bool(turns > max(50, 0.05 * areas.sum()) and len(np.unique(values[:, 1:-1][areas])) > 16)
+
+
 def is_smoothed(stored: StoredMap) -> bool:
     """Whether anti-aliasing or JPEG has added values, which mostly lie between their neighbours."""
     grey = stored.grey()

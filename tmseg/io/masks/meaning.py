@@ -65,7 +65,7 @@ def decide(
         told = told or options.expected
     checked = options.maybe_objects and not (options.names or options.objects)
     if is_truth or not own:
-        wanted = Wanted(not told, told != Kind.LABELS, checked or options.objects)
+        wanted = Wanted(not told, told != Kind.LABELS, checked or options.objects, options.objects)
         counts = count_values(maps, others, wanted, workers)
     if not (own or counts.maps):
         return Header(Kind.BERKELEY), None, counts

@@ -24,7 +24,8 @@ from tmseg.io.output.png_mark import mark_of
 
 MAP_KINDS = Kind.LABELS, Kind.BOUNDARIES
 WHITE = 0x010101  # Times a grey value, its colour.
-_LOSSY = "is lossy and alters labels at every edge; use PNG, TIFF or BMP"
+FOR_IMAGES = "To find objects in images, use tmseg segment --objects"
+_LOSSY = f"is lossy and alters labels at every edge; use PNG, TIFF or BMP. {FOR_IMAGES}"
 
 
 class Form(Enum):

@@ -101,7 +101,8 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
     legend = meaning if isinstance(meaning, Legend) else Legend()
     files, warnings = dict(masks.files), legend.warnings
     if blank := [key for key in asked if key in masks.undrawn and not options.no_void]:
-        fate = "left out" if options.strokes else "taken as background; --only picks planes"
+        scored = "taken as background, unless objects are on lone planes; --only picks planes"
+        fate = "left out" if options.strokes else scored
         warnings += (f"{source.name}: nothing is drawn on {counted(len(blank), 'plane')}: {fate}",)
         files = {key: files[key] for key in sorted(files.keys() - set(blank * options.strokes))}
     counts = [len(masks.planes.get(key, [key])) for key in asked if key in files]

@@ -14,8 +14,10 @@ from tmseg.core.raster import Window
 from tmseg.io.masks import appearance
 from tmseg.io.masks.appearance import Look
 from tmseg.io.masks.map_planes import MapPlane
-from tmseg.io.masks.stored_map import Form, StoredMap, Tally
+from tmseg.io.masks.stored_map import FOR_IMAGES, Form, StoredMap, Tally
 from tmseg.parallel import Workers
+
+_PHOTOGRAPH = f"this looks like a photograph, not a label or boundary map. {FOR_IMAGES}"
 
 
 class MapCount(NamedTuple):
@@ -76,6 +78,7 @@ class Wanted(NamedTuple):
     looks: bool
     ground: bool
     pieces: bool
+    objects: bool = False  # Whether the user said that the values number objects.
 
 
 def count_values(
@@ -120,10 +123,14 @@ def _count(stored: StoredMap, wanted: Wanted) -> ValueCounts:
         found.palettes = {zlib.crc32(stored.palette.tobytes())}
     elif stored.form is Form.COLOUR:
         if len(tally.values) > 256 and appearance.is_photograph(values):
-            raise DataError(f"{name}: this looks like a photograph, not a label or boundary map")
+            raise DataError(f"{name}: {_PHOTOGRAPH}")
         found.colours = tally
     else:
         setattr(found, "deep_grey" if stored.is_deep else "grey", tally)
+    # A soft boundary map is noisy too, and so may be the numbers of tiny objects.
+    is_in_doubt = is_foreign and len(tally.values) > 16 and not (wanted.ground or wanted.objects)
+    if is_in_doubt and appearance.is_grey_photograph(values):
+        raise DataError(f"{name}: {_PHOTOGRAPH}")
     if is_foreign and len(tally.values) >= 5 and appearance.is_smoothed(stored):
         found.smoothed, found.has_grey_area = name, appearance.has_grey_area(stored)
     ground = tally.values == 0
