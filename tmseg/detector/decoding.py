@@ -16,7 +16,7 @@ _PLATEAU = 0.2
 # An object's confidence is a logistic regression, fitted to whether it matched a true one. It reads
 # the mean probability of the foreground, how far the predicted depth lies from the depth inside the
 # outline that came of it, and log2 of the size up to 16 pixels.
-_WEIGHTS, _INTERCEPT, _FULL_SIZE = (16, -9.5, 0.7), -14.3, 16
+_WEIGHTS, _INTERCEPT, _FULL_SIZE = (8, -11.5, 1.2), -8.6, 16
 
 
 class Candidates(NamedTuple):
@@ -26,6 +26,11 @@ class Candidates(NamedTuple):
     confidences: np.ndarray  # About the chance that each is a true object, rightly outlined.
     areas: np.ndarray
     sizes: np.ndarray  # As `depth_and_sizes` gives them.
+
+    @property
+    def sureness(self) -> float:
+        """The mean confidence by area, or 1 if there is no candidate."""
+        return float(np.average(self.confidences, weights=self.areas)) if self.areas.any() else 1.0
 
 
 def candidates_in(maps: np.ndarray, valley: float) -> Candidates:

@@ -13,7 +13,7 @@ from tmseg.parallel.cores import side_by_side
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.model import Model
 from tmseg.supervised.network_head import NetworkHead
-from tmseg.supervised.object_task import BODY_SIZE, ObjectTask
+from tmseg.supervised.object_task import BODY_SIZE, WORKING_SIZE, ObjectTask
 from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.task import Prediction
 
@@ -26,7 +26,12 @@ _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
 _HALVINGS, _FEWEST_TOKENS = 4, 6
 # Objects within this many octaves of the working size are not looked at again.
 _NEAR_ENOUGH = 0.4
-_LARGE, _COVER, _MARGIN, _WQ, _LOW, _SMALL = 18, 0.5, 0, 0.5, 0.15, 12
+# The zoom is raised, at most twofold, until this share of the objects lies under this size.
+_SMALL_SHARE, _SMALL = 0.15, 18
+# A coarser look is asked about objects that are at least this wide in it.
+_LARGE = 18
+# A taught model that is this sure at the taught zoom is not tried at coarser ones.
+_SURE = 0.8
 # In a volume every second slice is labelled, and no view's log-odds count for more than this.
 _SLICE_STEP, _SUREST = 2, 5
 
@@ -63,8 +68,8 @@ class Look(NamedTuple):
             return sums / np.bincount(numbers.ravel(), None, len(coarse.areas)).clip(1)
 
         # A dish or a well is a sure object from afar, but from nearby it is mostly background.
-        wins = (coarse.sizes >= _LARGE) & (mean(fine.objects > 0) > _COVER)
-        wins &= coarse.confidences > mean(fine.confidences[fine.objects]) + _MARGIN
+        wins = (coarse.sizes >= _LARGE) & (mean(fine.objects > 0) > 0.5)
+        wins &= coarse.confidences > mean(fine.confidences[fine.objects])
         if not wins.any():
             return self
         enlarged = resized(coarse_maps, [2 * side for side in coarse_maps.shape[:2]])[here]
@@ -78,8 +83,7 @@ class FoundObjects(NamedTuple):
     labels: np.ndarray  # Indices of classes.
     objects: np.ndarray
     confidences: dict[int, float]  # By number.
-    # The mean confidence of all the candidates, by area, or 1 if there is none.
-    sureness: float
+    sureness: float  # That of `Candidates`.
 
 
 def task_of(model: Model) -> ObjectTask:
@@ -111,11 +115,15 @@ def look_for_size(
         return [Look.at(model, part, scale) for each in images for part in _sampled(each, side)]
 
     # A read-out's tokens are costly, and mean something only near the size that was taught.
-    coarser = (start.magnified(2**n) for n in range(1, _HALVINGS + 1) if model.readout is None)
+    is_sure = model.familiarity and all(
+        _SURE < each.candidates.sureness < 1 for each in looks_at(start)
+    )
+    halvings = 0 if is_sure or model.readout is not None else _HALVINGS
+    coarser = (start.magnified(2**n) for n in range(1, halvings + 1))
     rivals = [each for each in coarser if min(each.grid(images[0].size)) >= _FEWEST_TOKENS]
     scale = max([start, *rivals], key=lambda each: _evidence(looks_at(each)))
     for _ in range(2):
-        suited = task.scale_for(_median_size(looks_at(scale), task) * scale.cell / scale.patch)
+        suited = task.scale_for(_size_to_zoom_to(looks_at(scale), task) * scale.cell / scale.patch)
         if abs(np.log2(suited.cell / scale.cell)) <= _NEAR_ENOUGH:
             break
         scale = suited
@@ -140,15 +148,18 @@ def _evidence(looks: list[Look]) -> float:
     return total / sum(np.prod(each.embedded.size) for each, _ in looks)
 
 
-def _median_size(looks: list[Look], task: ObjectTask) -> float:
-    """In working pixels, with sure objects counting most. With none, it is the working size."""
+def _size_to_zoom_to(looks: list[Look], task: ObjectTask) -> float:
+    """The objects' median size in working pixels, or less if many are far smaller.
+
+    Objects are weighted as in `_evidence`. With none, the result is the working size.
+    """
     sizes = np.concatenate([each.sizes for _, each in looks])
     confidences = np.concatenate([each.confidences for _, each in looks])
-    weights = confidences**3 * sizes**_WQ * (confidences > task.least_confidence)
+    weights = confidences**3 * np.sqrt(sizes) * (confidences > task.least_confidence)
     if not weights.any():
         return task.working_size
-    small, median = np.quantile(sizes, [_LOW, 0.5], weights=weights, method="inverted_cdf")
-    return float(np.clip(small * task.working_size / _SMALL, median / 2, median))
+    small, median = np.quantile(sizes, [_SMALL_SHARE, 0.5], weights=weights, method="inverted_cdf")
+    return float(np.clip(small * WORKING_SIZE / _SMALL, median / 2, median))
 
 
 def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:
@@ -170,9 +181,8 @@ def _sure_ones(
     classes, confidences = task.classes_of(maps, candidates), candidates.confidences
     # A candidate may lie wholly in the margin that filled out the working copy.
     kept = (classes != task.background) & (np.bincount(numbers.ravel(), None, len(classes)) > 0)
-    sureness = np.average(confidences, weights=candidates.areas) if len(classes) > 1 else 1
     by_number = dict(enumerate(confidences[kept].tolist(), 1))
-    return FoundObjects(classes[numbers], only(numbers, kept), by_number, float(sureness))
+    return FoundObjects(classes[numbers], only(numbers, kept), by_number, candidates.sureness)
 
 
 def body_zoom(task: ObjectTask, size: float) -> float:

@@ -35,7 +35,7 @@ class ObjectTask:
     working_size: float = WORKING_SIZE
     # How deep a valley between two peaks parts two objects, and the confidence that one needs.
     valley: float = 0.2
-    least_confidence: float = 0.3
+    least_confidence: float = 0.35
 
     name: ClassVar[str] = "objects"
     finds_own_scale: ClassVar[bool] = False  # `object_finding.py` does that, from several looks.

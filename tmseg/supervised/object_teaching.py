@@ -37,7 +37,7 @@ _TRUSTED_F1, _SURE = 0.7, 0.6
 # A read-out is tried below this F1, and joins if it mends this share of the wrong pixels.
 _GOOD_F1, _MENDED = 0.8, 0.08
 # The decodings that are tried. One replaces the usual one if it gains this many objects' worth.
-_VALLEYS, _LEAST_CONFIDENCES, _CLEAR_GAIN = (0.1, 0.2, 0.32), (0.15, 0.3, 0.5), 1.5
+_VALLEYS, _LEAST_CONFIDENCES, _CLEAR_GAIN = (0.1, 0.2, 0.32), (0.2, 0.35, 0.5, 0.65), 1.5
 # A band is spare if another alone gives an F1 within this of the best, and this at least.
 _AS_GOOD, _ENOUGH = 0.1, 0.5
 
