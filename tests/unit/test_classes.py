@@ -7,9 +7,12 @@ import pytest
 from scipy import ndimage
 from sklearn.linear_model import Ridge
 
+from tmseg.detector.muon import orthogonal
+from tmseg.detector.network import LAYERS
+from tmseg.detector.unet import UNet, shapes, to_depth, to_space
 from tmseg.features.backbones.filters import Filters
 from tmseg.parallel import Workers
-from tmseg.supervised import strokes, unet
+from tmseg.supervised import strokes
 from tmseg.supervised.bridges import add_bridges, bridge_lags
 from tmseg.supervised.choosing import choose_parts
 from tmseg.supervised.corrections import AreaShifts
@@ -17,15 +20,14 @@ from tmseg.supervised.crops import SIDE, CropSampler, TrainingImage
 from tmseg.supervised.embedding import Embedded, Embedder
 from tmseg.supervised.estimate import Estimate, calibration_error
 from tmseg.supervised.fitting import fit, with_corrections
-from tmseg.supervised.head import Head
 from tmseg.supervised.holdout import FitResult, HeldOut, fold_to_test, folds_of
 from tmseg.supervised.model import Model
+from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.plan import Plan
-from tmseg.supervised.readout import Moments, read_out, to_depth, to_space, token_targets
+from tmseg.supervised.readout import Moments, read_out, token_targets
 from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.specks import speck_sizes
 from tmseg.supervised.task import ClassTask, Example, Targets, class_gradient, softmax
-from tmseg.supervised.training import _orthogonal
 from tmseg.supervised.truth_summary import TruthSummary, varied_first
 
 EMBEDDER = Embedder(Filters(), np.eye(4, 3, dtype=np.float32))
@@ -37,22 +39,22 @@ def floats(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
-def random_weights(inputs, outputs):
-    shapes = unet.shapes(inputs, outputs)
-    return [floats(*shape, seed=n) * (2 / shape[0]) ** 0.5 for n, shape in enumerate(shapes)]
+def random_network(inputs, outputs):
+    sizes = enumerate(shapes(LAYERS, inputs, outputs))
+    return UNet(LAYERS, [floats(*shape, seed=n) * shape[0] ** -0.5 for n, shape in sizes])
 
 
 def test_the_heads_gradients_are_torchs():
     torch = pytest.importorskip("torch")
     functional = torch.nn.functional
-    weights, inputs = random_weights(5, 3), floats(8, 12, 5)
-    labels = np.random.default_rng(0).integers(-1, 2, (1, 16, 24))  # The third class is absent.
-    values = unet.forward(weights, inputs)
-    ours = unet.backward(weights, values, class_gradient(values[-1][None], labels)[0].copy())
+    network, inputs = random_network(5, 3), floats(8, 16, 5)
+    labels = np.random.default_rng(0).integers(-1, 2, (1, 16, 32))  # The third class is absent.
+    values = network.forward(inputs)
+    ours = network.backward(values, class_gradient(values[-1][None], labels)[0].copy())
 
-    theirs = [torch.tensor(matrix, requires_grad=True) for matrix in weights]
+    theirs = [torch.tensor(matrix, requires_grad=True) for matrix in network.weights]
     layers = [torch.tensor(inputs).permute(2, 0, 1)]
-    for matrix, (kind, width, skip) in zip(theirs, unet.layers(3)):
+    for matrix, (kind, width, skip) in zip(theirs, network.layers):
         side = {"same": 3, "down": 2, "up": 1}[kind]
         kernel = matrix[:-1].reshape(side, side, -1, matrix.shape[1]).permute(3, 2, 0, 1)
         layer = functional.conv2d(layers[-1], kernel, matrix[-1], 1 + (side == 2), side // 3)
@@ -71,17 +73,16 @@ def test_the_heads_gradients_are_torchs():
 
 
 def test_onnx_runtime_in_blocks_gives_what_was_trained(monkeypatch):
-    monkeypatch.setattr("tmseg.supervised.head._BLOCK", 64)
-    head = Head(np.float32([[0] * 5, [1] * 5, [1] * 5]), random_weights(8 * 5 + 2, 2))
-    bands, maps = floats(136, 160, 5), floats(136, 160, 2, seed=1)
-    mirrored = (np.pad(each, [(16, 16), (16, 16), (0, 0)], "symmetric") for each in (bands, maps))
-    trained = unet.forward(head.weights, head.inputs(*mirrored))[-1][16:-16, 16:-16]
+    monkeypatch.setattr("tmseg.supervised.network_head._BLOCK", 64)
+    head = NetworkHead(np.float32([[-3] * 5, [3] * 5]), random_network(8 * 5 + 2, 2))
+    bands, maps = floats(96, 128, 5), floats(96, 128, 2, seed=1)
+    trained = head.network.forward(head.inputs(bands, maps))[-1]
     assert np.allclose(head.apply(bands, maps, np.float32(2)), trained + 2 * maps, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
 def test_muon_evens_out_the_singular_values(shape):
-    values = np.linalg.svd(_orthogonal(floats(*shape) * np.geomspace(0.1, 1, shape[1])))[1]
+    values = np.linalg.svd(orthogonal(floats(*shape) * np.geomspace(0.1, 1, shape[1])))[1]
     assert 0.6 < values.min() <= values.max() < 1.3
 
 
@@ -109,9 +110,7 @@ def test_a_crops_bands_maps_and_labels_stay_together():
     labels = ((rows - 40) ** 2 + (columns - 55) ** 2 < 400).astype(np.int16)
     bands = np.float32(labels)[..., None].repeat(6, axis=2)
     maps = resized(bands[..., :1], (48, 48))
-    crops = CropSampler.of(
-        [TrainingImage(bands, Targets(labels), (maps, maps))], np.zeros(6, np.float32)
-    )
+    crops = CropSampler.of([TrainingImage(bands, labels, (maps, maps))])
     crops, wrong = replace(crops, misplaced=0), np.zeros(2)
     for seed in range(20):
         crop = crops.draw(np.random.default_rng(seed))
@@ -147,7 +146,7 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
     share[5:30:8, ::8] = 1
     maps = np.dstack([1 - share, share])
     sheet, model = (
-        TrainingImage(maps, Targets(labels), (maps, maps)),
+        TrainingImage(maps, labels, (maps, maps)),
         Model(ClassTask(2), np.empty(0)),
     )
     embedded = Embedded((96, 96), Scale(4, 4), maps, to_depth(maps, 4))
@@ -163,9 +162,8 @@ def test_a_model_that_widens_and_speckles_gets_the_true_area_and_count():
 def test_a_head_that_does_harm_is_dropped(bias):
     given = list(examples(3))
     model = fit(given, ClassTask(2), PLAN, Workers(1)).model
-    weights = [*model.head.weights[:-1], model.head.weights[-1].copy()]
-    weights[-1][-1, ::2] += bias
-    model = replace(model, head=replace(model.head, weights=weights))
+    model = replace(model, head=model.head.copy())
+    model.head.network.weights[-1][-1, ::2] += bias
     held = [(each, each.targets.labels) for each in given]
     chosen, _ = choose_parts(model, PLAN.may_drop, held, Workers(1))
     assert (chosen.head is None) == chosen.task.by_colour == bool(bias)
@@ -208,8 +206,8 @@ def test_the_cores_do_not_change_the_model():
     one, three = (
         fit(examples(3), ClassTask(2), replace(PLAN, steps=3), Workers(n)).model for n in (1, 3)
     )
-    assert one.head.weights[-1].any()
-    assert all(map(np.array_equal, one.head.weights, three.head.weights))
+    assert one.head.network.weights[-1].any()
+    assert all(map(np.array_equal, one.head.network.weights, three.head.network.weights))
 
 
 def test_the_held_out_pixels_are_not_trained_on_before_their_test(monkeypatch):
@@ -222,7 +220,7 @@ def test_the_held_out_pixels_are_not_trained_on_before_their_test(monkeypatch):
     assert held_out
     for example, _, labels, _ in held_out:
         number = next(n for n, each in enumerate(given) if each is example)
-        first, last = (sheets[number].targets.labels >= 0 for sheets in trained)
+        first, last = (sheets[number].labels >= 0 for sheets in trained)
         assert np.array_equal(first, labels < 0)
         assert last.all()
 

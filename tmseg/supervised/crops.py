@@ -10,9 +10,9 @@ import numpy as np
 
 from tmseg.core.records import VOID
 from tmseg.supervised.band_use import blanked
+from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.patchwork import PATCHES, patchwork
 from tmseg.supervised.scale import by_fours
-from tmseg.supervised.task import Targets
 
 # The ranges and shares below were tuned on the sets in docs/learn.md.
 # A crop is a little wider than the head's reach, and small enough for the processor's cache.
@@ -43,10 +43,10 @@ _CALMING = 1.4
 
 
 class TrainingImage(NamedTuple):
-    """A working copy, its targets, and the read-out's maps of it at their own size."""
+    """A working copy, its labels, and the read-out's maps of it at their own size."""
 
     bands: np.ndarray
-    targets: Targets
+    labels: np.ndarray
     # First from read-outs that had not seen the tokens, then from the one fitted on everything.
     maps: tuple[np.ndarray, np.ndarray]
 
@@ -57,7 +57,6 @@ class Crop(NamedTuple):
     bands: np.ndarray
     maps: np.ndarray
     labels: np.ndarray
-    extra: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,11 @@ class CropSampler:
     blanked: float = 0  # The share of crops in which one band is blank.
 
     @classmethod
-    def of(
-        cls, images: Sequence[TrainingImage], spread: np.ndarray, with_patchwork: bool = False
-    ) -> "CropSampler":
+    def of(cls, images: Sequence[TrainingImage], with_patchwork: bool = False) -> "CropSampler":
         """A sampler for these images. The less of them is labelled, the more maps it misplaces."""
         centres, sizes = dict[int, list[np.ndarray]](), dict[int, int]()
         for number, image in enumerate(images):
-            labels = image.targets.labels
+            labels = image.labels
             for each in np.flatnonzero(np.bincount(labels[labels != VOID])).tolist():
                 places = np.flatnonzero(labels == each)
                 sizes[each] = sizes.get(each, 0) + len(places)
@@ -88,17 +85,16 @@ class CropSampler:
                 centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
         areas = np.array(list(sizes.values()))
         shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
-        labelled = areas.sum() / sum(image.targets.labels.size for image in images)
+        labelled = areas.sum() / sum(image.labels.size for image in images)
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
-        if images[0].targets.extra is not None:  # Only the read-out sees into a large object.
-            misplaced = 0
+        spread = np.concatenate([sample_of(image.bands) for image in images]).std(axis=0)
         joined = list(map(np.concatenate, centres.values()))
         return cls(images, spread, joined, shares, misplaced, misplaced * with_patchwork)
 
     def draw(self, random: np.random.Generator) -> Crop:
         """A random crop, turned, stretched and exposed anew."""
         image, place = self._placed(random)
-        bands, (labels, extra), _ = image
+        bands, labels, _ = image
         lacks_band = self.blanked and random.random() < self.blanked
         is_misplaced = random.random() < self.misplaced or lacks_band
         mapped, on_maps = self._placed(random) if is_misplaced else (image, place)
@@ -112,17 +108,12 @@ class CropSampler:
             bands, labels = patchwork(bands, labels, patches, random)
         if lacks_band:
             bands = blanked(bands, int(random.integers(bands.shape[2])))
-        return Crop(
-            self._exposed(bands, random),
-            by_fours(partial(_cut, on_maps), maps),
-            labels,
-            None if extra is None else by_fours(partial(_cut, place), extra),
-        )
+        return Crop(self._exposed(bands, random), by_fours(partial(_cut, on_maps), maps), labels)
 
     def _patch(self, random: np.random.Generator) -> tuple[int, np.ndarray]:
         """A random class, and the bands of its pixels near a random one of them."""
         number, *centre = random.choice(self.centres[random.integers(len(self.centres))])
-        bands, (labels, _), _ = self.images[number]
+        bands, labels, _ = self.images[number]
         near = tuple(slice(max(at - _PATCH_REACH, 0), at + _PATCH_REACH + 1) for at in centre)
         kind = labels[tuple(centre)]
         return kind, bands[near][labels[near] == kind]

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.detector.unet import to_space
 from tmseg.parallel import Workers
 from tmseg.supervised.holdout import FEWEST_IMAGES, FOLDS, folds_of
-from tmseg.supervised.readout import FINER, Moments, read_out, to_space, token_targets
+from tmseg.supervised.readout import FINER, Moments, read_out, token_targets
 from tmseg.supervised.task import Example
 
 # The read-out's ridge penalty for each token, tuned on the sets in docs/learn.md.

@@ -11,13 +11,14 @@ from functools import partial
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.detector.unet import to_space
 from tmseg.supervised.corrections import Correction
 from tmseg.supervised.embedding import LONGEST_WINDOW, Embedded, Embedder
 from tmseg.supervised.familiarity import Familiarity
 from tmseg.supervised.head import Head
 from tmseg.supervised.magnification import MagnificationRegressor, TaughtSize, WindowReader
 from tmseg.supervised.network_head import NetworkHead
-from tmseg.supervised.readout import FINER, read_out, to_space
+from tmseg.supervised.readout import FINER, read_out
 from tmseg.supervised.scale import PIXEL_FOR_PIXEL, Scale, resized
 from tmseg.supervised.task import Decoder, Prediction, softmax
 

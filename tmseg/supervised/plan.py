@@ -13,7 +13,7 @@ from tmseg.supervised.scale import TOKENS, Scale
 from tmseg.supervised.truth_summary import TruthSummary
 
 # The head's steps, unless the user gives a number. The figures in docs/learn.md are for these.
-_STEPS = 300
+_STEPS = 200
 # Objects need fewer, since the head starts out knowing them.
 OBJECT_STEPS = 150
 # Mirroring doubles the backbone's work, which is worth it only while there are few images.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.detector.unet import to_depth
 from tmseg.supervised.scale import resized
 from tmseg.supervised.task import Example
 
@@ -76,17 +77,3 @@ def token_targets(example: Example, classes: int) -> tuple[np.ndarray, np.ndarra
     # One system serves all the parts, so an unlabelled part takes its token's mean.
     means = whole[:, :, None] / np.maximum(labelled.mean(axis=2, keepdims=True), 1e-6)
     return (parts + (1 - labelled) * means).reshape(rows, columns, -1), whole[..., :classes]
-
-
-def to_depth(maps: np.ndarray, side: int) -> np.ndarray:
-    """(..., H, W, C) as (..., H / side, W / side, side * side * C)."""
-    *outer, height, width, _ = maps.shape
-    squares = maps.reshape(*outer, height // side, side, width // side, -1).swapaxes(-3, -2)
-    return squares.reshape(*outer, height // side, width // side, -1)
-
-
-def to_space(maps: np.ndarray, side: int) -> np.ndarray:
-    """The inverse of `to_depth`."""
-    *outer, height, width, _ = maps.shape
-    squares = maps.reshape(*outer, height, width, side, -1).swapaxes(-3, -2)
-    return squares.reshape(*outer, height * side, width * side, -1)

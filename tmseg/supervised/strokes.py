@@ -22,7 +22,7 @@ from tmseg.supervised.holdout import (
 )
 from tmseg.supervised.model import Model
 from tmseg.supervised.readout import FINER, Moments, read_out, token_targets
-from tmseg.supervised.task import Example, Task
+from tmseg.supervised.task import ClassTask, Example
 
 # The values below were tuned on the photographs with strokes in docs/learn.md.
 # A token listens e times less to another for each drop of this much in their cosine.
@@ -42,7 +42,7 @@ _BALANCE = 0.3
 _NOISE_GRID = 20
 
 
-def fit_strokes(examples: Sequence[Example], task: Task, backbone: Backbone) -> FitResult:
+def fit_strokes(examples: Sequence[Example], task: ClassTask, backbone: Backbone) -> FitResult:
     """Fit a read-out with no head, on strokes that are completed into whole masks.
 
     The model that is tested is fitted without one fold's strokes, its completion included.

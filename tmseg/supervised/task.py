@@ -41,7 +41,7 @@ class Prediction(NamedTuple):
 
 
 class Decoder(Protocol):
-    """The side of a task that applying a model needs."""
+    """A task: what a model's maps mean, and how they become labels."""
 
     # Whether `look` may choose another scale than the one that the magnification gives.
     finds_own_scale: ClassVar[bool]
@@ -70,18 +70,9 @@ class Decoder(Protocol):
         """What a stored model keeps of the task, by name."""
 
 
-class Task(Decoder, Protocol):
-    """A task that can also be trained for."""
-
-    def gradient(
-        self, outputs: np.ndarray, labels: np.ndarray, extra: np.ndarray | None
-    ) -> np.ndarray:
-        """The gradient of the loss with respect to the (crops, h, w, channels) outputs."""
-
-
 @dataclass(frozen=True)
 class ClassTask:
-    """Giving each pixel a class. `Task` documents the methods."""
+    """Giving each pixel a class. `Decoder` documents the methods."""
 
     classes: int
     # Whether the image's colours place the borders, because there is no head to draw them.
@@ -98,12 +89,6 @@ class ClassTask:
     def gains(self) -> np.ndarray:
         """The factor from the read-out's shares to log-odds, for each class."""
         return np.full(self.classes, CLASS_GAIN, np.float32)
-
-    def gradient(
-        self, outputs: np.ndarray, labels: np.ndarray, extra: np.ndarray | None
-    ) -> np.ndarray:
-        """See `class_gradient`."""
-        return class_gradient(outputs, labels)
 
     def look(
         self, predict: Callable[[Scale], Prediction], taught: Scale, magnification: float

@@ -7,8 +7,8 @@ import numpy as np
 
 from tmseg.core.records import VOID
 from tmseg.detector.targets import median_size
+from tmseg.detector.unet import to_depth
 from tmseg.supervised.embedding import sample_of
-from tmseg.supervised.readout import to_depth
 from tmseg.supervised.scale import resized
 
 # A class's fineness is measured by replacing its pixels with the mean of the square that they lie
