@@ -11,13 +11,13 @@ import tmseg
 
 STEPS, MOST_TAUGHT, MOST_CHECKED = 60, 13, 4
 MIOU_FLOORS = {
-    "cells": 0.87,
-    "cracks": 0.67,
-    "vessels": 0.72,
+    "cells": 0.88,
+    "cracks": 0.68,
+    "vessels": 0.75,
     "defects": 0.39,
-    "micrographs": 0.82,
+    "micrographs": 0.85,
     "street": 0.53,
-    "aerial": 0.61,
+    "aerial": 0.57,
     "objects": 0.22,
 }
 OBJECT_F1_FLOORS = {

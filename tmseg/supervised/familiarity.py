@@ -146,7 +146,7 @@ def _patches(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     patches = patches.swapaxes(1, 2).reshape(-1, PATCH, PATCH, image.shape[2])
     corners = np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1).reshape(-1, 2)
     varies = (patches != patches[:, :1, :1]).any(axis=(1, 2, 3))
-    return patches[varies], np.float32((corners + PATCH / 2) / image.shape[:2] - 0.5)[varies]
+    return patches[varies], ((corners[varies] + PATCH / 2) / image.shape[:2] - 0.5).astype("f4")
 
 
 def _described(patches: np.ndarray) -> np.ndarray:
