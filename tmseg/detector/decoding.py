@@ -11,8 +11,6 @@ from tmseg.maps.splitting import peaks
 
 # Objects are the peaks of a height map: the depth, less this share of the rim's probability.
 _RIM_DROP = 0.6
-# Heights are cut off this far above the depth of a valley, so that a worm is one long plateau.
-_PLATEAU = 0.2
 # An object's confidence is a logistic regression, fitted to whether it matched a true one. It reads
 # the mean probability of the foreground, how far the predicted depth lies from the depth inside the
 # outline that came of it, and log2 of the size up to 16 pixels.
@@ -33,11 +31,14 @@ class Candidates(NamedTuple):
         return float(np.average(self.confidences, weights=self.areas)) if self.areas.any() else 1.0
 
 
-def candidates_in(maps: np.ndarray, valley: float) -> Candidates:
-    """The watershed of (..., 3) maps. A `valley` this deep parts two peaks into two objects."""
+def candidates_in(maps: np.ndarray, valley: float, plateau: float = 0.4) -> Candidates:
+    """The watershed of (..., 3) maps. A `valley` this deep parts two peaks into two objects.
+
+    Heights are cut off at the `plateau`, so that a worm is one long peak and not a row of them.
+    """
     height = maps[..., DEPTH] - _RIM_DROP * sigmoid(maps[..., RIM])
     inside = maps[..., FOREGROUND] > 0
-    objects = peaks(np.minimum(height, valley + _PLATEAU), inside, 1, valley)
+    objects = peaks(np.minimum(height, plateau), inside, 1, valley)
     depth, sizes = depth_and_sizes(objects)
     areas = np.bincount(objects[inside], minlength=1)
 

@@ -54,7 +54,7 @@ class Look(NamedTuple):
         return cls.at(model, image, scale).with_large_objects(model, image)
 
     def with_large_objects(self, model: Model, image: np.ndarray, halvings: int = 2) -> "Look":
-        """This look, but where one at half the zoom is surer of a large object, that one's maps."""
+        """This look, with each large object taken from half the zoom, if it is surer there."""
         (maps, embedded), fine = self
         if not halvings or model.readout is not None or fine.sizes.max() < 2 * _LARGE:
             return self

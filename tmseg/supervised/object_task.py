@@ -33,8 +33,9 @@ class ObjectTask:
     classes: int = 2
     background: int = 0  # Its index among the classes.
     working_size: float = WORKING_SIZE
-    # How deep a valley between two peaks parts two objects, and the confidence that one needs.
+    # The arguments of `candidates_in`, and the confidence that an object needs.
     valley: float = 0.2
+    plateau: float = 0.4
     least_confidence: float = 0.35
 
     name: ClassVar[str] = "objects"
@@ -45,7 +46,7 @@ class ObjectTask:
         """The inverse of `arrays`."""
         background = stored.checked("background", low=0, high=classes - 1, kind="i8").item()
         size = stored.checked("working_size", low=4, high=256, kind="f8").item()
-        decoding = stored.checked("decoding", 2, low=0, high=1, kind="f8").tolist()
+        decoding = stored.checked("decoding", 3, low=0, high=1, kind="f8").tolist()
         return cls(classes, background, size, *decoding)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -53,7 +54,7 @@ class ObjectTask:
         return {
             "background": np.array(self.background),
             "working_size": np.array(self.working_size, float),
-            "decoding": np.array([self.valley, self.least_confidence], float),
+            "decoding": np.array([self.valley, self.plateau, self.least_confidence], float),
         }
 
     @property
@@ -94,7 +95,7 @@ class ObjectTask:
 
     def candidates(self, maps: np.ndarray) -> Candidates:
         """All that may be objects in the maps of a plane or a volume, on the maps' own grid."""
-        return candidates_in(self.object_maps(maps), self.valley)
+        return candidates_in(self.object_maps(maps), self.valley, self.plateau)
 
     def classes_of(self, maps: np.ndarray, candidates: Candidates) -> np.ndarray:
         """By number, the class of most of each candidate's pixels. Unsure ones are background."""

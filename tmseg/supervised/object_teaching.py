@@ -27,7 +27,7 @@ _BATCH, _WARM_STEPS = 6, 8
 _RATES = 0.008, 0.002
 # The rates are lower where the untaught network does well already, since five images would teach
 # it to forget more than they add. Between these F1s they fall to the second share.
-_EASY_F1, _EASY_PACE = (0.75, 0.92), (1, 0.3)
+_EASY_F1, _EASY_PACE = (0.8, 0.9), (1, 0.12)
 # Choices are made on about this many working pixels of the lessons.
 _SAMPLE_PIXELS = 1_200_000
 # After this share of the steps, partial lessons are completed again and a read-out is tried.
@@ -36,8 +36,10 @@ _SECOND_THOUGHTS = 0.4
 _TRUSTED_F1, _SURE = 0.7, 0.6
 # A read-out is tried below this F1, and joins if it mends this share of the wrong pixels.
 _GOOD_F1, _MENDED = 0.8, 0.08
-# The decodings that are tried. One replaces the usual one if it gains this many objects' worth.
-_VALLEYS, _LEAST_CONFIDENCES, _CLEAR_GAIN = (0.1, 0.2, 0.32), (0.2, 0.35, 0.5, 0.65), 1.5
+# The decodings that are tried: valleys with their plateaus, and least confidences. One replaces the
+# usual one if it gains this many objects' worth of F1.
+_CUTS = (0.2, 0.4), (0.1, 0.3), (0.32, 0.45), (0.12, 0.7), (0.22, 0.7)
+_LEAST_CONFIDENCES, _CLEAR_GAIN = (0.2, 0.35, 0.5, 0.65), 1
 # A band is spare if another alone gives an F1 within this of the best, and this at least.
 _AS_GOOD, _ENOUGH = 0.1, 0.5
 
@@ -78,7 +80,7 @@ class ObjectTeacher:
         # Teaching must not end worse than not teaching. Only it can tell kinds of object apart.
         if is_first:
             self.is_harmed = f1 < self.untaught_f1 and len(self.task.kinds) == 1
-        return self.start if self.is_harmed else taught
+        return self._with_best_decoding(self.start, sample)[0] if self.is_harmed else taught
 
     def _begin(self, sample: list[Lesson]) -> None:
         """Measure how the untaught network does, which sets the rates and the spare bands."""
@@ -199,15 +201,15 @@ class ObjectTeacher:
         predictions = [look.prediction for look in self._looks(model, sample)]
         count = sum(len(np.unique(each.objects)) for each in sample)
 
-        def tried(valley: float) -> dict[ObjectTask, float]:
-            task = replace(self.task, valley=valley)
+        def tried(cut: tuple[float, float]) -> dict[ObjectTask, float]:
+            task = replace(self.task, valley=cut[0], plateau=cut[1])
             looks = [Look(each, task.candidates(each.maps)) for each in predictions]
             tasks = (replace(task, least_confidence=least) for least in _LEAST_CONFIDENCES)
             return {each: self._f1(replace(model, task=each), sample, looks) for each in tasks}
 
         scores = {
             task: f1
-            for each in self.workers.gather(tried, list(_VALLEYS))
+            for each in self.workers.gather(tried, list(_CUTS))
             for task, f1 in each.items()
         }
         best = max(
