@@ -104,7 +104,7 @@ def test_no_gain_or_offset_changes_a_stretched_image():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_targets_decode_to_their_objects_at_any_size(seed):
     objects = blobs(np.random.default_rng(seed), (120, 120), 14).astype(np.int32)
-    found = candidates_in(perfect_maps(objects), 0.2)
+    found = candidates_in(perfect_maps(objects), 0.2, 0.4)
     assert plain_object_scores([(found.objects, objects)])["object_f1_75"] == 1
     assert found.confidences[1:].min() > 0.8
     large = np.kron(objects, np.ones((5, 5), np.int32))
@@ -115,11 +115,11 @@ def test_the_targets_decode_to_their_objects_at_any_size(seed):
 def test_a_long_bent_object_and_touching_balls_stay_what_they_are():
     rows, columns = np.indices((60, 200))
     worm = (abs(rows - 30 - 15 * np.sin(columns / 15)) < 5).astype(np.int32)
-    assert candidates_in(perfect_maps(worm), 0.2).objects.max() == 1
+    assert candidates_in(perfect_maps(worm), 0.2, 0.4).objects.max() == 1
     z, y, x = np.indices((30, 20, 20))
     distances = np.sqrt([(z - at) ** 2 + (y - 10) ** 2 + (x - 10) ** 2 for at in (8, 21)])
     balls = ((distances.argmin(axis=0) + 1) * (distances.min(axis=0) < 7.5)).astype(np.int32)
-    assert candidates_in(perfect_maps(balls), 0.2).objects.max() == 2
+    assert candidates_in(perfect_maps(balls), 0.2, 0.4).objects.max() == 2
 
 
 def test_a_volume_is_resampled_as_scipy_does():

@@ -31,7 +31,7 @@ class Candidates(NamedTuple):
         return float(np.average(self.confidences, weights=self.areas)) if self.areas.any() else 1.0
 
 
-def candidates_in(maps: np.ndarray, valley: float, plateau: float = 0.4) -> Candidates:
+def candidates_in(maps: np.ndarray, valley: float, plateau: float) -> Candidates:
     """The watershed of (..., 3) maps. A `valley` this deep parts two peaks into two objects.
 
     Heights are cut off at the `plateau`, so that a worm is one long peak and not a row of them.

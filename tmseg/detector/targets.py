@@ -14,6 +14,8 @@ from tmseg.maps.splitting import depth_inside, highest
 _DEPTH_WEIGHT, _RIM_WEIGHT = 6, 2
 # A pixel weighs sqrt(_USUAL_AREA / its object's area), within bounds, so that small objects count.
 _USUAL_AREA, _LIGHTEST, _HEAVIEST = 400, 0.6, 3
+# After zooming, only this share of the objects should be under this share of the working size.
+_SMALL_SHARE, _SMALL = 0.15, 0.75
 
 
 class OutlinedImage(NamedTuple):
@@ -53,6 +55,23 @@ def median_size(objects: np.ndarray) -> float | None:
     """The median of the objects' sizes, whatever their numbers. None if there are none."""
     sizes = depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
     return float(np.median(sizes)) if len(sizes) else None
+
+
+def size_to_zoom_to(sizes: np.ndarray, weights: np.ndarray | float = 1) -> float:
+    """The size that stands for these when an image is zoomed: their median, or down to half of it.
+
+    It is less than the median where many objects are far smaller, lest those be lost. Larger
+    objects weigh more, by the root of their size, so that dust does not decide.
+    """
+    shares, weights = [_SMALL_SHARE, 0.5], weights * np.sqrt(sizes)
+    small, median = np.quantile(sizes, shares, weights=weights, method="inverted_cdf")
+    return float(np.clip(small / _SMALL, median / 2, median))
+
+
+def usual_size(objects: np.ndarray) -> float | None:
+    """The `size_to_zoom_to` of objects with any numbers. None if there are none."""
+    sizes = depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
+    return size_to_zoom_to(sizes) if len(sizes) else None
 
 
 def rims_of(objects: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def _look(
     maps = task.object_maps(model.predict(square, Scale(model.scale.patch, model.scale.patch)).maps)
     evidence = maps[..., FOREGROUND].copy()
     maps[..., FOREGROUND] -= min(evidence[middle, middle] - _DROP, 0)
-    objects = candidates_in(maps, task.valley).objects
+    objects = candidates_in(maps, task.valley, task.plateau).objects
     own = (objects == objects[middle, middle]).astype(np.uint8)
     if own.mean() > _MOST_COVERED:
         return np.zeros(bands.shape[:2], bool), -np.inf

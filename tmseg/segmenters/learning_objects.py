@@ -1,7 +1,7 @@
 """`learn --objects`: from outlined images and stacks to lessons, a model, and its scores."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
@@ -50,11 +50,6 @@ _HELD_STEPS = 0.75
 _MOST_SCORED = 8
 
 
-def f1_of(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
-    """The F1 of pairs of found and true objects, which `ObjectTeacher` chooses by."""
-    return plain_object_scores(pairs).get("object_f1", 0)
-
-
 def learn_objects(
     taught: TeachingSet,
     summaries: dict[str, TruthSummary],
@@ -89,7 +84,9 @@ def learn_objects(
     if route.may_read_out and (view := reading.view):
         samples = [scene.planes[0].bands for scene in scenes]
         embedder = Embedder.fitted(backbone, samples, np.array(view.mix).T if view.mix else None)
-    teacher = ObjectTeacher(task, route.steps, f1_of, run.workers, run.seed, embedder, progress)
+    teacher = ObjectTeacher(
+        task, route.steps, plain_object_scores, run.workers, run.seed, embedder, progress
+    )
 
     estimate, scores = Estimate.of_maps([], len(ids)), dict[str, float]()
     others, held = held_out(scenes)
@@ -99,6 +96,8 @@ def learn_objects(
         estimate, scores = _scored(early, held[:_MOST_SCORED], run.workers)
     lessons = [each for scene in scenes for each in scene.lessons()]
     model = teacher.teach(lessons)
+    if teacher.untaught:
+        log.info("teaching gained too little on these objects, so the network stays as it shipped")
 
     copies = [task.scale_for(each.size).shrunk(each.bands) for each in sample_of(lessons, task)]
     familiarity = Familiarity.fitted(copies, summary.has_own_bands)

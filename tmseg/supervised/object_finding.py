@@ -8,12 +8,13 @@ import numpy as np
 
 from tmseg.detector.decoding import Candidates, at_image_size
 from tmseg.detector.network import adapted
+from tmseg.detector.targets import size_to_zoom_to
 from tmseg.maps.splitting import only
 from tmseg.parallel.cores import side_by_side
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.model import Model
 from tmseg.supervised.network_head import NetworkHead
-from tmseg.supervised.object_task import BODY_SIZE, WORKING_SIZE, ObjectTask
+from tmseg.supervised.object_task import BODY_SIZE, ObjectTask
 from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.task import Prediction
 
@@ -26,8 +27,6 @@ _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
 _HALVINGS, _FEWEST_TOKENS = 4, 6
 # Objects within this many octaves of the working size are not looked at again.
 _NEAR_ENOUGH = 0.4
-# The zoom is raised, at most twofold, until this share of the objects lies under this size.
-_SMALL_SHARE, _SMALL = 0.15, 18
 # A coarser look is asked about objects that are at least this wide in it.
 _LARGE = 18
 # A taught model that is this sure at the taught zoom is not tried at coarser ones.
@@ -123,7 +122,7 @@ def look_for_size(
     rivals = [each for each in coarser if min(each.grid(images[0].size)) >= _FEWEST_TOKENS]
     scale = max([start, *rivals], key=lambda each: _evidence(looks_at(each)))
     for _ in range(2):
-        suited = task.scale_for(_size_to_zoom_to(looks_at(scale), task) * scale.cell / scale.patch)
+        suited = task.scale_for(_size_in(looks_at(scale), task) * scale.cell / scale.patch)
         if abs(np.log2(suited.cell / scale.cell)) <= _NEAR_ENOUGH:
             break
         scale = suited
@@ -148,18 +147,12 @@ def _evidence(looks: list[Look]) -> float:
     return total / sum(np.prod(each.embedded.size) for each, _ in looks)
 
 
-def _size_to_zoom_to(looks: list[Look], task: ObjectTask) -> float:
-    """The objects' median size in working pixels, or less if many are far smaller.
-
-    Objects are weighted as in `_evidence`. With none, the result is the working size.
-    """
+def _size_in(looks: list[Look], task: ObjectTask) -> float:
+    """The `size_to_zoom_to` of the sure objects, in working pixels. With none, the working size."""
     sizes = np.concatenate([each.sizes for _, each in looks])
     confidences = np.concatenate([each.confidences for _, each in looks])
-    weights = confidences**3 * np.sqrt(sizes) * (confidences > task.least_confidence)
-    if not weights.any():
-        return task.working_size
-    small, median = np.quantile(sizes, [_SMALL_SHARE, 0.5], weights=weights, method="inverted_cdf")
-    return float(np.clip(small * WORKING_SIZE / _SMALL, median / 2, median))
+    weights = confidences**3 * (confidences > task.least_confidence)
+    return size_to_zoom_to(sizes, weights) if weights.any() else task.working_size
 
 
 def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:

@@ -1,6 +1,6 @@
 """Teaching the shipped network a user's objects."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,15 +19,17 @@ from tmseg.supervised.object_lessons import SIDE, Lesson, ObjectCrops
 from tmseg.supervised.object_task import ObjectTask
 from tmseg.supervised.task import Example, Targets, softmax
 
-# From pairs of found and true objects to their F1.
-Scorer = Callable[[Iterable[tuple[np.ndarray, np.ndarray]]], float]
+# From pairs of found and true objects to their scores, as `plain_object_scores` gives them.
+Scorer = Callable[[Iterable[tuple[np.ndarray, np.ndarray]]], Mapping[str, float]]
 
 _BATCH, _WARM_STEPS = 6, 8
 # Muon's and Adam's learning rates.
-_RATES = 0.008, 0.002
+_RATES = 0.013, 0.003
 # The rates are lower where the untaught network does well already, since five images would teach
 # it to forget more than they add. Between these F1s they fall to the second share.
 _EASY_F1, _EASY_PACE = (0.8, 0.9), (1, 0.12)
+# A clear gain in F1, and the bias up to which objects count as having their true size.
+_CLEARLY, _SAME_SIZE = 0.03, 0.05
 # Choices are made on about this many working pixels of the lessons.
 _SAMPLE_PIXELS = 1_200_000
 # After this share of the steps, partial lessons are completed again and a read-out is tried.
@@ -65,9 +67,12 @@ class ObjectTeacher:
         self.seed, self.embedder, self.progress = seed, embedder, progress
         self.done = 0
         self.readout: np.ndarray | None = None
+        self.untaught: Model | None = None  # The result, if it turns out that teaching is no gain.
 
     def teach(self, lessons: Sequence[Lesson], until: float = 1) -> Model:
         """Train until this share of the steps is done, and return the model as it is then."""
+        if self.untaught:
+            return self.untaught
         sample = sample_of(lessons, self.task)
         if is_first := not self.done:
             self._begin(sample)
@@ -77,16 +82,29 @@ class ObjectTeacher:
             self.with_readout = self.embedder is not None
         self._train(lessons, until)
         taught, f1 = self._with_best_decoding(self._model(), sample)
-        # Teaching must not end worse than not teaching. Only it can tell kinds of object apart.
         if is_first:
-            self.is_harmed = f1 < self.untaught_f1 and len(self.task.kinds) == 1
-        return self._with_best_decoding(self.start, sample)[0] if self.is_harmed else taught
+            self.untaught = self._better_untaught(f1, sample)
+        return self.untaught or taught
+
+    def _better_untaught(self, taught_f1: float, sample: list[Lesson]) -> Model | None:
+        """The untaught model, if teaching did not improve on it.
+
+        A gain on the lessons themselves flatters teaching. So a network that finds the objects
+        well, and at their size, is kept unless the gain is clear.
+        """
+        # Only teaching tells kinds of object apart.
+        if len(self.task.kinds) > 1 or taught_f1 > self.untaught_f1 + 3 * _CLEARLY:
+            return None
+        model, f1 = self._with_best_decoding(self.start, sample)
+        is_good = f1 > _EASY_F1[1] and abs(self.size_bias) < _SAME_SIZE
+        return model if taught_f1 < f1 + _CLEARLY * is_good else None
 
     def _begin(self, sample: list[Lesson]) -> None:
         """Measure how the untaught network does, which sets the rates and the spare bands."""
         bands = sample[0].bands.shape[2]
         self.start = untaught(self.task, bands)
-        self.untaught_f1 = self._f1(self.start, sample)
+        scores = self._scores(self.start, sample)
+        self.untaught_f1, self.size_bias = scores.get("object_f1", 0), scores.get("size_bias", 1)
         self.spare_bands = list[int]()
         # Where there are several kinds of object, any band may be what tells them apart.
         is_one_kind = len(self.task.kinds) == 1
@@ -120,9 +138,14 @@ class ObjectTeacher:
             lambda each: Look.at(model, each.bands, self.task.scale_for(each.size)), list(lessons)
         )
 
-    def _f1(self, model: Model, lessons: Sequence[Lesson], looks: Sequence[Look] = ()) -> float:
+    def _scores(
+        self, model: Model, lessons: Sequence[Lesson], looks: Sequence[Look] = ()
+    ) -> Mapping[str, float]:
         pairs = zip(looks or self._looks(model, lessons), lessons)
         return self.score((objects_in(model, look).objects, each.ringed()) for look, each in pairs)
+
+    def _f1(self, model: Model, lessons: Sequence[Lesson], looks: Sequence[Look] = ()) -> float:
+        return self._scores(model, lessons, looks).get("object_f1", 0)
 
     def _train(self, lessons: Sequence[Lesson], until: float) -> None:
         guides = [np.zeros((1, 1, len(self.task.gains)), np.float32)] * len(lessons)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.detector.targets import median_size
+from tmseg.detector.targets import usual_size
 from tmseg.detector.unet import to_depth
 from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.scale import resized
@@ -53,7 +53,7 @@ class TruthSummary:
         ids, counts = np.unique(mask[mask != VOID], return_counts=True)
         sample, pixels = sample_of(image, 64)[None].copy(), dict(zip(ids.tolist(), counts.tolist()))
         if objects is not None:
-            sizes = tuple(filter(None, [median_size(objects)]))
+            sizes = tuple(filter(None, [usual_size(objects)]))
             outside = frozenset(np.unique(mask[objects == 0]).tolist()) - {VOID}
             return cls(sample, pixels, object_sizes=sizes, outside=outside)
         if not 0 < len(pixels) <= most_classes:
