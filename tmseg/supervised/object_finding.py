@@ -49,7 +49,7 @@ class Look(NamedTuple):
 
     @classmethod
     def joined(cls, model: Model, image: np.ndarray, scale: Scale) -> "Look":
-        """The look at this scale, with objects that are too large for it taken from coarser ones."""
+        """The look at this scale, with objects that are too large for it taken from others."""
         return cls.at(model, image, scale).with_large_objects(model, image)
 
     def with_large_objects(self, model: Model, image: np.ndarray, halvings: int = 2) -> "Look":

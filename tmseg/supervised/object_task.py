@@ -22,6 +22,8 @@ from tmseg.supervised.task import CLASS_GAIN, Prediction, softmax
 WORKING_SIZE, BODY_SIZE = 24, 15
 # A token is half a working object wide, and no image is enlarged more than three times.
 _PATCH, _NARROWEST_CELL = 12, 4
+# The valley and plateau in a volume, where the mean of three views makes valleys shallower.
+_VOLUME_CUT = 0.1, 1
 # From a read-out's shares to log-odds. It is half that of classes, since this head knows more.
 _CLASS_GAIN = CLASS_GAIN / 2
 
@@ -95,7 +97,8 @@ class ObjectTask:
 
     def candidates(self, maps: np.ndarray) -> Candidates:
         """All that may be objects in the maps of a plane or a volume, on the maps' own grid."""
-        return candidates_in(self.object_maps(maps), self.valley, self.plateau)
+        cut = (self.valley, self.plateau) if maps.ndim == 3 else _VOLUME_CUT
+        return candidates_in(self.object_maps(maps), *cut)
 
     def classes_of(self, maps: np.ndarray, candidates: Candidates) -> np.ndarray:
         """By number, the class of most of each candidate's pixels. Unsure ones are background."""
