@@ -152,11 +152,17 @@ def test_a_partial_lesson_takes_background_on_trust_only():
         np.array([False, True, True, False]),
         ([28, 28, 28, 28, 5], [12, 28, 45, 75, 110]),
     )
-    assert np.sign(lesson.completed(found, is_sure, True).objects[places]).tolist() == [
+    assert np.sign(lesson.completed(found, is_sure, found == 0).objects[places]).tolist() == [
         1,
         0,
         1,
         -1,
         0,
     ]
-    assert lesson.completed(found, is_sure, False).objects[places].tolist() == [1, 0, -1, -1, -1]
+    assert lesson.completed(found, is_sure & False, found < 0).objects[places].tolist() == [
+        1,
+        0,
+        -1,
+        -1,
+        -1,
+    ]

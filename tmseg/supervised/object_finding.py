@@ -164,16 +164,25 @@ def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:
 
 def objects_in(model: Model, look: Look) -> FoundObjects:
     """The sure candidates of a look, at the image's size."""
-    task = task_of(model)
-    return _sure_ones(task, look.prediction.maps, look.candidates, task.outlined(*look))
+    task, (maps, embedded) = task_of(model), look.prediction
+    pixel_area = (embedded.scale.cell / embedded.scale.patch) ** 2
+    return _sure_ones(task, maps, look.candidates, task.outlined(*look), pixel_area)
 
 
 def _sure_ones(
-    task: ObjectTask, maps: np.ndarray, candidates: Candidates, numbers: np.ndarray
+    task: ObjectTask,
+    maps: np.ndarray,
+    candidates: Candidates,
+    numbers: np.ndarray,
+    pixel_area: float,
 ) -> FoundObjects:
+    """`numbers` are the candidates' on the image, of which a working pixel covers `pixel_area`."""
     classes, confidences = task.classes_of(maps, candidates), candidates.confidences
-    # A candidate may lie wholly in the margin that filled out the working copy.
-    kept = (classes != task.background) & (np.bincount(numbers.ravel(), None, len(classes)) > 0)
+    # The working copy was mirrored out to whole tokens, and a mirror image is no object. An object
+    # that the edge cuts keeps half of its area or more.
+    seen = np.bincount(numbers.ravel(), None, len(classes))
+    classes[seen <= pixel_area * candidates.areas / 4] = task.background
+    kept = classes != task.background
     by_number = dict(enumerate(confidences[kept].tolist(), 1))
     return FoundObjects(classes[numbers], only(numbers, kept), by_number, candidates.sureness)
 
@@ -203,7 +212,7 @@ def bodies_in(model: Model, volume: np.ndarray, zooms: Sequence[float]) -> Found
     numbers = np.stack(
         [at_image_size(candidates.objects[z], own) for z, own in zip(nearest, inside)]
     )
-    return _sure_ones(task, total, candidates, numbers)
+    return _sure_ones(task, total, candidates, numbers, 1 / np.prod(zooms))
 
 
 def resampled(volume: np.ndarray, shape: Sequence[int]) -> np.ndarray:

@@ -68,17 +68,17 @@ class Lesson:
         away = cv2.distanceTransform(np.uint8(self.objects <= 0), cv2.DIST_L2, 5)
         return np.where((self.objects == VOID) & (away <= _RING * self.size + 1), 0, self.objects)
 
-    def completed(self, found: np.ndarray, is_sure: np.ndarray, trusted: bool) -> "Lesson":
+    def completed(self, found: np.ndarray, is_object: np.ndarray, is_empty: np.ndarray) -> "Lesson":
         """A partial lesson with its void filled from the candidates that a model `found` in it.
 
-        Candidates that are drawn already count for nothing. If the model is `trusted`, its other
-        sure ones become objects, and where it found nothing becomes background.
+        `is_object` says by number which of those to believe, and `is_empty` which pixels are
+        background. Candidates that are drawn already count for nothing.
         """
-        drawn = np.bincount(found[self.objects != VOID], minlength=len(is_sure))
-        is_new = drawn < 0.2 * np.bincount(found.ravel(), minlength=len(is_sure))
+        drawn = np.bincount(found[self.objects != VOID], minlength=len(is_object))
+        is_new = drawn < 0.2 * np.bincount(found.ravel(), minlength=len(is_object))
         is_new[0] = False
-        known = np.zeros_like(found) if trusted else self.ringed()
-        added = np.where(is_sure[found] & trusted, found + self.objects.max(), VOID)
+        known = np.where(is_empty, 0, self.ringed())
+        added = np.where(is_object[found], found + self.objects.max(), VOID)
         filled = np.where(is_new[found], added, known)
         return replace(
             self, objects=np.where(self.objects == VOID, filled, self.objects).astype("i4")

@@ -8,6 +8,7 @@ import numpy as np
 from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.detector.muon import Muon
+from tmseg.detector.network import FOREGROUND
 from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of
 from tmseg.parallel import Workers
 from tmseg.supervised.cross_fitting import cross_fit
@@ -34,8 +35,10 @@ _CLEARLY, _SAME_SIZE = 0.03, 0.05
 _SAMPLE_PIXELS = 1_200_000
 # After this share of the steps, partial lessons are completed again and a read-out is tried.
 _SECOND_THOUGHTS = 0.4
-# A model that finds the drawn objects with this F1 is trusted about the undrawn ones.
+# A model that finds the drawn objects with this F1, or is this sure, is trusted about the rest.
 _TRUSTED_F1, _SURE = 0.7, 0.6
+# It is then believed that nothing lies where its log-odds of an object are below this.
+_EMPTY = -2.5
 # A read-out is tried below this F1, and joins if it mends this share of the wrong pixels.
 _GOOD_F1, _MENDED = 0.8, 0.08
 # The decodings that are tried: valleys with their plateaus, and least confidences. One replaces the
@@ -177,13 +180,16 @@ class ObjectTeacher:
         if not (partial := [each for each in lessons if each.is_partial]):
             return list(lessons)
         looks = self._looks(model := self._model(), partial)
-        trusted = self._f1(model, partial, looks) >= _TRUSTED_F1
-        filled = {
-            each: each.completed(
-                self.task.outlined(*look), look.candidates.confidences > _SURE, trusted
-            )
-            for each, look in zip(partial, looks)
-        }
+        # What is drawn may be just the model's mistakes, so its own sureness counts too.
+        is_sure = _SURE < np.median([look.candidates.sureness for look in looks]) < 1
+        trusted = is_sure or self._f1(model, partial, looks) >= _TRUSTED_F1
+        filled = {}
+        for lesson, look in zip(partial, looks):
+            (maps, embedded), candidates = look
+            log_odds = embedded.scale.restored(self.task.object_maps(maps), embedded.size)
+            is_empty = trusted & (log_odds[..., FOREGROUND] < _EMPTY)
+            is_object = trusted & (candidates.confidences > _SURE)
+            filled[lesson] = lesson.completed(self.task.outlined(*look), is_object, is_empty)
         return [filled.get(each, each) for each in lessons]
 
     def _read_out(self, lessons: Sequence[Lesson]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -221,6 +227,8 @@ class ObjectTeacher:
 
     def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
         """The model with the decoding that suits the sample, and its F1 there."""
+        if all(each.is_partial for each in sample):  # Those cannot show which objects are false.
+            return model, self._f1(model, sample)
         predictions = [look.prediction for look in self._looks(model, sample)]
         count = sum(len(np.unique(each.objects)) for each in sample)
 
