@@ -26,9 +26,13 @@ class Candidates(NamedTuple):
     sizes: np.ndarray  # As `depth_and_sizes` gives them.
 
     @property
-    def sureness(self) -> float:
+    def mean_confidence(self) -> float:
         """The mean confidence by area, or 1 if there is no candidate."""
         return float(np.average(self.confidences, weights=self.areas)) if self.areas.any() else 1.0
+
+    def is_sure(self, least: float) -> bool:
+        """Whether there are candidates, and their `mean_confidence` is above this."""
+        return bool(self.areas.any()) and self.mean_confidence > least
 
 
 def candidates_in(maps: np.ndarray, valley: float, plateau: float) -> Candidates:

@@ -31,7 +31,7 @@ class _ToLabel(NamedTuple):
     """An image or a plane that has been opened, and how it is to be labelled."""
 
     image: Image
-    model: Labeller | None  # From `for_image`. None for a plain image, which needs no such copy.
+    model: Labeller | None  # With the scale of this file fixed. None for a lone, small image.
     windows: Windows  # Empty if it is labelled whole.
 
 
@@ -42,7 +42,7 @@ def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = Fa
     a task for each plane, or else is labelled a volume at a time, if the model can do that.
     """
     images = images.read_with(model.reading)
-    labels = images.derive(model.header(images.header), _step(model, probabilities))
+    labels = images.derive(model.header(images.header), _label_function(model, probabilities))
     stacks = images.stacks()
 
     @lru_cache(1)
@@ -57,7 +57,7 @@ def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = Fa
         if "Z" in plane.axes and (own := model_for(plane.stack)).by_volume:
             planes = _by_volume(own, images, keys, run, probabilities)
             return linked(planes, bodies=True) if labels.header.facts.objects else planes
-        planes = map(_held, run.records(labels, keys))
+        planes = map(_loaded, run.records(labels, keys))
         return linked(planes) if labels.header.facts.objects else planes
 
     if model.by_window:
@@ -67,11 +67,11 @@ def labelled(model: Labeller, images: Images, run: Run, probabilities: bool = Fa
     return labels
 
 
-def _step(model: Labeller, probabilities: bool) -> Callable[[Record], Record]:
+def _label_function(model: Labeller, probabilities: bool) -> Callable[[Record], Record]:
     return model.with_probabilities if probabilities else model.label
 
 
-def _held(record: Record) -> Record:
+def _loaded(record: Record) -> Record:
     """The record with its arrays in memory, even if it was labelled by window."""
     return replace(record, arrays=in_memory(record.arrays))
 
@@ -142,7 +142,7 @@ def _noting_taught(model: Labeller, image: Image, record: Record) -> Record:
 
 def _whole(model: Labeller, probabilities: bool, image: Image) -> Record:
     record = image_record(image, model.reading)
-    return _step(model, probabilities)(record).made_from(record)
+    return _label_function(model, probabilities)(record).made_from(record)
 
 
 def _by_window(
@@ -157,7 +157,9 @@ def _by_window(
     crops = (partial(image.crop, outer) for outer in outers)
     parts = (partial(unchanged, crop()) if workers.scheduler else crop for crop in crops)
     workers = replace(workers, processes=False, ahead=1)
-    results = workers.map(partial(_part, model, probabilities), parts, len(places), image.key)
+    results = workers.map(
+        partial(_label_window, model, probabilities), parts, len(places), image.key
+    )
 
     def tiles() -> Iterator[Tile]:
         for result, place, outer in zip(results, places, outers):
@@ -183,7 +185,7 @@ def _by_window(
         "calibration": image.calibration.to_json(),
         "orientation": image.orientation != 1 and image.orientation,
     }
-    notes = {name: value for name, value in notes.items() if value}
+    notes = {name: value for name, value in notes.items() if value or name == "confidence"}
     record = Record(image.key, Kind.LABELS, Geometry.plain(image.size), arrays, notes)
     return record.with_confidences(joined.confidences if joined else {})
 
@@ -193,5 +195,5 @@ def _windows(model: Labeller, image: Image) -> Windows:
     return [((down.given, across.given), (down.seen, across.seen)) for down, across in pairs]
 
 
-def _part(model: Labeller, probabilities: bool, crop: Callable[[], Image]) -> Record:
+def _label_window(model: Labeller, probabilities: bool, crop: Callable[[], Image]) -> Record:
     return _whole(model, probabilities, crop())

@@ -96,7 +96,7 @@ def learn_objects(
         estimate, scores = _scored(early, held[:_MOST_SCORED], run.workers)
     lessons = [each for scene in scenes for each in scene.lessons()]
     model = teacher.teach(lessons)
-    if teacher.untaught:
+    if teacher.is_no_gain:
         log.info("teaching gained too little on these objects, so the network stays as it shipped")
 
     copies = [task.scale_for(each.size).shrunk(each.bands) for each in sample_of(lessons, task)]

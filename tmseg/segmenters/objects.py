@@ -147,13 +147,13 @@ class ObjectSegmenter(ClassSegmenter):
 
     def _labelled(self, image: Record, probabilities: bool) -> Record:
         bands, (scale, is_given) = self._bands(image), self._start(image.calibration)
-        look = (Look.joined if is_given else best_look)(self.model, bands, scale)
+        look = (Look.at_several_zooms if is_given else best_look)(self.model, bands, scale)
         found = objects_in(self.model, look)
         arrays = {"labels": self.arrays["ids"][found.labels], "objects": found.objects}
         if probabilities:
             arrays["probabilities"] = self._probabilities(look, found.labels)
         size = task_of(self.model).size_at(look.prediction.embedded.scale)
-        notes = _notes_on(found.sureness) | {"diameter": size}
+        notes = _notes_on(found.mean_confidence) | {"diameter": size}
         familiarity = self.model.familiarity
         if familiarity and familiarity.is_unfamiliar(look.prediction.embedded.bands):
             notes["doubt"] = UNFAMILIAR
@@ -171,7 +171,7 @@ class ObjectSegmenter(ClassSegmenter):
     def label_volume(self, planes: Iterable[Record], probabilities: bool) -> Iterator[Record]:
         """The bodies of one volume, found block by block. Planes and results wait on disk."""
         assert self.scale
-        ids, task, surenesses = self.arrays["ids"], task_of(self.model), []
+        ids, task, mean_confidences = self.arrays["ids"], task_of(self.model), []
         records, volume = stored_planes(
             replace(p, arrays={"bands": self._bands(p)}) for p in planes
         )
@@ -180,13 +180,13 @@ class ObjectSegmenter(ClassSegmenter):
 
         def find(block: Block) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
             found = bodies_in(self.model, volume.read(block, "bands"), zooms.tolist())
-            surenesses.append(found.sureness)
+            mean_confidences.append(found.mean_confidence)
             return ids[found.labels], found.objects, found.confidences
 
         margin = np.ceil(1.5 * size / voxel).astype(int).tolist()
         most = int(_BLOCK_VOXELS / max(math.prod(zooms), 0.5))
         for z, record in enumerate(bodies_by_block(records, find, margin, most_voxels=most)):
-            record.notes.update(_notes_on(np.mean(surenesses)))
+            record.notes.update(_notes_on(np.mean(mean_confidences)))
             if probabilities:
                 plane = (slice(z, z + 1), *(slice(0, side) for side in volume.size))
                 look = Look.at(self.model, volume.read(plane, "bands")[0], self.scale)
@@ -199,7 +199,7 @@ class ObjectSegmenter(ClassSegmenter):
         return super()._applied_with | ({"diameter": self.diameter} if self.diameter else {})
 
 
-def _notes_on(sureness: float) -> dict[str, Any]:
-    return {"confidence": round(float(sureness), 4)} | (
-        {"doubt": _DOUBT} if sureness < _UNSURE else {}
+def _notes_on(mean_confidence: float) -> dict[str, Any]:
+    return {"confidence": round(float(mean_confidence), 4)} | (
+        {"doubt": _DOUBT} if mean_confidence < _UNSURE else {}
     )

@@ -1,4 +1,9 @@
-"""Applying a model of objects: measuring their size, and finding them in a plane or a volume."""
+"""Applying a model of objects: measuring their size, and finding them in a plane or a volume.
+
+The network sees a zoomed "working copy" of an image. A `Scale` shrinks `cell` pixels of the image
+to `patch` working pixels, so `scale.magnified(2)`, for objects twice as large, halves the zoom.
+Images here are "stretched" to black at 0 and white at 1, and "bodies" are objects in 3-D.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -48,7 +53,7 @@ class Look(NamedTuple):
         return cls(prediction, task_of(model).candidates(prediction.maps))
 
     @classmethod
-    def joined(cls, model: Model, image: np.ndarray, scale: Scale) -> "Look":
+    def at_several_zooms(cls, model: Model, image: np.ndarray, scale: Scale) -> "Look":
         """The look at this scale, with objects that are too large for it taken from others."""
         return cls.at(model, image, scale).with_large_objects(model, image)
 
@@ -82,7 +87,7 @@ class FoundObjects(NamedTuple):
     labels: np.ndarray  # Indices of classes.
     objects: np.ndarray
     confidences: dict[int, float]  # By number.
-    sureness: float  # That of `Candidates`.
+    mean_confidence: float  # That of `Candidates`.
 
 
 def task_of(model: Model) -> ObjectTask:
@@ -104,7 +109,7 @@ def look_for_size(
     """The scale that suits the objects in these planes, and the looks taken at it.
 
     The planes are looked at from the `start` scale, and from coarser ones in case their objects
-    are far larger. The look with the most evidence tells the size, and is repeated at that size.
+    are far larger. The look with the best score tells the size, and is repeated at that size.
     """
     task = task_of(model)
 
@@ -114,13 +119,12 @@ def look_for_size(
         return [Look.at(model, part, scale) for each in images for part in _sampled(each, side)]
 
     # A read-out's tokens are costly, and mean something only near the size that was taught.
-    is_sure = model.familiarity and all(
-        _SURE < each.candidates.sureness < 1 for each in looks_at(start)
-    )
+    is_taught = model.familiarity is not None
+    is_sure = is_taught and all(each.candidates.is_sure(_SURE) for each in looks_at(start))
     halvings = 0 if is_sure or model.readout is not None else _HALVINGS
     coarser = (start.magnified(2**n) for n in range(1, halvings + 1))
     rivals = [each for each in coarser if min(each.grid(images[0].size)) >= _FEWEST_TOKENS]
-    scale = max([start, *rivals], key=lambda each: _evidence(looks_at(each)))
+    scale = max([start, *rivals], key=lambda each: _scale_score(looks_at(each)))
     for _ in range(2):
         suited = task.scale_for(_size_in(looks_at(scale), task) * scale.cell / scale.patch)
         if abs(np.log2(suited.cell / scale.cell)) <= _NEAR_ENOUGH:
@@ -136,7 +140,7 @@ def _sampled(image: WindowReader, side: float) -> list[np.ndarray]:
     return [image.around(place, [side / len(_PLACES) ** 0.5] * 2) for place in _PLACES]
 
 
-def _evidence(looks: list[Look]) -> float:
+def _scale_score(looks: list[Look]) -> float:
     """How much was found for each pixel seen: the sum of confidence cubed, times root diameter.
 
     By number, the details inside large objects would win. By area, a dish or a clump would.
@@ -177,14 +181,17 @@ def _sure_ones(
     pixel_area: float,
 ) -> FoundObjects:
     """`numbers` are the candidates' on the image, of which a working pixel covers `pixel_area`."""
+    # The unsure ones get the class of the background.
     classes, confidences = task.classes_of(maps, candidates), candidates.confidences
     # The working copy was mirrored out to whole tokens, and a mirror image is no object. An object
-    # that the edge cuts keeps half of its area or more.
+    # that the edge cuts keeps half of its area or more, and a quarter leaves room for rounding.
     seen = np.bincount(numbers.ravel(), None, len(classes))
     classes[seen <= pixel_area * candidates.areas / 4] = task.background
     kept = classes != task.background
     by_number = dict(enumerate(confidences[kept].tolist(), 1))
-    return FoundObjects(classes[numbers], only(numbers, kept), by_number, candidates.sureness)
+    return FoundObjects(
+        classes[numbers], only(numbers, kept), by_number, candidates.mean_confidence
+    )
 
 
 def body_zoom(task: ObjectTask, size: float) -> float:

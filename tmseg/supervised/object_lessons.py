@@ -100,15 +100,15 @@ class ObjectCrops:
         self,
         lessons: Sequence[Lesson],
         drawn: Sequence[Lesson],
-        guides: Sequence[np.ndarray],
+        readout_maps: Sequence[np.ndarray],
         working_size: float,
         spare_bands: Sequence[int],
     ) -> None:
         """`lessons` are the `drawn` ones after any completing, and crops centre on what was drawn.
 
-        `guides` are a read-out's maps of each, at the lesson's size, or zeros of one pixel.
+        `readout_maps` are a read-out's maps of each, at the lesson's size, or zeros of one pixel.
         """
-        self.lessons, self.guides, self.spare_bands = lessons, guides, spare_bands
+        self.lessons, self.readout_maps, self.spare_bands = lessons, readout_maps, spare_bands
         self.zooms = [working_size / each.size for each in lessons]
         self.images = [OutlinedImage.of(each.bands, each.objects) for each in lessons]
         # For each lesson, a pixel of each drawn object, and a sample of all the labelled ones.
@@ -140,7 +140,7 @@ class ObjectCrops:
         )
         crop = captioned(crop, random) if random.random() < _CAPTIONED else crop
         labels = warped(self.lessons[number].classes, place, SIDE, exact=True)
-        return ObjectCrop(crop, labels, warped(self.guides[number], place, SIDE))
+        return ObjectCrop(crop, labels, warped(self.readout_maps[number], place, SIDE))
 
 
 def _blank(
