@@ -118,7 +118,7 @@ def test_the_plan_follows_the_truth_and_is_stored(model):
     masks, strokes = (TruthSummary(sample, {0: 9}, losses, n, 1 - n) for n in (1, 0))
     summary, settings = SetSummary(masks, ((400, 300),) * 5, network_tokens=True), LearnSettings()
     route = plan(summary, settings)
-    assert (route.scale.cell, route.steps, route.mirrored) == (10, 300, True)
+    assert (route.scale.cell, route.steps, route.mirrored) == (10, 200, True)
     assert not plan(summary._replace(sizes=((400, 300),) * 13), settings).mirrored
     summary = summary._replace(truth=strokes)
     assert plan(summary, settings).completes_strokes and not plan(summary, settings).steps

@@ -12,7 +12,7 @@ from tmseg.core.records import VOID
 from tmseg.supervised.band_use import blanked
 from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.patchwork import PATCHES, patchwork
-from tmseg.supervised.scale import by_fours
+from tmseg.supervised.scale import by_fours, resized
 
 # The ranges and shares below were tuned on the sets in docs/learn.md.
 # A crop is a little wider than the head's reach, and small enough for the processor's cache.
@@ -36,6 +36,10 @@ _MISPLACED = 0.5
 # Where the plan says so, this share of crops has one band blank. The read-out may fail without
 # that band, so these crops get the maps of another place.
 BLANKED = 0.25
+# Where a pixel's own bands tell its class, this share of crops is all of one class. The shipped
+# network goes by local contrast, and would otherwise find shapes in the grain of a plain tile.
+# Their grain is from 1 to 8 pixels wide.
+_PLAIN = 0.1
 # A patchwork takes a class's pixels from within this distance of one of them.
 _PATCH_REACH = 4
 # Patchworks rely on the bands' own values, so the exposure varies less by this times their share.
@@ -69,6 +73,7 @@ class CropSampler:
     shares: np.ndarray  # How often each of those classes is the centre of a crop.
     misplaced: float  # The share of crops that get the maps of another place.
     patched: float  # The share of crops whose void is filled with a patchwork.
+    plain: float = 0  # The share of crops that are all of one class.
     blanked: float = 0  # The share of crops in which one band is blank.
 
     @classmethod
@@ -89,21 +94,34 @@ class CropSampler:
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
         spread = np.concatenate([sample_of(image.bands) for image in images]).std(axis=0)
         joined = list(map(np.concatenate, centres.values()))
-        return cls(images, spread, joined, shares, misplaced, misplaced * with_patchwork)
+        return cls(
+            images,
+            spread,
+            joined,
+            shares,
+            misplaced,
+            misplaced * with_patchwork,
+            _PLAIN * with_patchwork,
+        )
 
     def draw(self, random: np.random.Generator) -> Crop:
         """A random crop, turned, stretched and exposed anew."""
         image, place = self._placed(random)
         bands, labels, _ = image
         lacks_band = self.blanked and random.random() < self.blanked
-        is_misplaced = random.random() < self.misplaced or lacks_band
+        is_plain = self.plain and random.random() < self.plain
+        is_misplaced = random.random() < self.misplaced or lacks_band or is_plain
         mapped, on_maps = self._placed(random) if is_misplaced else (image, place)
         maps = mapped.maps[random.random() >= _UNSEEN]
         half = np.array([0, 0, 0.5])  # OpenCV counts from the centre of the first pixel.
         on_maps = (on_maps + half) * len(maps) / len(mapped.bands) - half
         bands = by_fours(partial(_cut, place), bands)
         labels = _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
-        if self.patched and random.random() < self.patched:
+        if is_plain:
+            (kind, pixels), grains = self._patch(random), SIDE >> random.integers(4)
+            bands = resized(random.choice(pixels, (grains, grains)), labels.shape)
+            labels = np.full_like(labels, kind)
+        elif self.patched and random.random() < self.patched:
             patches = [self._patch(random) for _ in range(PATCHES)]
             bands, labels = patchwork(bands, labels, patches, random)
         if lacks_band:

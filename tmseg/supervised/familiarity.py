@@ -23,7 +23,8 @@ _KEPT_PATCHES, _KEPT_EXPOSURES = 2000, 6
 _CONTRAST_FLOOR = 1 / 512
 # The usual distance counts as at least this, since drawn or repeated images can have none at all.
 _LEAST_USUAL = 0.15
-# An image is unfamiliar at this many times the usual distance. See docs/learn.md for the rates.
+# An image is unfamiliar at this many times the usual distance. On nine sets, that named 1 of 140
+# images of the taught kind, and from none to all of another kind's: fewer after varied teaching.
 _UNFAMILIAR = 4
 # Another exposure is tried beyond this many times the usual distance, and is taken if it leaves no
 # more than this share of the distance. Levelling the ground must gain as much again.
