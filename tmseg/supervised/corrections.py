@@ -3,6 +3,10 @@
 Training favours rare classes, which widens thin ones and leaves specks. Users publish areas and
 counts, so both are put right afterwards.
 
+A plan lists the corrections in the order in which they are fitted, and may list one twice. They
+are applied in the order of `CORRECTIONS`, each once. The two orders differ, so a correction meets
+nearly, but not exactly, the log-odds that it was fitted on. Stored models fix the applied order.
+
 To add a correction, subclass `Correction`, list it in `CORRECTIONS`, and name it in `plan.py`.
 """
 
@@ -53,7 +57,7 @@ class Correction(ABC):
     def apply(self, log_odds: np.ndarray) -> None:
         """Change the (h, w, classes) log-odds in place."""
 
-    def after(self, earlier: "Correction") -> Self:
+    def combined_with(self, earlier: "Correction") -> Self:
         """The correction to keep, if this one was fitted after an `earlier` one of its kind."""
         return self
 
@@ -77,13 +81,13 @@ class AreaShifts(Correction):
         """Shift each class by the logarithm of its true over its found area, again and again."""
         maps, truths, _ = evidence
         count, labelled = maps[0].shape[2], [each != VOID for each in truths]
-        every = sum(map(np.count_nonzero, labelled)) * count // _SAMPLED_VALUES + 1
-        true = np.concatenate([each[known][::every] for each, known in zip(truths, labelled)])
-        log_odds = np.vstack([each[known][::every] for each, known in zip(maps, labelled)])
+        stride = sum(map(np.count_nonzero, labelled)) * count // _SAMPLED_VALUES + 1
+        true = np.concatenate([each[known][::stride] for each, known in zip(truths, labelled)])
+        log_odds = np.vstack([each[known][::stride] for each, known in zip(maps, labelled)])
         sizes, shifts = np.bincount(true, minlength=count), np.zeros(count, np.float32)
         for _ in range(_ROUNDS):
             found = np.bincount((log_odds + shifts).argmax(axis=1), minlength=count)
-            shifts += np.log((sizes + 1) / (found + 1)) * (sizes >= _ENOUGH_PIXELS / every)
+            shifts += np.log((sizes + 1) / (found + 1)) * (sizes >= _ENOUGH_PIXELS / stride)
             shifts.clip(-_MOST_SHIFT, _MOST_SHIFT, out=shifts)
         return cls(shifts)
 
@@ -91,15 +95,15 @@ class AreaShifts(Correction):
         """Add the shifts."""
         log_odds += self.values
 
-    def after(self, earlier: Correction) -> Self:
-        """The sum of both shifts."""
+    def combined_with(self, earlier: Correction) -> Self:
+        """The sum of both shifts, within the limit that holds for each."""
         return type(self)((earlier.values + self.values).clip(-_MOST_SHIFT, _MOST_SHIFT))
 
 
 class Bridges(Correction):
     """Keeps thin classes whole across their faint stretches. See `bridges.py`."""
 
-    name = "lags"
+    name = "lags"  # A lag is how far the class may trail the winner, in log-odds, along a bridge.
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
@@ -143,5 +147,5 @@ def fit_corrections(names: Sequence[str], evidence: Evidence) -> tuple[Correctio
         correction = CORRECTIONS[name].fit(evidence)
         for log_odds in evidence.log_odds:
             correction.apply(log_odds)
-        fitted[name] = correction.after(fitted[name]) if name in fitted else correction
+        fitted[name] = correction.combined_with(fitted[name]) if name in fitted else correction
     return tuple(fitted[name] for name in CORRECTIONS if name in fitted)

@@ -66,7 +66,7 @@ class Familiarity:
         described, bands = list(map(_described, cut)), images[0].shape[2]
         spread = np.mean([each.reshape(-1, bands).std(axis=0) for each in cut], axis=0)
         spread = spread * bands**0.5 if apart else np.full(bands, spread.mean() * bands**0.5)
-        unit = np.float32([*spread + _CONTRAST_FLOOR, 1, 1])
+        unit = np.array([*spread + _CONTRAST_FLOOR, 1, 1], np.float32)
         # A lone image is compared with itself, half with half.
         groups = described if len(cut) > 1 else [described[0][::2], described[0][1::2]]
         kept = [each[:: len(each) * len(groups) // _KEPT_PATCHES + 1] for each in groups]

@@ -1,4 +1,7 @@
-"""How a model will be learnt. Every choice of route that precedes the training is made here."""
+"""How a model will be learnt. Every choice of route that precedes the training is made here.
+
+The docstring of this package explains its words, such as "token", "read-out" and "head".
+"""
 
 import math
 from dataclasses import dataclass
@@ -47,7 +50,7 @@ class Plan:
     scale: Scale
     steps: int  # Of the head's training. With 0 there is no head.
     may_end_early: bool = False  # Whether training stops once the head has nothing left to learn.
-    may_patchwork: bool = False  # Whether to test for the use of `patchwork.py`.
+    may_patchwork: bool = False  # Whether crops may be pieced together; see `patchwork.py`.
     blanks_bands: bool = False  # Whether some crops lack a band, so that none is relied on alone.
     mirrored: bool = False  # Whether the read-out also learns from each image's mirror image.
     completes_strokes: bool = False  # Whether `strokes.py` fits the read-out.
@@ -70,7 +73,10 @@ class Plan:
 
 
 def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = None) -> Plan:
-    """Decide how to learn, from the summary and the user's options alone. It reads no image."""
+    """Decide how to learn, from the summary and the user's options alone. It reads no image.
+
+    `max_side` limits the working copy: 0 keeps the full size, and None lets the truth decide.
+    """
     truth, size, images = summary.truth, np.median(summary.sizes, axis=0), len(summary.sizes)
     mirrored, steps = summary.network_tokens and images <= _MOST_MIRRORED, settings.steps or _STEPS
     if settings.objects:
@@ -80,7 +86,8 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
         shrink: float = 1 if summary.by_window else truth.shrink(size.max())
     else:
         shrink = max(size.max() / max_side, 1) if max_side else 1
-    # Strokes show no border, so from them a head learns only what the tokens cannot see.
+    # A head is worth training if it can learn something that tokens miss: borders, fine detail or
+    # further bands.
     if truth.shows_borders or truth.has_fine_detail or summary.has_own_bands:
         return Plan(
             "classes",
@@ -91,10 +98,11 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
             blanks_bands=summary.has_own_bands and truth.bands > 1,
             mirrored=mirrored,
             corrections=_CLASS_CORRECTIONS,
-            # Colours can stand in for the head only if there are no other bands to see.
+            # Borders by colour read exactly three bands, so only then can they replace the head.
             may_drop=("corrections", "head") if truth.bands == 3 else ("corrections",),
         )
 
+    # The truth is only strokes, so there is no head, and colours will place the borders.
     few = images <= _MOST_STROKED_IMAGES
     scale = Scale.for_size(size, settings.tokens, shrink, _STROKE_TOKENS if few else TOKENS)
     factors = summary.magnifications or [1] * images
