@@ -113,6 +113,7 @@ bench-tracks: | $(BENCH_VENV)/.installed
 
 bench-paint: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.painting '$(OWN)'
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.correcting '$(OWN)' --whole
 
 bench-large: | $(INSTALLED)
 	mkdir -p $(OUT)

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tmseg.core.header import Facts, Kind
+from tmseg.core.header import HeaderFacts, Kind
 from tmseg.core.records import Record, to_strength
 from tmseg.features.handcrafted.grey_cues import to_grey
 from tmseg.io.images.sources import open_images
@@ -32,5 +32,5 @@ def edges(image: Record) -> Record:
 
 if __name__ == "__main__":
     images = open_images([Path(sys.argv[1])])
-    header = images.header.after("canny", {"sigma": SIGMA}, Kind.BOUNDARIES, Facts(thin=True))
+    header = images.header.after("canny", {"sigma": SIGMA}, Kind.BOUNDARIES, HeaderFacts(thin=True))
     write(images.derive(header, edges), Destination("-"), Run())

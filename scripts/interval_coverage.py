@@ -16,7 +16,7 @@ from studies import markdown
 # isort: split
 import numpy as np
 
-from tmseg.api.given import perform, request_of
+from tmseg.api.invocation import perform, request_of
 from tmseg.api.measuring import measurement
 from tmseg.report.distributions import Checks, Distributions
 

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from werkzeug.test import Client
 
-from tmseg.api.given import Given, request_of
+from tmseg.api.invocation import Invocation, request_of
 from tmseg.paint.region import Region
 from tmseg.paint.start import guarded_application
 
@@ -28,7 +28,7 @@ class Page:
         self.masks = folder / "masks"
         options = {"masks": self.masks, "features": "texture"} | options
         self.guard = guarded_application(
-            Given(request_of("paint", options, images=folder / "photos")), background
+            Invocation(request_of("paint", options, images=folder / "photos")), background
         )
         self.client = Client(self.guard)
 

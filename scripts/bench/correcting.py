@@ -25,7 +25,7 @@ from werkzeug.test import Client
 
 import tmseg
 from bench.measure import header, row
-from tmseg.api.given import Given, request_of
+from tmseg.api.invocation import Invocation, request_of
 from tmseg.maps.overlaps import overlaps
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.paint.mask import OBJECT
@@ -53,7 +53,7 @@ class User:
         request = request_of(
             "paint", {"masks": masks, "objects": True, "seed": seed}, images=part / "images"
         )
-        guard = guarded_application(Given(request), teach_in_background=False)
+        guard = guarded_application(Invocation(request), teach_in_background=False)
         self.client, self.root = Client(guard), f"/{guard.token}"
         self.truth, self.random = truth_in(part), np.random.default_rng(seed)
         self.predictions: dict[str, str] = {}

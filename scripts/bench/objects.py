@@ -37,7 +37,11 @@ CELLPOSE_CROP = 96
 def _pixels(path: Path) -> np.ndarray:
     """(H, W, 3), in the file's own depth."""
     with Image.open(path) as image:
-        return np.dstack([image] * 3) if "I" in image.mode else np.array(image.convert("RGB"))
+        return (
+            np.dstack([np.array(image)] * 3)
+            if "I" in image.mode
+            else np.array(image.convert("RGB"))
+        )
 
 
 class Part(NamedTuple):

@@ -26,7 +26,7 @@ from werkzeug.test import Client
 
 import tmseg
 from bench.measure import TMSEG, header, row, seconds
-from tmseg.api.given import Given, request_of
+from tmseg.api.invocation import Invocation, request_of
 from tmseg.paint.region import Region
 from tmseg.paint.start import guarded_application
 from tmseg.supervised.scale import Scale
@@ -137,7 +137,9 @@ def strokes(own: Path) -> None:
         true = np.asarray(Image.open(own / f"strokes/masks/{path.stem}.png"))
         with tempfile.TemporaryDirectory() as masks:
             options = {"masks": masks, "truth": own / f"strokes/few/{path.stem}.png"}
-            guard = guarded_application(Given(request_of("paint", options, images=path)), False)
+            guard = guarded_application(
+                Invocation(request_of("paint", options, images=path)), False
+            )
             client, at = Client(guard), f"/{guard.token}"
             view = {"key": path.stem} | Region(0, 0, *true.shape)._asdict()
             edit = json.loads(client.get(f"{at}/image", query_string=view).data)

@@ -13,7 +13,7 @@ from studies import WORKERS, seeded  # isort: skip
 import numpy as np
 
 from head.views import stored_views
-from tmseg.boundaries.head import Head
+from tmseg.boundaries.head import BoundaryHead
 from tmseg.core.header import Kind
 from tmseg.core.settings.boundaries import MaxentSettings
 from tmseg.io.images.sources import open_images
@@ -26,7 +26,7 @@ from tmseg.stages.writing import write
 SETTINGS = MaxentSettings("dinov2", without="dinov2", sample_size=400_000)
 
 
-def train_head(photos: Path, truth: Path, work: Path, floats: str) -> Head:
+def train_head(photos: Path, truth: Path, work: Path, floats: str) -> BoundaryHead:
     import torch
 
     from head.fit import fit
@@ -41,7 +41,7 @@ def main(bsds: Path, work: Path, floats: str, output: str) -> None:
     if not (work / "head.npz").exists():
         arrays = train_head(photos, truth, work, floats).arrays
         np.savez(work / "head.npz", allow_pickle=False, **arrays)
-    head, images = Head(dict(np.load(work / "head.npz"))), open_images([photos])
+    head, images = BoundaryHead(dict(np.load(work / "head.npz"))), open_images([photos])
     drawn = truth_for(images, truth, TruthOptions(expected=Kind.BOUNDARIES))
     tagger = maxent_train(images, drawn, SETTINGS, seeded(0), head)
     write(tagger, Destination(output, maps=False), seeded(0))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pixel_shuffle, relu
 
-from tmseg.boundaries.head import FINE, LAYERS, Head, padding
+from tmseg.boundaries.head import FINE, LAYERS, BoundaryHead, padding
 from tmseg.boundaries.readout import CELLS
 
 
@@ -37,6 +37,6 @@ class Model(torch.nn.ModuleDict):
             state = state + relu(self[name](state))
         return pixel_shuffle(self["last"](state), 2)[:, 0]
 
-    def exported(self, mean: np.ndarray, deviation: np.ndarray) -> Head:
+    def exported(self, mean: np.ndarray, deviation: np.ndarray) -> BoundaryHead:
         arrays = {name: w.contiguous().half().numpy() for name, w in self.state_dict().items()}
-        return Head(arrays | {"mean": mean, "deviation": deviation})
+        return BoundaryHead(arrays | {"mean": mean, "deviation": deviation})

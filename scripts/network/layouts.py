@@ -92,7 +92,7 @@ def random_layout(random: np.random.Generator) -> Layout:
         size, spread, overlap = min(size, 30), spread / 2, overlap / 2
         covered = covered[0] / 2, covered[1] / 1.5
 
-    stamps, room = [], random.uniform(*covered) * SIDE**2
+    stamps, room = list[np.ndarray](), random.uniform(*covered) * SIDE**2
     while room > 0 and len(stamps) < _MOST_OBJECTS:
         own = np.clip(size * np.exp(spread * random.normal()), 4.5, 120)
         stamps.append(_stamp(_outline(family, own, random)))

@@ -12,7 +12,7 @@ from PIL import Image
 import tmseg
 from helpers import refused, run, save, scores
 from tmseg.core.calibration import Calibration
-from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.planes import Plane
 from tmseg.core.raster import Raster
 from tmseg.io.images.sources import open_images
@@ -110,7 +110,7 @@ def test_own_objects_say_so_themselves_and_survive_relabel(tmp_path, name):
     objects = numbered(300, np.int32)
     classes = np.where(objects > 0, 1 + objects % 2, 0).astype(np.int32)
     classes[-1] = -1
-    header = Header(Kind.LABELS, [], True, Facts(objects=True), classes=CLASSES)
+    header = Header(Kind.LABELS, [], True, HeaderFacts(objects=True), classes=CLASSES)
     arrays = {"labels": classes, "objects": objects}
     record = tmseg.Record("a", Kind.LABELS, tmseg.Geometry.plain(objects.shape), arrays)
     with open(tmp_path / name, "w+b") as file:

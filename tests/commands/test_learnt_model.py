@@ -13,7 +13,7 @@ import tifffile
 import tmseg
 from helpers import ROOT, painted, save
 from tmseg.core.settings.learning import LearnSettings
-from tmseg.supervised.embedding import LONGEST_WINDOW, stretches
+from tmseg.supervised.embedding import LONGEST_WINDOW, window_spans
 from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.storage import to_stored
 from tmseg.supervised.truth_summary import TruthSummary
@@ -78,7 +78,7 @@ def test_an_image_that_is_labelled_by_window_is_taught_too(monkeypatch, tmp_path
     model = tmseg.learn(image, truth, **QUICK | {"tokens": 6000})
     monkeypatch.setattr("tmseg.segmenters.applying._ALWAYS_WHOLE", 1)
     monkeypatch.setattr("tmseg.segmenters.classes._WINDOW_FLOATS", 1)
-    assert len(model.stretches(image.shape[1])) > 1
+    assert len(model.window_spans(image.shape[1])) > 1
     assert taught_keys({"a": image, "b": image[::-1]}, model, tmp_path, scale=1) == ["a"]
 
 
@@ -92,7 +92,7 @@ def test_an_image_that_taught_through_a_crop_is_known_with_it_and_without(tmp_pa
 @pytest.mark.parametrize("cell", [3, 32, 64, 96, 200, 750])
 @pytest.mark.parametrize("length", [5000, 9001, 17_000, 100_003])
 def test_windows_tile_a_side_on_whole_tokens_and_do_not_grow_with_them(cell, length):
-    parts = stretches(length, cell, 1)
+    parts = window_spans(length, cell, 1)
     assert (parts[0].given.start, parts[-1].given.stop) == (0, length)
     assert all(one.given.stop == other.given.start for one, other in pairwise(parts))
     for given, seen in parts:
@@ -102,7 +102,7 @@ def test_windows_tile_a_side_on_whole_tokens_and_do_not_grow_with_them(cell, len
 
 def test_tokens_too_wide_for_a_window_are_refused_by_the_scale():
     with pytest.raises(tmseg.DataError, match="lower scale"):
-        stretches(20_000, 1000, 1)
+        window_spans(20_000, 1000, 1)
 
 
 def test_objects_on_missing_pixels_are_no_objects():

@@ -11,7 +11,7 @@ import tmseg
 from helpers import call, refused, save
 from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.planes import Plane
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.measuring import MeasureSettings
@@ -245,7 +245,7 @@ def test_a_region_has_its_objects_confidence():
     numbers = np.array([[0, 7, 7, 0, 3]], np.int32)
     arrays = {"labels": np.sign(numbers), "objects": numbers}
     record = Record("a", Kind.LABELS, Geometry.plain(numbers.shape), arrays)
-    header = Header(Kind.LABELS, facts=Facts(objects=True))
+    header = Header(Kind.LABELS, facts=HeaderFacts(objects=True))
     for sure, expected in ({7: 0.25}, [None, 0.25]), ({}, ["no column"] * 2):
         source = Source.of(header, [record.with_confidences(sure)])
         found, _ = Measurement(source, MeasureSettings(per="region"), Run()).results()
@@ -390,7 +390,7 @@ def test_tracks(times, speed, unit):
         notes["calibration"] = Calibration((2, 2), "um", time=time).to_json()
         arrays = {"labels": np.sign(numbers), "objects": numbers}
         records.append(Record(plane.key, Kind.LABELS, Geometry.plain((9, 9)), arrays, notes))
-    source = Source.of(Header(Kind.LABELS, facts=Facts(objects=True)), records)
+    source = Source.of(Header(Kind.LABELS, facts=HeaderFacts(objects=True)), records)
     found, _ = Measurement(source, MeasureSettings(per="track"), Run()).results()
     mother, daughter = (dict(zip(found.heading, row)) for row in found.rows())
     has(mother, region=1, first_frame=1, last_frame=4, frames=3, path_length=14, displacement=10)

@@ -12,7 +12,7 @@ from roifile import ImagejRoi
 import tmseg
 from helpers import call, refused, save
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.label_array import LabelArray
 from tmseg.core.planes import Plane
 from tmseg.core.records import Record
@@ -24,7 +24,7 @@ from tmseg.io.output.map_codes import map_mark
 from tmseg.io.output.png_mark import encode
 
 CLASSES = LabelClass(0, "background"), LabelClass(1, "cell")
-HEADER = Header(Kind.LABELS, shared_ids=True, facts=Facts(objects=True), classes=CLASSES)
+HEADER = Header(Kind.LABELS, shared_ids=True, facts=HeaderFacts(objects=True), classes=CLASSES)
 CELLS = np.zeros((20, 30), np.int32)
 CELLS[2:6, 2:6], CELLS[8:18, 10:20], CELLS[2:8, 22:28] = 1, 2, 5
 SURE = {1: 0.25, 2: 1.0, 5: 0.0}

@@ -9,8 +9,8 @@ import tifffile
 from scipy import ndimage
 
 import tmseg
-from tmseg.core.header import Facts, Kind, LabelClass
-from tmseg.core.raster import Stretch
+from tmseg.core.header import HeaderFacts, Kind, LabelClass
+from tmseg.core.raster import WindowSpan
 from tmseg.core.settings.images import ImageSettings
 from tmseg.io.images.sources import given_images
 from tmseg.io.output.destination import Destination
@@ -26,9 +26,9 @@ class Bright(tmseg.Segmenter):
     numbered: bool = False
     by_window = True
 
-    def stretches(self, length):
+    def window_spans(self, length):
         return [
-            Stretch(slice(at, min(at + 32, length)), slice(max(at - 8, 0), min(at + 40, length)))
+            WindowSpan(slice(at, min(at + 32, length)), slice(max(at - 8, 0), min(at + 40, length)))
             for at in range(0, length, 32)
         ]
 
@@ -38,7 +38,7 @@ class Bright(tmseg.Segmenter):
     def header(self, images):
         classes = LabelClass(0, "background"), LabelClass(1, "bright")
         header = images.after(
-            "segment", {}, Kind.LABELS, Facts(objects=self.numbered or None), True
+            "segment", {}, Kind.LABELS, HeaderFacts(objects=self.numbered or None), True
         )
         return type(header)(**vars(header) | {"classes": classes})
 
@@ -84,7 +84,7 @@ def test_a_learnt_model_gives_by_window_what_it_gives_whole(small_windows, monke
     whole = model.predict_proba(image)
     small_windows()
     monkeypatch.setattr(classes, "_WINDOW_FLOATS", 1)
-    assert len(model.stretches(shape[1])) > 2
+    assert len(model.window_spans(shape[1])) > 2
     assert np.abs(model.predict_proba(image) - whole).max() < 1e-3
 
 

@@ -23,7 +23,7 @@ from skimage import data as samples
 
 from helpers import as_float
 from tmseg.core.errors import DataError, TmsegError
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.features import tiling
 from tmseg.features.backbones.cache import cached_embedding
 from tmseg.features.backbones.dinov2 import (
@@ -125,7 +125,7 @@ def test_the_digest_is_the_one_that_stored_models_name(needs_network):
     assert needs_network.digest() == "c323e901ac246ecc"
     assert needs_network.name() == "facebook/dinov2-small@ed25f3a"
     with pytest.raises(DataError, match="not the ones"):
-        needs_network.as_stored(Facts(weights="0" * 16)).width()
+        needs_network.as_stored(HeaderFacts(weights="0" * 16)).width()
 
 
 def test_threads_do_not_change_the_tokens(needs_network):

@@ -16,7 +16,7 @@ from tmseg.maps.growing import grown_plane
 from tmseg.maps.holes import split_round_holes
 from tmseg.maps.linking import linked
 from tmseg.maps.splitting import depth_inside, peaks, split_by_shape
-from tmseg.maps.stitching import Tile, stitched_record
+from tmseg.maps.stitching import ObjectsInTile, stitched_record
 
 
 def discs(*circles, shape=(64, 96)):
@@ -115,7 +115,9 @@ def test_windows_give_the_objects_of_the_whole(side, margin):
 
     def tile(window):
         outer = tuple(slice(max(s.start - margin, 0), s.stop + margin) for s in window)
-        return Tile(window, outer, labels[outer], measure.label(labels[outer]).astype(np.int32))
+        return ObjectsInTile(
+            window, outer, labels[outer], measure.label(labels[outer]).astype(np.int32)
+        )
 
     maps = stitched_record("a", labels.shape, map(tile, windows(labels.shape, side))).arrays
     objects, whole = maps["objects"][:, :], measure.label(labels)
@@ -158,8 +160,8 @@ def test_an_objects_confidence_is_the_mean_of_its_pieces_by_area():
     assert [each.confidences for each in linked(records)] == [{1: 0.9}, {1: 0.9, 2: 0.3}]
     whole, row = np.s_[0:4, 0:8], np.sign(pieces[0])
     tiles = [
-        Tile(np.s_[0:4, 0:4], whole, row, row, {1: 0.9}),
-        Tile(np.s_[0:4, 4:8], whole, row, row, {1: 0.3}),
+        ObjectsInTile(np.s_[0:4, 0:4], whole, row, row, {1: 0.9}),
+        ObjectsInTile(np.s_[0:4, 4:8], whole, row, row, {1: 0.3}),
     ]
     assert stitched_record("a", (4, 8), tiles).confidences == {1: 0.7}
 

@@ -74,7 +74,7 @@ def test_the_shipped_head_is_small_and_a_damaged_one_is_refused():
     assert sum(array.nbytes for array in shipped.values()) < 2_000_000
     for fault in (np.zeros(5, np.float16), np.full(4, np.nan, np.float16)):
         with pytest.raises(DataError, match="damaged"):
-            head.Head(shipped | {"last.bias": fault})
+            head.BoundaryHead(shipped | {"last.bias": fault})
 
 
 def test_own_truth_trains_on_the_shipped_head(corpus, tmp_path, needs_network):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given
+from tmseg.api.invocation import Invocation
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
 from tmseg.core.settings.cleaning import MaskSettings, RefineSettings
@@ -17,13 +17,13 @@ from tmseg.stages.writing import write
 log = logging.getLogger(__name__)
 
 
-def mask(given: Given) -> None:
+def mask(given: Invocation) -> None:
     """Run `tmseg mask`: clean labels with the frequency or the connection mask."""
     settings, output = given.settings(MaskSettings), outputs.destination(given)
     write(cleaning.mask(inputs.source(given, Kind.LABELS), settings, given.run), output, given.run)
 
 
-def refine(given: Given) -> None:
+def refine(given: Invocation) -> None:
     """Run `tmseg refine`: move labels onto the images' edges, or vote inside given regions."""
     if given.has("images") == given.has("regions"):
         raise SettingError("give either --images or --regions")
@@ -36,7 +36,7 @@ def refine(given: Given) -> None:
     write(refined, output, given.run)
 
 
-def sweep(given: Given) -> None:
+def sweep(given: Invocation) -> None:
     """Run `tmseg sweep`: score a grid of mask settings, and write the table and its plot."""
     from tmseg.report.tables import csv_text
     from tmseg.stages import sweeping

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tmseg.api import inputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_images import with_keys
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.commands.scores import TABLE_FORMATS
 from tmseg.core.settings.scoring import ScoreSettings
 from tmseg.io.images.sources import PathName
@@ -58,7 +58,7 @@ def compare(files: Sequence[Scored] | Mapping[str, Scored], **options: Any) -> d
     return call("compare", options, files=files)
 
 
-def run_evaluate(given: Given) -> Scores:
+def run_evaluate(given: Invocation) -> Scores:
     """The job behind `evaluate`: score, write and print, and only then raise a failed gate."""
     settings = given.settings(ScoreSettings)
     gates = gates_of(given["require"], given["baseline"], given.chosen.get("margin"))
@@ -80,7 +80,7 @@ def run_evaluate(given: Given) -> Scores:
     return scores
 
 
-def run_compare(given: Given) -> dict[str, Any]:
+def run_compare(given: Invocation) -> dict[str, Any]:
     """The job behind `compare`: read the runs, compare them, and write or print the table."""
     output, plot = (given[name] and Path(given[name]) for name in ("output", "plot"))
     if output:

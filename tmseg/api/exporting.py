@@ -3,8 +3,8 @@
 from typing import Any
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.header import Kind
 from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.images.sources import PathName
@@ -24,7 +24,7 @@ def export(labels: Maps, output: PathName, **options: Any) -> None:
     call("export", options, source=labels, output=output)
 
 
-def run_export(given: Given) -> None:
+def run_export(given: Invocation) -> None:
     """The job of `export`: refuse options that the format cannot use, then write the labels."""
     settings = given.settings(ExportSettings)
     given.refuse(["max_side"], "does not apply: an export has the image's full size")

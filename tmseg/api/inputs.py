@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tmseg.api.given import Given
 from tmseg.api.given_images import keyed, listed
 from tmseg.api.given_maps import given_labels, given_truth
+from tmseg.api.invocation import Invocation
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import DataError, SettingError
-from tmseg.core.header import Facts, Kind
+from tmseg.core.header import HeaderFacts, Kind
 from tmseg.core.records import Source
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.topics import DescriptorSettings
@@ -21,7 +21,7 @@ from tmseg.io.images.sources import Images, given_images, open_images
 from tmseg.io.keys.listing import IMAGE_SUFFIXES
 from tmseg.io.keys.splits import select
 from tmseg.io.masks import truth
-from tmseg.io.masks.maps import Maps, open_maps, restrict
+from tmseg.io.masks.maps import OpenedMaps, open_maps, restrict
 from tmseg.io.masks.options import FOR_BOTH_SIDES, MapOptions, TruthOptions
 from tmseg.io.output.folder_index import listed_files
 from tmseg.stages.cropping import cropped_truth
@@ -31,18 +31,18 @@ AnySource = TypeVar("AnySource", bound=Source)
 LISTING = "recursive", "only", "skip_bad"
 
 
-def _opened(given: Given, source: AnySource) -> AnySource:
+def _opened(given: Invocation, source: AnySource) -> AnySource:
     given.inputs.add(source.files.values())
     for image in source.headers() if isinstance(source, Images) else ():
         given.inputs.add(image.other_files)
     return source
 
 
-def _reading(given: Given, model: Facts | None) -> ImageSettings:
-    return reading_of(model or Facts(), **{name: given.chosen.get(name) for name in READING})
+def _reading(given: Invocation, model: HeaderFacts | None) -> ImageSettings:
+    return reading_of(model or HeaderFacts(), **{name: given.chosen.get(name) for name in READING})
 
 
-def _recursive(given: Given, source: Source) -> bool:
+def _recursive(given: Invocation, source: Source) -> bool:
     """Keys with folders in them are sought in subfolders of the other inputs too."""
     return given["recursive"] or any("/" in key for key in source.keys)
 
@@ -52,7 +52,7 @@ def _are_paths(images: Any) -> bool:
 
 
 def images_read_with(
-    given: Given,
+    given: Invocation,
     settings: ImageSettings,
     listing: Mapping[str, Any],
     wanted: Collection[str] | None = None,
@@ -68,32 +68,32 @@ def images_read_with(
     return _opened(given, held)
 
 
-def images(given: Given, model: Facts | None = None) -> Images:
+def images(given: Invocation, model: HeaderFacts | None = None) -> Images:
     """The command's IMAGES, read as the `model`'s were unless an option says otherwise."""
     return images_read_with(given, _reading(given, model), {name: given[name] for name in LISTING})
 
 
-def all_images(given: Given) -> Images:
+def all_images(given: Invocation) -> Images:
     """The `--images` that a model is to be applied to."""
     return images_read_with(
         given, ImageSettings(axes=given["axes"]), {"recursive": given["recursive"]}
     )
 
 
-def images_for(given: Given, source: Source) -> Images | None:
+def images_for(given: Invocation, source: Source) -> Images | None:
     """The `--images` that a source was made from, if they are given."""
     if not given.has("images"):
         return None
     facts = source.header.facts
-    settings = _reading(given, Facts(bands=facts.bands, value_range=facts.value_range))
-    opened = source.images if isinstance(source, Maps) else None
+    settings = _reading(given, HeaderFacts(bands=facts.bands, value_range=facts.value_range))
+    opened = source.images if isinstance(source, OpenedMaps) else None
     if isinstance(opened, Images) and opened.opened.keys() >= set(source.keys):
         return opened.read_with(settings)
     listing = {"recursive": _recursive(given, source)}
     return images_read_with(given, settings, listing, source.keys or None)
 
 
-def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
+def images_or_descriptors(given: Invocation, model: HeaderFacts | None = None) -> Source:
     """The command's IMAGES, or an artifact of their descriptors given in their place."""
     first, *others = given["images"]
     piped = str(first) == "-" or (first.is_fifo() and first.suffix.lower() not in IMAGE_SUFFIXES)
@@ -108,13 +108,13 @@ def images_or_descriptors(given: Given, model: Facts | None = None) -> Source:
     return source
 
 
-def artifact(given: Given, path: Path, *kinds: Kind) -> Source:
+def artifact(given: Invocation, path: Path, *kinds: Kind) -> Source:
     """Open an artifact, which must be of one of these kinds."""
     given.inputs.add([path])
     return expect(open_artifact(path), *kinds)
 
 
-def source(given: Given, *kinds: Kind) -> Source:
+def source(given: Invocation, *kinds: Kind) -> Source:
     """The command's INPUT: an artifact, maps in files, or a Python caller's arrays."""
     named = given["source"]
     maps = named if isinstance(named, Path) else given_labels(named)
@@ -129,7 +129,7 @@ def source(given: Given, *kinds: Kind) -> Source:
     return _opened(given, opened)
 
 
-def _image_headers(given: Given, maps: object) -> Images | None:
+def _image_headers(given: Invocation, maps: object) -> Images | None:
     """Annotations and label stacks take their keys, sizes and planes from the images."""
     is_own = isinstance(maps, Source) or (
         isinstance(maps, Path) and (maps.suffix.lower() == ".npz" or listed_files(maps) is not None)
@@ -144,7 +144,7 @@ def _image_headers(given: Given, maps: object) -> Images | None:
     return None
 
 
-def _truth_as_labels(given: Given) -> Source:
+def _truth_as_labels(given: Invocation) -> Source:
     """For predictions that state no sizes, and have no file where they found nothing."""
     told = TruthOptions.of({**given, "names": given.names})
     shared = {name: getattr(told, name) for name in FOR_BOTH_SIDES}
@@ -152,7 +152,7 @@ def _truth_as_labels(given: Given) -> Source:
     return open_maps(given["truth"], (Kind.LABELS,), reading, None, given["recursive"])
 
 
-def regions_for(given: Given, source: Source) -> Source:
+def regions_for(given: Invocation, source: Source) -> Source:
     """The `--regions` that go with a source."""
     listing = None, _recursive(given, source), given.run.workers
     reading = MapOptions(void="none")
@@ -160,7 +160,7 @@ def regions_for(given: Given, source: Source) -> Source:
 
 
 def truth_for(
-    given: Given, source: Source, complete: bool = True, announce: bool = True, **needs: Any
+    given: Invocation, source: Source, complete: bool = True, announce: bool = True, **needs: Any
 ) -> truth.TruthSet:
     """The `--truth` of a source's keys. `needs` are further fields of `TruthOptions`."""
     reading = TruthOptions.of({**given, "names": given.names}, **needs)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, perform, request_of
 from tmseg.api.given_images import Picture, Pictures, listed
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, perform, request_of
 from tmseg.core.header import Kind
 from tmseg.core.registry import BACKBONES, resolve
 from tmseg.core.settings.learning import LearnSettings
@@ -45,7 +45,7 @@ def learn(
     return perform(request, job=partial(run_learn, progress=progress))
 
 
-def run_learn(given: Given, progress: learning.Progress | None = None) -> ClassSegmenter:
+def run_learn(given: Invocation, progress: learning.Progress | None = None) -> ClassSegmenter:
     """The job of `learn`: open the images and their truth, learn a model, and write it."""
     settings, output = given.settings(LearnSettings), outputs.wanted(given, maps=False)
     if settings.objects:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tmseg.api import inputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps, given_labels
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
 from tmseg.core.records import Source
@@ -39,7 +39,7 @@ def measure(labels: Maps, **options: Any) -> list[dict[str, Any]]:
     return [dict(zip(table.heading, row)) for row in table.rows()]
 
 
-def run_measure(given: Given) -> Table:
+def run_measure(given: Invocation) -> Table:
     """The job of `measure`."""
     given.refuse(("max_side", "patch"), "changes no measure: labels are measured at full size")
     path, plot = table_path(given), given["plot"] and Path(given["plot"])
@@ -59,7 +59,7 @@ def run_measure(given: Given) -> Table:
     return table
 
 
-def measurement(given: Given) -> Measurement:
+def measurement(given: Invocation) -> Measurement:
     """What the options ask to be measured, with the inputs opened."""
     settings, source = given.settings(MeasureSettings), inputs.source(given, Kind.LABELS)
     if not (given["plot"] or settings.per == "set"):
@@ -82,7 +82,7 @@ def measurement(given: Given) -> Measurement:
     )
 
 
-def _truth(given: Given, source: Source) -> TruthSet | Path:
+def _truth(given: Invocation, source: Source) -> TruthSet | Path:
     """The masks in `--truth`, or else its path if it is a table of points."""
     if isinstance(path := given["truth"], Path) and path.suffix.lower() == ".csv":
         given.refuse(["windows"], "needs masks or annotations in --truth, not points")
@@ -90,7 +90,7 @@ def _truth(given: Given, source: Source) -> TruthSet | Path:
     return inputs.truth_for(given, source, complete=False)
 
 
-def _parents(given: Given, source: Source) -> Source:
+def _parents(given: Invocation, source: Source) -> Source:
     """The labels in `--within`, under the source's keys. `--objects` may be meant for either."""
     named = given["within"]
     maps = named if isinstance(named, Path) else given_labels(named)
@@ -109,7 +109,7 @@ def _parents(given: Given, source: Source) -> Source:
     return parents.paired_with(source)
 
 
-def table_path(given: Given) -> Path:
+def table_path(given: Invocation) -> Path:
     """Where the command's table goes."""
     path = Path(given["output"] or "-")
     if not (is_stream(path) or path.suffix.lower() == ".csv"):
@@ -118,7 +118,7 @@ def table_path(given: Given) -> Path:
 
 
 def write_table(
-    given: Given, path: Path, heading: Sequence[str], rows: Iterable[Sequence[Any]]
+    given: Invocation, path: Path, heading: Sequence[str], rows: Iterable[Sequence[Any]]
 ) -> None:
     """Write the table as CSV, unless this is a Python call that names no output."""
     if given.shell or given["output"]:

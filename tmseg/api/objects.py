@@ -3,8 +3,8 @@
 from typing import Any
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.header import Kind
 from tmseg.core.settings.objects import ObjectSettings
 from tmseg.stages.objects import find_objects
@@ -22,7 +22,7 @@ def objects(labels: Maps, **options: Any) -> Any:
     return outputs.like(labels, call("objects", options, source=labels))
 
 
-def run_objects(given: Given) -> dict[str, Any] | None:
+def run_objects(given: Invocation) -> dict[str, Any] | None:
     """The job behind the command and the call: open the labels, and deliver their objects."""
     settings, output = given.settings(ObjectSettings), outputs.wanted(given)
     found = find_objects(inputs.source(given, Kind.LABELS), settings, given.run)

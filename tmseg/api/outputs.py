@@ -3,21 +3,21 @@
 import sys
 from typing import Any
 
-from tmseg.api.given import Given
+from tmseg.api.invocation import Invocation
 from tmseg.core.errors import SettingError
 from tmseg.core.records import Source
 from tmseg.io.output.destination import Destination, folder_named
 from tmseg.stages.writing import label_arrays, write
 
 
-def destination(given: Given, maps: bool = True) -> Destination:
+def destination(given: Invocation, maps: bool = True) -> Destination:
     """Where `-o` points, or else standard output. `maps` allows PNGs, TIFFs and folders."""
     if given["output"] is None and sys.stdout.isatty():
         raise SettingError("standard output is a terminal; name an output with -o, or pipe it")
     return Destination(given["output"] or "-", given.inputs, maps, *folder_rules(given))
 
 
-def wanted(given: Given, maps: bool = True) -> Destination | None:
+def wanted(given: Invocation, maps: bool = True) -> Destination | None:
     """As `destination`, but None for a Python call that names no output."""
     if given.shell or given["output"]:
         return destination(given, maps)
@@ -25,7 +25,7 @@ def wanted(given: Given, maps: bool = True) -> Destination | None:
     return None
 
 
-def folder_rules(given: Given) -> tuple[bool, bool]:
+def folder_rules(given: Invocation) -> tuple[bool, bool]:
     """The values of `--clean` and `--resume`.
 
     One config file may serve many runs, so its values count only where the output is a folder.
@@ -38,7 +38,7 @@ def folder_rules(given: Given) -> tuple[bool, bool]:
     return clean, resume
 
 
-def deliver(labels: Source, output: Destination | None, given: Given) -> dict[str, Any] | None:
+def deliver(labels: Source, output: Destination | None, given: Invocation) -> dict[str, Any] | None:
     """Write the labels or, with no output, give them as arrays by key."""
     if output is None:
         return label_arrays(labels, given.run)

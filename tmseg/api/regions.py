@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given
+from tmseg.api.invocation import Invocation
 from tmseg.core.header import Kind
 from tmseg.core.settings.boundaries import CutSettings, MaxentSettings, PredictSettings
 from tmseg.core.settings.mixtures import MixtureSettings
@@ -11,7 +11,7 @@ from tmseg.stages.shipped import model_path
 from tmseg.stages.writing import write
 
 
-def superpixel_gmm(given: Given) -> None:
+def superpixel_gmm(given: Invocation) -> None:
     """Run `tmseg superpixel-gmm`: label each image by a Gaussian mixture of its own."""
     from tmseg.stages import mixtures
 
@@ -21,7 +21,7 @@ def superpixel_gmm(given: Given) -> None:
     write(mixtures.superpixel_gmm(images, settings, given.run, regions), output, given.run)
 
 
-def maxent_train(given: Given) -> None:
+def maxent_train(given: Invocation) -> None:
     """Run `tmseg maxent-train`: train a boundary tagger on images and their truth."""
     from tmseg.stages import training
 
@@ -33,7 +33,7 @@ def maxent_train(given: Given) -> None:
     write(training.maxent_train(images, truth, settings, given.run), output, given.run)
 
 
-def maxent_predict(given: Given) -> None:
+def maxent_predict(given: Invocation) -> None:
     """Run `tmseg maxent-predict`: write each pixel's probability of being a boundary."""
     from tmseg.stages import contours
 
@@ -44,7 +44,7 @@ def maxent_predict(given: Given) -> None:
     write(contours.maxent_predict(images, model, settings, given.run), output, given.run)
 
 
-def regions(given: Given) -> None:
+def regions(given: Invocation) -> None:
     """Run `tmseg regions`: turn boundaries into closed regions, or into a hierarchy of them."""
     from tmseg.stages import contours
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.commands.request import Request
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
@@ -29,7 +29,7 @@ def relabel(labels: Maps | Segmenter, **options: Any) -> Any:
     return outputs.like(labels, call("relabel", options, source=labels))
 
 
-def run_relabel(given: Given) -> Any:
+def run_relabel(given: Invocation) -> Any:
     """The job of `relabel`: work out the change, and make it to the labels or the model."""
     if not any(map(given.has, ("map", "truth", "colours", "names"))):
         raise SettingError("give --map, --truth, --colours or --names")
@@ -60,7 +60,7 @@ def run_relabel(given: Given) -> Any:
     return outputs.deliver(changed, output, given)
 
 
-def _labels_to_vote(given: Given, source: Source, is_model: bool) -> Source:
+def _labels_to_vote(given: Invocation, source: Source, is_model: bool) -> Source:
     """The labels to compare with `--truth`: a model's labels of `--images`, or those it stores."""
     if is_model and given.has("images"):
         return _model(given, source).apply(inputs.all_images(given))
@@ -69,7 +69,7 @@ def _labels_to_vote(given: Given, source: Source, is_model: bool) -> Source:
     return source
 
 
-def _model(given: Given, saved: Source) -> Segmenter:
+def _model(given: Invocation, saved: Source) -> Segmenter:
     """The saved model, ready to apply with the options that `segment` would give it."""
     segment = Request("segment", given.stage("segment").flags, {})
     return load_model(saved, segment, given.run.workers)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Kind
 from tmseg.core.records import Source
@@ -33,7 +33,7 @@ def render(labels: Maps, output: PathName, **options: Any) -> None:
     call("render", options, source=labels, output=output)
 
 
-def run_render(given: Given) -> None:
+def run_render(given: Invocation) -> None:
     """The job behind the command and the call. The output's name decides what is drawn."""
     path, folder = Path(given["output"]), folder_named(given["output"])
     form = "folder" if folder else path.suffix.lower()
@@ -63,7 +63,7 @@ def run_render(given: Given) -> None:
             file.write(drawing.sheet() if form == ".png" else drawing.report().encode())
 
 
-def _refuse_unused(given: Given, source: Source, form: str) -> None:
+def _refuse_unused(given: Invocation, source: Source, form: str) -> None:
     """Refuse each given option that would change nothing in this form of output."""
     kind = source.header.kind
     given.refuse(["patch"], "changes no picture")

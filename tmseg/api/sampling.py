@@ -3,8 +3,8 @@
 from typing import Any
 
 from tmseg.api import inputs
-from tmseg.api.given import Given, call
 from tmseg.api.given_maps import Maps
+from tmseg.api.invocation import Invocation, call
 from tmseg.api.measuring import table_path, write_table
 from tmseg.core.header import Kind
 from tmseg.io.groups import assigned
@@ -23,7 +23,7 @@ def sample(labels: Maps, **options: Any) -> list[dict[str, Any]]:
     return call("sample", options, source=labels)
 
 
-def run_sample(given: Given) -> list[dict[str, Any]]:
+def run_sample(given: Invocation) -> list[dict[str, Any]]:
     """The job of `sample`."""
     path, source, run = table_path(given), inputs.source(given, Kind.LABELS), given.run
     if given["of"] == "images":

@@ -10,13 +10,13 @@ import numpy as np
 from PIL.Image import Image as PillowImage
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given, call, perform, request_of
 from tmseg.api.given_images import Picture, Pictures, is_single, listed
+from tmseg.api.invocation import Invocation, call, perform, request_of
 from tmseg.core.commands.request import Request
 from tmseg.core.commands.segment import FIXED_BY_A_MODEL, METHOD_OPTIONS
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Source
 from tmseg.core.registry import METHODS, resolve
 from tmseg.core.runtime import one_thread
@@ -26,7 +26,7 @@ from tmseg.io.artifacts.archive import artifact_bytes
 from tmseg.io.images.sources import Images, PathName
 from tmseg.io.output.destination import KEPT_MODEL, Destination, folder_named
 from tmseg.io.output.writers import Writer, open_writer
-from tmseg.segmenters.base import Fitted, Segmenter, with_key
+from tmseg.segmenters.base import ModelAndLabels, Segmenter, with_key
 from tmseg.segmenters.saved import load_model, open_model, segmenter_for
 from tmseg.stages.cropping import in_whole_images
 from tmseg.stages.shipped import model_path
@@ -99,10 +99,10 @@ def load(path: PathName, **options: Any) -> Segmenter:
         raise SettingError(f"path must name a model's file, not {path!r}")
     request = request_of("segment", options, model=path)
     request.refuse(_NOT_FOR_LOAD, "is for segment, not for load")
-    return _given_model(Given(request))
+    return _given_model(Invocation(request))
 
 
-def run_segment(given: Given) -> dict[str, Any] | None:
+def run_segment(given: Invocation) -> dict[str, Any] | None:
     """Run `segment`: write the labels, or return them by key if a call names no output."""
     output = outputs.wanted(given)
     (model, labels, _), recipe = _fitted(given, output)
@@ -116,7 +116,7 @@ def run_segment(given: Given) -> dict[str, Any] | None:
 
 
 def _beside(
-    given: Given, labels: Source, output: Destination | None
+    given: Invocation, labels: Source, output: Destination | None
 ) -> Iterator[AbstractContextManager[Writer]]:
     """The writers of `--least-sure` and `--probabilities`, which only a learnt model has."""
     if not labels.header.stages or labels.header.stages[0]["stage"] != "learn":
@@ -136,7 +136,7 @@ def _beside(
         yield open_writer(folder, replace(labels, header=header), None, {})
 
 
-def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | None]:
+def _fitted(given: Invocation, output: Destination | None) -> tuple[ModelAndLabels, str | None]:
     """Load or fit the model, save it if that is asked for, and return it with its labels.
 
     The second result is the model's recipe if it was fitted to these images just now, else None.
@@ -147,13 +147,13 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
         model = _given_model(given)
         images = _images(given, type(model), model.reading)
         wanted = given.has("probabilities") and model.artifact().header.kind == Kind.CLASSES
-        fitted = Fitted(model, model.apply(images, given.run, wanted))
+        fitted = ModelAndLabels(model, model.apply(images, given.run, wanted))
     else:
         method = request["method"]
         kind = resolve(METHODS[method]).chosen_by(request)
         request.refuse(METHOD_OPTIONS - kind.options, f"does not apply to --method {method}")
         setup = kind.setup(request, given.run.workers)
-        images = _images(given, kind, setup.reading_of(Facts()))
+        images = _images(given, kind, setup.reading_of(HeaderFacts()))
         recipe, planned = (
             kind.fit_recipe(images, setup),
             replace(images, header=Header(Kind.LABELS)),
@@ -161,7 +161,7 @@ def _fitted(given: Given, output: Destination | None) -> tuple[Fitted, str | Non
         if output and recipe and (kept := output.check(planned, recipe, KEPT_MODEL)):
             # `--resume` applies the model that the folder keeps.
             model, recipe = load_model(open_model(kept), request, given.run.workers), None
-            fitted = Fitted(model, model.apply(images))
+            fitted = ModelAndLabels(model, model.apply(images))
         else:
             fitted = kind.fit(images, setup)
     if saving:
@@ -178,7 +178,7 @@ def _without_rivals(request: Request) -> Request:
     return request.with_tables(request.tables | {"segment": kept})
 
 
-def _given_model(given: Given) -> Segmenter:
+def _given_model(given: Invocation) -> Segmenter:
     """The model that `--model` names or is, or else the shipped network for `--objects`.
 
     Options that it cannot use are refused.
@@ -210,13 +210,13 @@ def _given_model(given: Given) -> Segmenter:
     return load_model(saved, given, given.run.workers)
 
 
-def _images(given: Given, kind: type[Segmenter], reading: ImageSettings) -> Images:
+def _images(given: Invocation, kind: type[Segmenter], reading: ImageSettings) -> Images:
     """The images, listed as the config table of the method's first stage says."""
     first = given.stage(kind.first_stage, *inputs.LISTING)
     return inputs.images_read_with(given, reading, {name: first[name] for name in inputs.LISTING})
 
 
-def _saving(given: Given, output: Destination | None) -> Destination | None:
+def _saving(given: Invocation, output: Destination | None) -> Destination | None:
     """Where `--save-model` writes, checked before any work is done. None without that option."""
     if not (path := given["save_model"]):
         return None

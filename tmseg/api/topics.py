@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tmseg.api import inputs, outputs
-from tmseg.api.given import Given
+from tmseg.api.invocation import Invocation
 from tmseg.core.header import Kind
 from tmseg.core.settings.topics import (
     CodebookSettings,
@@ -21,7 +21,7 @@ from tmseg.stages.writing import write
 # Each job imports its own stage, since these commands start side by side in a pipe.
 
 
-def describe(given: Given) -> None:
+def describe(given: Invocation) -> None:
     """Run `tmseg describe`: write the descriptors of each image's patches."""
     from tmseg.stages import words
 
@@ -30,7 +30,7 @@ def describe(given: Given) -> None:
     write(words.describe(inputs.images(given), settings, given.run), output, given.run)
 
 
-def codebook(given: Given) -> None:
+def codebook(given: Invocation) -> None:
     """Run `tmseg codebook`: cluster descriptors, or those of images, into visual words."""
     from tmseg.stages import words
 
@@ -43,7 +43,7 @@ def codebook(given: Given) -> None:
     write(words.codebook(source, settings, given.run), output, given.run)
 
 
-def quantize(given: Given) -> None:
+def quantize(given: Invocation) -> None:
     """Run `tmseg quantize`: turn images or descriptors into grids of visual words."""
     from tmseg.stages import words
 
@@ -54,17 +54,17 @@ def quantize(given: Given) -> None:
     write(words.quantize(source, book, given.run), output, given.run)
 
 
-def fit_lda(given: Given) -> None:
+def fit_lda(given: Invocation) -> None:
     """Run `tmseg fit-lda`: find topics in visual words with LDA."""
     _fit(given, given.settings(LdaSettings))
 
 
-def fit_slda(given: Given) -> None:
+def fit_slda(given: Invocation) -> None:
     """Run `tmseg fit-slda`: find topics in visual words with Spatial LDA."""
     _fit(given, given.settings(SpatialLdaSettings))
 
 
-def _fit(given: Given, settings: TopicSettings) -> None:
+def _fit(given: Invocation, settings: TopicSettings) -> None:
     """Fit a topic model and write its labels.
 
     An output folder also keeps the model. `--resume` applies that one, and does not fit again.
@@ -84,7 +84,7 @@ def _fit(given: Given, settings: TopicSettings) -> None:
     write(fitted, output, run, recipe, common)
 
 
-def infer(given: Given) -> None:
+def infer(given: Invocation) -> None:
     """Run `tmseg infer`: label new images' words with a saved topic model."""
     from tmseg.stages import topics
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmseg.boundaries.head import TOKEN_LENGTH, Head
+from tmseg.boundaries.head import TOKEN_LENGTH, BoundaryHead
 from tmseg.boundaries.readout import PATCH, gradient_features, odds_features, read_out
 from tmseg.core.errors import DataError, SettingError, suggestion
 from tmseg.core.settings.boundaries import MaxentSettings
@@ -54,7 +54,7 @@ class FeatureSet:
     name: str
     groups: Collection[str]
     readout: np.ndarray | None = None
-    head: Head | None = None
+    head: BoundaryHead | None = None
 
     def checked(self, tokens: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
         """The tokens of an image of this shape, if they are needed."""

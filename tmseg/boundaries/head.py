@@ -64,7 +64,7 @@ def likeness(scores: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Head:
+class BoundaryHead:
     """`arrays` are each layer's weight and bias, and the tokens' mean and deviation."""
 
     arrays: Mapping[str, np.ndarray]
@@ -79,7 +79,7 @@ class Head:
             raise DataError("the boundary head is damaged, or is not the one that this tmseg runs")
 
     @classmethod
-    def among(cls, arrays: Mapping[str, np.ndarray]) -> "Head | None":
+    def among(cls, arrays: Mapping[str, np.ndarray]) -> "BoundaryHead | None":
         own = {n.removeprefix(PREFIX): a for n, a in arrays.items() if n.startswith(PREFIX)}
         return cls(own) if own else None
 

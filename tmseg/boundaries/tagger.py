@@ -24,7 +24,7 @@ _FLAT_WINDOW = np.ones((15, 15), np.uint8)
 _MOST_THREADS = 4
 
 
-class Pixels(NamedTuple):
+class PixelSample(NamedTuple):
     """Training pixels."""
 
     names: list[str]
@@ -92,7 +92,7 @@ def sample_pixels(
     count: int,
     rng: np.random.Generator,
     tokens: np.ndarray | None = None,
-) -> Pixels:
+) -> PixelSample:
     """Draw pixels, boundaries more often; importance undoes that. NaN targets are void."""
     image = as_image(image)
     tokens = features.checked(tokens, image.shape)
@@ -114,12 +114,12 @@ def sample_pixels(
         for name, values in maps.items():
             columns.setdefault(name, np.empty(len(drawn), np.float32))[taken] = values[at]
     values, importance = np.array(list(columns.values())), total / count / chances[drawn]
-    return Pixels(list(columns), values, patterns, target[y, x], importance)
+    return PixelSample(list(columns), values, patterns, target[y, x], importance)
 
 
 def fit_tagger(
     features: FeatureSet,
-    samples: Sequence[Pixels],
+    samples: Sequence[PixelSample],
     regularization: float = MaxentSettings.regularization,
     workers: Workers | None = None,
 ) -> Tagger:

@@ -56,7 +56,7 @@ def _run(name: str, /, **values: Any) -> None:
     request = Request.of(name, flags)
     prepare_libraries()
     print_notes(request["quiet"])
-    from tmseg.api.given import Shell, perform  # Only now, since help needs none of it.
+    from tmseg.api.invocation import Shell, perform  # Only now, since help needs none of it.
 
     progress = not request["quiet"] and sys.stderr.isatty()
     perform(request, Shell(partial(click.echo, nl=False), progress))

@@ -58,7 +58,7 @@ class Stage(TypedDict):
 
 
 @dataclass(frozen=True)
-class Facts:
+class HeaderFacts:
     """What later stages must know. None means that it does not apply."""
 
     # How the images were read.
@@ -103,7 +103,7 @@ class Facts:
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def __or__(self, other: "Facts") -> "Facts":
+    def __or__(self, other: "HeaderFacts") -> "HeaderFacts":
         return replace(self, **{n: v for n, v in vars(other).items() if v is not None})
 
 
@@ -114,7 +114,7 @@ class Header:
     kind: Kind
     stages: list[Stage] = field(default_factory=list)
     shared_ids: bool = False
-    facts: Facts = field(default_factory=Facts)
+    facts: HeaderFacts = field(default_factory=HeaderFacts)
     # Key to reason. It fills as the records are read, so derived headers share the dict.
     skipped: dict[str, str] = field(default_factory=dict)
     classes: ClassList | None = None
@@ -124,7 +124,7 @@ class Header:
         stage: str,
         settings: Mapping[str, Any],
         kind: Kind,
-        facts: Facts | None = None,
+        facts: HeaderFacts | None = None,
         shared_ids: bool | None = None,
     ) -> "Header":
         """The header of a stage's output."""
@@ -133,7 +133,7 @@ class Header:
             kind=kind,
             stages=[*self.stages, {"stage": stage, "settings": dict(settings)}],
             shared_ids=self.shared_ids if shared_ids is None else shared_ids,
-            facts=self.facts | (facts or Facts()),
+            facts=self.facts | (facts or HeaderFacts()),
         )
 
     def to_json(self) -> dict[str, Any]:

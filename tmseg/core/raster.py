@@ -16,7 +16,7 @@ TOO_LARGE = (
 )
 
 
-class Stretch(NamedTuple):
+class WindowSpan(NamedTuple):
     """Along one axis: the pixels that a window gives, and those that it must see for that."""
 
     given: slice

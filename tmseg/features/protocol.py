@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.registry import DESCRIPTORS, resolve
 from tmseg.core.settings.topics import DEFAULT_WORDS
 
@@ -32,7 +32,7 @@ class Descriptor(ABC):
         """(rows, columns, D) floats of an (H, W, 3) RGB image in [0, 1]."""
 
     @abstractmethod
-    def facts(self) -> Facts:
+    def facts(self) -> HeaderFacts:
         """`dimensions`, and whatever else must be the same wherever its codebook is used."""
 
 

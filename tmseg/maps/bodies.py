@@ -12,7 +12,7 @@ from tmseg.core.raster import in_memory, windows
 from tmseg.core.records import Record
 from tmseg.maps.mosaic import Block, StoredVolume, widened
 from tmseg.maps.pieces import with_objects
-from tmseg.maps.stitching import Tile, stitched_planes
+from tmseg.maps.stitching import ObjectsInTile, stitched_planes
 
 # Bodies are found in 3-D if one of the usual size spans at least this many steps in Z. On nuclei
 # with planes left out, linking planes draws level at about two.
@@ -83,7 +83,10 @@ def bodies_by_block(
     `margin` along Z, Y and X, which should be about a body's diameter. Results wait on disk.
     """
     shape = len(planes), *planes[0].geometry.size
-    tiles = (Tile(each, outer, *find(outer)) for each, outer in blocks(shape, margin, most_voxels))
+    tiles = (
+        ObjectsInTile(each, outer, *find(outer))
+        for each, outer in blocks(shape, margin, most_voxels)
+    )
     found, confidences = stitched_planes(planes[0].key, shape, tiles, min_area)
     for record, arrays in zip(planes, map(in_memory, found)):
         labels = replace(record, kind=Kind.LABELS, arrays=arrays)

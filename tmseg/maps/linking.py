@@ -7,7 +7,7 @@ import numpy as np
 
 from tmseg.core.records import Record
 from tmseg.maps.iou import iou
-from tmseg.maps.mosaic import Shelf
+from tmseg.maps.mosaic import DiskList
 from tmseg.maps.overlaps import largest, overlaps, totals
 from tmseg.maps.pieces import Pieces, with_objects
 from tmseg.maps.tracks import moments, tracked
@@ -40,17 +40,17 @@ def linked_in_z(planes: Iterable[Record], branching: bool, min_area: float) -> I
     With `branching`, all the objects of a class that overlap are one body; without it, an object
     goes on as at most one in the next plane. Bodies of fewer than `min_area` voxels are dropped.
     """
-    shelf, pieces, before = Shelf(), Pieces(), None
+    on_disk, pieces, before = DiskList(), Pieces(), None
     for record in planes:
         found = pieces.add(record.arrays["objects"], record.arrays["labels"], record.confidences)
-        shelf.append(with_objects(record, found, {}))
+        on_disk.append(with_objects(record, found, {}))
         if before is not None:
             classes = dict(largest(np.concatenate(pieces.tables[-2:]))[:, :2].tolist())
             pieces.links.append(_pairs(overlaps(before, found), classes, branching))
         before = found
     numbers, _ = pieces.join(min_area)
     confidences = pieces.confidences(numbers)
-    for record in shelf:
+    for record in on_disk:
         yield with_objects(record, numbers[record.arrays["objects"]], confidences)
 
 

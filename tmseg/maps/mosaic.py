@@ -20,7 +20,7 @@ Arrays = dict[str, np.ndarray]
 Block = tuple[slice, ...]
 
 
-class Shelf:
+class DiskList:
     """A list in a temporary file, which only this process ever sees."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class StoredVolume:
     """Named arrays of a volume in a temporary file, written and read block by block."""
 
     def __init__(self, name: str, size: tuple[int, ...]) -> None:
-        self.name, self.size, self.shelf = name, size, Shelf()
+        self.name, self.size, self.on_disk = name, size, DiskList()
         # For each plane, the window of each of its parts, and that part's place on the shelf.
         self.parts: dict[int, list[tuple[Window, int]]] = defaultdict(list)
 
@@ -58,13 +58,13 @@ class StoredVolume:
         """Store the arrays of one block. Together, the blocks must cover the volume once."""
         planes, rows, columns = block
         for at, z in enumerate(range(planes.start, planes.stop)):
-            self.parts[z].append(((rows, columns), len(self.shelf)))
-            self.shelf.append({name: array[at] for name, array in arrays.items()})
+            self.parts[z].append(((rows, columns), len(self.on_disk)))
+            self.on_disk.append({name: array[at] for name, array in arrays.items()})
 
     def plane(self, z: int, finish: Callable[[Arrays], Arrays] = unchanged) -> dict[str, Any]:
         """One plane's arrays as rasters. Each part goes through `finish` when it is read."""
         places, stored = zip(*self.parts[z])
-        return mosaic(self.name, self.size, places, lambda part: finish(self.shelf[stored[part]]))
+        return mosaic(self.name, self.size, places, lambda part: finish(self.on_disk[stored[part]]))
 
     def read(self, block: Block, name: str) -> np.ndarray:
         """One of the arrays, within a block."""

@@ -13,7 +13,7 @@ from tmseg.maps.overlaps import overlaps, totals
 from tmseg.maps.pieces import Pieces
 
 
-class Tile(NamedTuple):
+class ObjectsInTile(NamedTuple):
     """What was found in `outer`, which is `window` and a margin of a pixel or more."""
 
     window: Block
@@ -24,7 +24,7 @@ class Tile(NamedTuple):
 
 
 def stitched_planes(
-    name: str, shape: tuple[int, ...], tiles: Iterable[Tile], min_area: float = 1
+    name: str, shape: tuple[int, ...], tiles: Iterable[ObjectsInTile], min_area: float = 1
 ) -> tuple[Iterable[dict[str, Any]], dict[int, float]]:
     """Each plane's `labels` and `objects` as rasters, and the objects' confidences.
 
@@ -65,12 +65,12 @@ def _same_objects(seen: np.ndarray, seen_again: np.ndarray) -> np.ndarray:
 
 
 def stitched_record(
-    name: str, shape: tuple[int, ...], tiles: Iterable[Tile], min_area: float = 1
+    name: str, shape: tuple[int, ...], tiles: Iterable[ObjectsInTile], min_area: float = 1
 ) -> Record:
     """The same for the windows of one large map, which is a volume of a single plane."""
     z = slice(0, 1)
     blocks = (
-        Tile((z, *window), (z, *outer), labels[None], objects[None], confidences)
+        ObjectsInTile((z, *window), (z, *outer), labels[None], objects[None], confidences)
         for window, outer, labels, objects, confidences in tiles
     )
     (arrays,), confidences = stitched_planes(name, (1, *shape), blocks, min_area)

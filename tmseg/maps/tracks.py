@@ -9,7 +9,7 @@ import numpy as np
 from tmseg.core.calibration import Calibration
 from tmseg.core.records import Record
 from tmseg.maps.bodies import voxel_size
-from tmseg.maps.mosaic import Shelf
+from tmseg.maps.mosaic import DiskList
 from tmseg.maps.pieces import with_objects
 from tmseg.maps.tracking import Frame, follow
 
@@ -36,17 +36,17 @@ def tracked(planes: Iterable[Record], scale: Calibration | None = None) -> Itera
         yield from chain([first], planes)
         return
     voxel = voxel_size(scale or first.calibration) or (1, 1, 1)
-    shelf, frames, numbers = Shelf(), [], []
+    on_disk, frames, numbers = DiskList(), [], []
     for moment in moments(chain([first], planes)):
         sections = []
         for z, record in enumerate(moment):
-            shelf.append(record)
+            on_disk.append(record)
             sections.append(_sections(record, z))
         own, frame = _frame(np.concatenate(sections), voxel if len(sections) > 1 else voxel[1:])
         numbers.append(own)
         frames.append(frame)
     tracks, mothers = follow(frames)
-    for moment, own, track in zip(moments(shelf), numbers, tracks):
+    for moment, own, track in zip(moments(on_disk), numbers, tracks):
         lookup = np.zeros(own.max(initial=0) + 1, np.int32)
         lookup[own] = track
         for record in moment:

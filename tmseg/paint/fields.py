@@ -22,7 +22,7 @@ WHOLE_SIDE, MOST_TAUGHT = 2048, 12
 _FIELD_SIDE, _WIDEST_PATCH = 1024, 14
 
 
-class Field(NamedTuple):
+class FieldOfView(NamedTuple):
     """A part of an image that is embedded in one piece."""
 
     key: str
@@ -41,20 +41,20 @@ class Fields:
         self.store, self.library, self.backbone = store, store.library, backbone
         self._embedders, self._embeddings = Recent(8), Recent(MOST_TAUGHT + 8)
 
-    def whole(self, key: str) -> Field:
+    def whole(self, key: str) -> FieldOfView:
         """The whole image as one field, shrunk if need be."""
         size = self.library.size(key)
-        return Field(key, Region(0, 0, *size, _step_for(size)))
+        return FieldOfView(key, Region(0, 0, *size, _step_for(size)))
 
-    def under(self, key: str, view: Region) -> list[Field]:
+    def under(self, key: str, view: Region) -> list[FieldOfView]:
         """The fields that cover a view."""
         size, step = self.library.size(key), _step_for(view.at_full_size.shape)
         if max(size) <= WHOLE_SIDE:
             return [self.whole(key)]
         squares = view._replace(step=step).squares(_FIELD_SIDE * step, size)
-        return [Field(key, square) for square in squares]
+        return [FieldOfView(key, square) for square in squares]
 
-    def painted(self, like: Field) -> Iterator[tuple[Field, Mask]]:
+    def painted(self, like: FieldOfView) -> Iterator[tuple[FieldOfView, Mask]]:
         """The fields with paint, at the resolution of `like`: the nearest, then the newest."""
         is_whole = like == self.whole(like.key)
         for key in sorted(self.store.drawn(), key=lambda key: key != like.key):
@@ -65,15 +65,15 @@ class Fields:
             corners = (Region(top, left, top + 1, left + 1, step) for top, left in mask.tiles)
             found = {next(corner.squares(_FIELD_SIDE * step, mask.size)) for corner in corners}
             for region in sorted(found, key=lambda r: np.abs(np.subtract(r, like.region)).sum()):
-                yield Field(key, region), mask
+                yield FieldOfView(key, region), mask
 
-    def scale(self, field: Field) -> Scale:
+    def scale(self, field: FieldOfView) -> Scale:
         """The size of a field's tokens. A smaller field at the edge gets that of the others."""
         whole = self.whole(field.key).region._replace(step=field.region.step)
         cell = Scale.for_size(tuple(np.minimum(whole.shape, _FIELD_SIDE))).cell
         return Scale(cell, min(cell, _WIDEST_PATCH))
 
-    def embedded(self, field: Field, scale: Scale) -> Embedded:
+    def embedded(self, field: FieldOfView, scale: Scale) -> Embedded:
         """A field's tokens, which are computed once."""
 
         def make() -> Embedded:

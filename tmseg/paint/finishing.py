@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tmseg
-from tmseg.api.given import Given, call
+from tmseg.api.invocation import Invocation, call
 from tmseg.core.errors import DataError, TmsegError
 from tmseg.core.settings.option import flag_of
 from tmseg.paint.store import Store
@@ -27,7 +27,7 @@ _DIVERGED = "The original of {} has changed since you edited it; your version wa
 class Finishing:
     """The steps. `results` holds what the page shows of those that are done."""
 
-    def __init__(self, store: Store, given: Given, output: str, teacher: Teacher) -> None:
+    def __init__(self, store: Store, given: Invocation, output: str, teacher: Teacher) -> None:
         self._store, self._given, self._output, self._teacher = store, given, output, teacher
         self.results: dict[str, Any] = {}
         self._commands: dict[str, str] = {}

@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Record, Truth
 from tmseg.io.images.image import Image
 from tmseg.io.output.png_writer import encode_record
@@ -27,7 +27,7 @@ def suffix_for(image: Image) -> str:
 def encoded(mask: Mask, image: Image, objects: bool) -> io.BytesIO:
     """The content of the mask's file."""
     # The names stay in the class list alone, so that renaming a class rewrites no mask.
-    header = Header(Kind.LABELS, [], True, Facts(model=PAINTED, objects=objects or None))
+    header = Header(Kind.LABELS, [], True, HeaderFacts(model=PAINTED, objects=objects or None))
     notes = {"calibration": stated} if (stated := image.calibration.to_json()) else {}
 
     def record(region: Region) -> Record:

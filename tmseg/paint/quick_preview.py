@@ -18,7 +18,7 @@ from tmseg.core.records import VOID
 from tmseg.features.backbones.protocol import LAYERS
 from tmseg.io.masks.class_lists import real_classes
 from tmseg.maps.mixing import Mixing
-from tmseg.paint.fields import MOST_TAUGHT, Field, Fields
+from tmseg.paint.fields import MOST_TAUGHT, FieldOfView, Fields
 from tmseg.paint.mask import OBJECT, Mask, labels_of
 from tmseg.paint.prediction import Guess, Prediction, doubt_of
 from tmseg.paint.recent import Recent
@@ -74,10 +74,10 @@ class QuickPreview:
 
     def misses_detail(self, key: str) -> bool:
         """Whether a painted class is narrower than a token, by the measure that `learn` uses."""
-        summaries = self._of_painted(self._summary, Field(key, Region(0, 0, 1, 1)))
+        summaries = self._of_painted(self._summary, FieldOfView(key, Region(0, 0, 1, 1)))
         return bool(summaries) and reduce(add, summaries).has_fine_detail
 
-    def _of_painted(self, make: Callable[..., Any], near: Field, *more: object) -> list[Any]:
+    def _of_painted(self, make: Callable[..., Any], near: FieldOfView, *more: object) -> list[Any]:
         """`make(field, mask, *more)` for the painted fields. Bad images are passed over."""
         made = []
         for field, mask in islice(self.fields.painted(near), MOST_TAUGHT):
@@ -85,16 +85,16 @@ class QuickPreview:
                 made.append(self._kept(make, field, mask, *more))
         return made
 
-    def _kept(self, make: Callable[..., Any], field: Field, mask: Mask, *more: object) -> Any:
+    def _kept(self, make: Callable[..., Any], field: FieldOfView, mask: Mask, *more: object) -> Any:
         """What `make` gives, which is made again only when the field's paint has changed."""
         key = make, field, mask.tiles_in(field.region), more
         return self._by_paint.get(key, partial(make, field, mask, *more))
 
-    def _summary(self, field: Field, mask: Mask) -> TruthSummary:
+    def _summary(self, field: FieldOfView, mask: Mask) -> TruthSummary:
         labels = labels_of(mask.read(field.region))
         return TruthSummary.of(self.fields.library.bands(*field), labels, None, OBJECT)
 
-    def _guesses(self, fields: list[Field]) -> list[Guess]:
+    def _guesses(self, fields: list[FieldOfView]) -> list[Guess]:
         if not (classes := self.fields.store.classes()):
             raise DeclinedError("Add a class for each thing to tell apart.")
         if len(real_classes(classes)) < 2:
@@ -107,10 +107,10 @@ class QuickPreview:
         weights = moments.solve(_PENALTY, self._place_covariance())
         return [self._guess(weights, taught, field) for field in fields]
 
-    def _embedded(self, field: Field) -> Embedded:
+    def _embedded(self, field: FieldOfView) -> Embedded:
         return self.fields.embedded(field, self.fields.scale(field))
 
-    def _sums(self, field: Field, mask: Mask, classes: int) -> _FieldSums:
+    def _sums(self, field: FieldOfView, mask: Mask, classes: int) -> _FieldSums:
         embedded = self._embedded(field)
         labels = labels_of(mask.read(field.region)).astype(np.int16)
         if embedded.scale.cell > embedded.scale.patch:  # Shrinking could pass over a thin stroke.
@@ -123,7 +123,7 @@ class QuickPreview:
             shares, Moments.of(_every_second_layer(embedded.tokens), targets, weights)
         )
 
-    def _guess(self, weights: np.ndarray, taught: np.ndarray, field: Field) -> Guess:
+    def _guess(self, weights: np.ndarray, taught: np.ndarray, field: FieldOfView) -> Guess:
         embedded, (likeness, mixing) = self._embedded(field), self._aids_of(field)
         mask, classes = self.fields.store.open(field.key).mask, len(taught)
         scores = read_out(weights, _every_second_layer(embedded.tokens)).reshape(-1, classes)
@@ -134,7 +134,7 @@ class QuickPreview:
         spacing = field.region.step * embedded.scale.cell / embedded.scale.patch
         return Guess(field.region, spacing, pixels.reshape(*embedded.bands.shape[:2], classes))
 
-    def _aids_of(self, field: Field) -> tuple[np.ndarray, csr_array]:
+    def _aids_of(self, field: FieldOfView) -> tuple[np.ndarray, csr_array]:
         """How alike the tokens are, and the matrix that spreads their scores over the pixels."""
 
         def make() -> tuple[np.ndarray, csr_array]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from werkzeug.serving import make_server
 
 from tmseg.api import inputs
-from tmseg.api.given import Given, request_of
+from tmseg.api.invocation import Invocation, request_of
 from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 _BACKGROUND_COLOUR = 40, 44, 52
 
 
-def run_paint(given: Given) -> None:
+def run_paint(given: Invocation) -> None:
     """Serve the page until the process is stopped."""
     # Ctrl-C ends the background's thread without its clean-up, so this one removes its files.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -56,7 +56,7 @@ def run_paint(given: Given) -> None:
             tempfile.tempdir = None
 
 
-def _serve(given: Given) -> None:
+def _serve(given: Invocation) -> None:
     guard = guarded_application(given)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would hold the token.
     # Each teaching in the background would print a whole report.
@@ -76,7 +76,7 @@ def _serve(given: Given) -> None:
     server.serve_forever()
 
 
-def guarded_application(given: Given, teach_in_background: bool = True) -> Guard:
+def guarded_application(given: Invocation, teach_in_background: bool = True) -> Guard:
     """The server as a WSGI application, with the folder of masks checked and set up."""
     given.refuse_network(given["features"] == "dinov2")
     folder = Path(given["masks"])
@@ -116,7 +116,7 @@ def _listening(port: int | None) -> socket.socket:
 class _ImageFinder:
     """Lists the images by key. The costly checks are made again only when the files change."""
 
-    def __init__(self, given: Given) -> None:
+    def __init__(self, given: Invocation) -> None:
         self._given, self._listed = given, Recent(1)
 
     def __call__(self) -> dict[str, Path]:
@@ -145,7 +145,7 @@ def _check_folder(folder: Path, objects: bool) -> None:
         )
 
 
-def _set_up_folder(store: Store, given: Given) -> None:
+def _set_up_folder(store: Store, given: Invocation) -> None:
     """Give the folder the classes and the masks to start from."""
     classes, truth = given.names or (), None
     if given["truth"]:

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 _UNKNOWN = Corrected(Estimate(np.nan), Estimate(np.nan))
 
 
-class Sample(NamedTuple):
+class SizeSample(NamedTuple):
     """The regions of one image, stack or window."""
 
     group: str | None
@@ -32,20 +32,20 @@ class Sample(NamedTuple):
     owners: np.ndarray
     weights: np.ndarray
 
-    def only(self, label: int) -> "Sample":
+    def only(self, label: int) -> "SizeSample":
         """With the regions of one label alone."""
         own = self.labels == label
         intensities = {name: values[own] for name, values in self.intensities.items()}
         regions = self.labels[own], self.bulks[own], intensities
         sizes = (each[own[self.owners]] for each in (self.sizes, self.owners, self.weights))
-        return Sample(*self[:4], *regions, *sizes)
+        return SizeSample(*self[:4], *regions, *sizes)
 
 
 class Checks(NamedTuple):
     """The images or windows that a person checked: as the model has them, and as they are."""
 
-    found: Sequence[Sample]
-    true: Sequence[Sample]
+    found: Sequence[SizeSample]
+    true: Sequence[SizeSample]
     # Only for windows: each one's rows of a found label, a true label and their common pixels.
     overlaps: Sequence[np.ndarray] = ()
 
@@ -58,7 +58,7 @@ class Distributions:
     the name of the unit for each power of length, from 0 to 3.
     """
 
-    samples: Sequence[Sample]
+    samples: Sequence[SizeSample]
     labels: Sequence[int]
     names: Mapping[int, str]
     size: str
@@ -86,18 +86,20 @@ class Distributions:
         """The name of a label's class."""
         return self.names.get(label, str(label))
 
-    def by_class(self) -> Iterator[tuple[int, str | None, list[Sample]]]:
+    def by_class(self) -> Iterator[tuple[int, str | None, list[SizeSample]]]:
         """Each label and group, and that group's images with only that label's regions."""
         for label in self.labels:
             for group in self.groups:
                 yield label, group, _chosen(self.samples, label, group)
 
-    def pooled_sizes(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray | None]:
+    def pooled_sizes(self, samples: Sequence[SizeSample]) -> tuple[np.ndarray, np.ndarray | None]:
         """All the samples' sizes, and their weights unless each counts once."""
         weights = None if self.weight == "number" else np.concatenate([s.weights for s in samples])
         return np.concatenate([each.sizes for each in samples]), weights
 
-    def figures(self, samples: Sequence[Sample], by_replicate: bool = True) -> dict[str, Estimate]:
+    def figures(
+        self, samples: Sequence[SizeSample], by_replicate: bool = True
+    ) -> dict[str, Estimate]:
         """The samples' plain figures by name. A unit is a replicate, or else each sample."""
         unit = np.arange(len(samples))
         if by_replicate:
@@ -183,7 +185,7 @@ class Distributions:
         checks: Checks,
         label: int,
         group: str | None,
-        samples: Sequence[Sample],
+        samples: Sequence[SizeSample],
         plain: Mapping[str, Estimate],
     ) -> tuple[dict[str, Corrected], Row]:
         """A group's figures corrected by its own checks, and the cells about those checks."""
@@ -211,7 +213,7 @@ class Distributions:
         return better, more
 
 
-def _chosen(samples: Sequence[Sample], label: int, group: str | None) -> list[Sample]:
+def _chosen(samples: Sequence[SizeSample], label: int, group: str | None) -> list[SizeSample]:
     return [each.only(label) for each in samples if each.group == group]
 
 

@@ -37,7 +37,7 @@ class Scene(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Painter:
+class PanelPainter:
     """`assignment` gives the true class that each label stands for, where they are compared.
 
     The background is painted only if it is among the `kept` classes.
@@ -123,5 +123,7 @@ def thumbnail(
     shape = thumbnail_shape(scene.record.geometry.size)
     photograph = scene.photograph_at(shape)
     return (
-        photograph if photograph and not result else Painter(Colours(classes)).result(scene, shape)
+        photograph
+        if photograph and not result
+        else PanelPainter(Colours(classes)).result(scene, shape)
     )

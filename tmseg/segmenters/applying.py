@@ -149,10 +149,10 @@ def _by_window(
     model: Labeller, image: Image, windows: Windows, workers: Workers, probabilities: bool
 ) -> Record:
     """The labels of a large image. They wait on disk, so memory does not grow with the image."""
-    from tmseg.maps.mosaic import Shelf, mosaic, within
-    from tmseg.maps.stitching import Tile, stitched_record
+    from tmseg.maps.mosaic import DiskList, mosaic, within
+    from tmseg.maps.stitching import ObjectsInTile, stitched_record
 
-    (places, outers), shelf, confidences, doubts = zip(*windows), Shelf(), [], []
+    (places, outers), on_disk, confidences, doubts = zip(*windows), DiskList(), [], []
     # A cluster's workers may not see the file. Threads read their own windows, to save memory.
     crops = (partial(image.crop, outer) for outer in outers)
     parts = (partial(unchanged, crop()) if workers.scheduler else crop for crop in crops)
@@ -161,21 +161,21 @@ def _by_window(
         partial(_label_window, model, probabilities), parts, len(places), image.key
     )
 
-    def tiles() -> Iterator[Tile]:
+    def tiles() -> Iterator[ObjectsInTile]:
         for result, place, outer in zip(results, places, outers):
             arrays = {n: array[within(place, outer)] for n, array in result.arrays.items()}
             if seen := int(np.count_nonzero(arrays["labels"] != VOID)):
                 confidences.append((result.notes.get("confidence", 1), seen))
                 doubts.append(result.notes.get("doubt"))
-            shelf.append(arrays)
+            on_disk.append(arrays)
             if "objects" in arrays:
                 labels, objects = result.arrays["labels"], result.arrays["objects"]
-                yield Tile(place, outer, labels, objects, result.confidences)
+                yield ObjectsInTile(place, outer, labels, objects, result.confidences)
 
     found = tiles()
     first = next(found, None)  # With no objects to stitch, this runs through all the windows.
     joined = first and stitched_record(image.name, image.size, chain([first], found))
-    arrays: dict[str, Any] = mosaic(image.name, image.size, places, shelf.__getitem__)
+    arrays: dict[str, Any] = mosaic(image.name, image.size, places, on_disk.__getitem__)
     arrays |= joined.arrays if joined else {}
     shares, weights = zip(*confidences or [(1, 1)])
     notes = {
@@ -191,7 +191,7 @@ def _by_window(
 
 
 def _windows(model: Labeller, image: Image) -> Windows:
-    pairs = product(*map(model.stretches, image.size))
+    pairs = product(*map(model.window_spans, image.size))
     return [((down.given, across.given), (down.seen, across.seen)) for down, across in pairs]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tmseg.core.commands.request import Request
 from tmseg.core.commands.shared import READING
 from tmseg.core.errors import SettingError
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.label_array import stacked
 from tmseg.core.raster import in_memory
 from tmseg.core.records import Source, unchanged
@@ -39,7 +39,7 @@ class Setup(Generic[Own]):
     reading: dict[str, Any]  # The fields of `ImageSettings` that the user chose.
     run: Run
 
-    def reading_of(self, model: Facts, full: bool = False) -> ImageSettings:
+    def reading_of(self, model: HeaderFacts, full: bool = False) -> ImageSettings:
         """How to read images: as the model's own were read, unless the user chose otherwise.
 
         With `full`, each record also holds the image at full size.
@@ -47,7 +47,7 @@ class Setup(Generic[Own]):
         return replace(reading_of(model, **self.reading), full=full)
 
 
-class Fitted(NamedTuple):
+class ModelAndLabels(NamedTuple):
     """A fit's model, and the labels of the images that it was fitted on."""
 
     model: "Segmenter"
@@ -86,7 +86,7 @@ class Segmenter(Labeller):
         return Setup(cls.settings_of(request), reading, Run.of(first, workers))
 
     @classmethod
-    def fit(cls, images: Images, setup: Setup[Any]) -> Fitted:
+    def fit(cls, images: Images, setup: Setup[Any]) -> ModelAndLabels:
         """Fit a model to these images. Each class in `registry.METHODS` implements this."""
         raise NotImplementedError
 

@@ -12,8 +12,8 @@ from tmseg.core.calibration import Calibration
 from tmseg.core.commands.request import Request
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
-from tmseg.core.raster import Stretch
+from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, LabelClass
+from tmseg.core.raster import WindowSpan
 from tmseg.core.records import VOID, Record, Source, digest
 from tmseg.io.artifacts.archive import reading
 from tmseg.io.artifacts.schema import checked_array, require
@@ -21,7 +21,7 @@ from tmseg.io.images.image import Image
 from tmseg.segmenters.base import Segmenter, Setup
 from tmseg.segmenters.image_content import is_among
 from tmseg.segmenters.teaching_set import bands_of, metres_of, reader_of
-from tmseg.supervised.embedding import stretches
+from tmseg.supervised.embedding import window_spans
 from tmseg.supervised.familiarity import Exposure
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.model import Model
@@ -87,7 +87,9 @@ class LearntSegmenter(Segmenter):
         facts = replace(self.made.facts, task=None, parts=None, corrections=None) | images.facts
         made = replace(self.made, facts=facts, skipped=images.skipped)
         made, settings = replace(made, classes=self._classes), settings | self._applied_with
-        return made.after("segment", settings, Kind.LABELS, Facts(model=model), shared_ids=True)
+        return made.after(
+            "segment", settings, Kind.LABELS, HeaderFacts(model=model), shared_ids=True
+        )
 
     @property
     def _classes(self) -> ClassList:
@@ -151,13 +153,13 @@ class ClassSegmenter(LearntSegmenter):
         """True: the windows of an image get the labels that the whole would."""
         return True
 
-    def stretches(self, length: int) -> list[Stretch]:
+    def window_spans(self, length: int) -> list[WindowSpan]:
         """Divide a side of so many pixels among windows of about `_WINDOW_FLOATS` each."""
         scale, view = self.scale or self.model.scale, self.made.facts.view
         assert view
         channels = view.channels + 1 + len(self.model.task.gains)
         floats = max(scale.cell, scale.patch) ** 2 * channels
-        return stretches(length, scale.cell, int((_WINDOW_FLOATS / floats) ** 0.5))
+        return window_spans(length, scale.cell, int((_WINDOW_FLOATS / floats) ** 0.5))
 
     def for_image(self, image: Image) -> "ClassSegmenter":
         """The segmenter with the exposure, magnification and scale that suit this image."""

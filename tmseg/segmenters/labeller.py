@@ -7,7 +7,7 @@ from typing import Self
 
 from tmseg.core.errors import SettingError
 from tmseg.core.header import Header
-from tmseg.core.raster import Stretch
+from tmseg.core.raster import WindowSpan
 from tmseg.core.records import Record
 from tmseg.core.settings.images import ImageSettings
 from tmseg.io.images.image import Image
@@ -54,9 +54,9 @@ class Labeller(ABC):
         """
         return False
 
-    def stretches(self, length: int) -> list[Stretch]:
+    def window_spans(self, length: int) -> list[WindowSpan]:
         """How a side of `length` pixels is divided among windows. Call `for_image` first."""
-        return [Stretch(slice(0, length), slice(0, length))]
+        return [WindowSpan(slice(0, length), slice(0, length))]
 
     @property
     def by_volume(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.core.errors import some
-from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.learning import LearnSettings
 from tmseg.io.masks.class_lists import counted
@@ -48,9 +48,9 @@ class Learnt(NamedTuple):
             "held_out": {name: round(s, 4) for name, s in scores.items() if math.isfinite(s)},
         }
         facts, arrays = to_stored(model)
-        facts |= Facts(objects=settings.objects or None)
+        facts |= HeaderFacts(objects=settings.objects or None)
         if model.embedder:
-            facts |= Facts(features=settings.features) | model.embedder.backbone.facts()
+            facts |= HeaderFacts(features=settings.features) | model.embedder.backbone.facts()
         made = taught.images.header.after("learn", chosen, Kind.CLASSES, facts, shared_ids=True)
         arrays |= {"ids": self.ids, "iou": np.nan_to_num(self.estimate.ious, nan=-1)}
         arrays["taught"] = np.array(taught.digests(names))

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tmseg.core.commands.request import Request
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.mixtures import MixtureSettings
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.maps import open_maps
-from tmseg.segmenters.base import Fitted, Segmenter, Setup
-from tmseg.stages.mixtures import Mixing, superpixel_gmm
+from tmseg.segmenters.base import ModelAndLabels, Segmenter, Setup
+from tmseg.stages.mixtures import MixtureStep, superpixel_gmm
 
 _STAGE = "superpixel-gmm"
 
@@ -25,7 +25,7 @@ class _Settings(NamedTuple):
 class MixtureSegmenter(Segmenter):
     """Labels each image by a Gaussian mixture that is fitted to that image alone."""
 
-    mixing: Mixing
+    step: MixtureStep
 
     options = frozenset({"features", "classes", "sample"})
     first_stage = _STAGE
@@ -37,31 +37,31 @@ class MixtureSegmenter(Segmenter):
         return _Settings(stage.settings(MixtureSettings), stage["regions"])
 
     @classmethod
-    def fit(cls, images: Images, setup: Setup[_Settings]) -> Fitted:
+    def fit(cls, images: Images, setup: Setup[_Settings]) -> ModelAndLabels:
         """The model, which is only settings. The labels use the config's superpixels, if any."""
         model = cls.from_artifact(images, setup)
         if (path := setup.settings.superpixels) is None:
-            return Fitted(model, model.apply(images))
+            return ModelAndLabels(model, model.apply(images))
         regions = open_maps(path, (Kind.LABELS,), recursive=any("/" in k for k in images.keys))
-        images, settings = images.read_with(model.reading), model.mixing.settings
-        return Fitted(model, superpixel_gmm(images, settings, setup.run, regions))
+        images, settings = images.read_with(model.reading), model.step.settings
+        return ModelAndLabels(model, superpixel_gmm(images, settings, setup.run, regions))
 
     @classmethod
     def from_artifact(cls, saved: Source, setup: Setup[_Settings]) -> "MixtureSegmenter":
         """The segmenter with `setup`'s settings. `saved` only says how images are read."""
         reading = setup.reading_of(saved.header.facts, full=True)
-        return cls(reading, Mixing(setup.settings.mixture, setup.run.seed))
+        return cls(reading, MixtureStep(setup.settings.mixture, setup.run.seed))
 
     def artifact(self) -> Source:
         """The settings as an artifact, with no arrays."""
-        tables = {_STAGE: asdict(self.mixing.settings)}
-        facts = Facts(self.reading.max_side, self.reading.bands, tables=tables)
+        tables = {_STAGE: asdict(self.step.settings)}
+        facts = HeaderFacts(self.reading.max_side, self.reading.bands, tables=tables)
         return Source("the model", Header(Kind.MIXTURES, facts=facts))
 
     def header(self, images: Header) -> Header:
         """The header of the labels."""
-        return self.mixing.header(images)
+        return self.step.header(images)
 
     def label(self, image: Record) -> Record:
         """Fit a mixture to the image, and return its labels."""
-        return self.mixing(image)
+        return self.step(image)

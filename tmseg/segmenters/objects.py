@@ -12,7 +12,7 @@ from tmseg.core.calibration import Calibration
 from tmseg.core.commands.request import Request
 from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.images import BandView
 from tmseg.core.sizes import in_pixels
@@ -60,7 +60,7 @@ class ObjectSize(NamedTuple):
 def shipped_model() -> Source:
     """The shipped network, as `learn` would store it if it had been shown no image."""
     facts, arrays = to_stored(untaught(ObjectTask()))
-    facts |= Facts(max_side=0, view=BandView(3), objects=True)
+    facts |= HeaderFacts(max_side=0, view=BandView(3), objects=True)
     made = Header(Kind.IMAGES).after("learn", {"images": 0}, Kind.CLASSES, facts, shared_ids=True)
     arrays |= {"ids": np.arange(2, dtype=np.int32), "iou": np.full(2, -1.0)}
     classes = LabelClass(0, "background"), LabelClass(1, "object")
@@ -111,7 +111,7 @@ class ObjectSegmenter(ClassSegmenter):
         if "Z" not in image.axes:
             # The frames of a film are each stretched by themselves, since a dye fades.
             is_frame = (
-                image.plane and len(replace(self, scale=scale).stretches(max(image.size))) < 2
+                image.plane and len(replace(self, scale=scale).window_spans(max(image.size))) < 2
             )
             return replace(self, scale=scale, black_and_white=None if is_frame else exposure)
         in_3d = planes_are_close(image.calibration, task_of(self.model).size_at(scale))
@@ -186,7 +186,7 @@ class ObjectSegmenter(ClassSegmenter):
         margin = np.ceil(1.5 * size / voxel).astype(int).tolist()
         most = int(_BLOCK_VOXELS / max(math.prod(zooms), 0.5))
         for z, record in enumerate(bodies_by_block(records, find, margin, most_voxels=most)):
-            record.notes.update(_notes_on(np.mean(mean_confidences)))
+            record.notes.update(_notes_on(float(np.mean(mean_confidences))))
             if probabilities:
                 plane = (slice(z, z + 1), *(slice(0, side) for side in volume.size))
                 look = Look.at(self.model, volume.read(plane, "bands")[0], self.scale)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmseg.core.commands.request import Request
 from tmseg.core.header import Header, Kind, json_digest
-from tmseg.core.raster import Stretch
+from tmseg.core.raster import WindowSpan
 from tmseg.core.records import Record, Source
 from tmseg.core.registry import MODELS, OBJECTS, VERSION_2_CLASSES, resolve
 from tmseg.io.artifacts.archive import expect, open_artifact
@@ -54,9 +54,9 @@ class RelabelledSegmenter(Segmenter):
         """As for the inner model."""
         return self.inner.by_window
 
-    def stretches(self, length: int) -> list[Stretch]:
+    def window_spans(self, length: int) -> list[WindowSpan]:
         """As for the inner model."""
-        return self.inner.stretches(length)
+        return self.inner.window_spans(length)
 
     def for_image(self, image: Image) -> "RelabelledSegmenter":
         """The same relabelling, of the inner model as it is fixed for this image."""

@@ -8,13 +8,13 @@ import numpy as np
 
 from tmseg.boundaries import readout
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.segmenting import SEGMENT_FEATURES
 from tmseg.features.backbones import content
 from tmseg.features.backbones.dinov2 import Network
 from tmseg.features.backbones.token_descriptor import LastLayer
-from tmseg.stages.contours import Predicting
+from tmseg.stages.contours import BoundaryStep
 from tmseg.topics.sampling import Sample, sample_patches
 from tmseg.topics.tokens.judging import Scenes
 
@@ -28,31 +28,31 @@ _JUDGED_CELLS = 16_000
 class ContentStep:
     """The step that describes what each patch of an image shows, apart from where it lies.
 
-    With `predicting`, the same pass of the network also gives the image's boundaries.
+    With `boundary_step`, the same pass of the network also gives the image's boundaries.
     """
 
     network: Network
     positions: np.ndarray  # The directions in token space that encode position. They are removed.
     patch: int | None
-    predicting: Predicting | None
+    boundary_step: BoundaryStep | None
     version2: bool = False  # Whether to describe as the models of format version 2 did.
 
     def header(self, images: Header) -> Header:
         """The header of the descriptors."""
         width = 2 * self.network.width() + content.COLOURS + content.CONTRASTS
         patch = self.patch or LastLayer.default_patch
-        own = Facts(features=SEGMENT_FEATURES, patch=patch, dimensions=width)
+        own = HeaderFacts(features=SEGMENT_FEATURES, patch=patch, dimensions=width)
         return images.after("describe", {}, Kind.DESCRIPTORS, own | self.network.facts())
 
     def __call__(self, image: Record) -> Record:
         pixels, work = image.arrays["image"], image.geometry.work
         side = self.patch or float(np.clip(max(work) / FEWEST_TOKENS, 1, LastLayer.default_patch))
         of_tokens = content.version2_layers if self.version2 else content.placeless_layers
-        if self.predicting and side == readout.PATCH:
+        if self.boundary_step and side == readout.PATCH:
             tokens = self.network.tokens(pixels, readout.PATCH)
             layers, arrays = (
                 of_tokens(self.positions, tokens),
-                self.predicting(image, tokens).arrays,
+                self.boundary_step(image, tokens).arrays,
             )
             geometry = replace(image.geometry, patch=readout.PATCH)
         else:

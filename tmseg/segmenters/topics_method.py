@@ -17,7 +17,7 @@ from tmseg.core.settings.topics import (
     TopicSettings,
 )
 from tmseg.segmenters.base import Segmenter
-from tmseg.segmenters.topics_ending import EndingSettings
+from tmseg.segmenters.topics_cleanup import CleanupSettings
 
 _SAMPLERS = {"lda": LdaSettings, "slda": SpatialLdaSettings}
 # The keys of a sampler's table that mean something only to a model of words.
@@ -36,7 +36,7 @@ class TopicPipeline:
     sampler_seed: int
     inference: InferSettings
     inference_seed: int
-    ending: EndingSettings
+    cleanup: CleanupSettings
 
     @classmethod
     def of(
@@ -57,7 +57,7 @@ class TopicPipeline:
             fit.chosen.get("seed", codebook["seed"]) if of_tokens else fit["seed"],
             infer.settings(InferSettings),
             infer["seed"],
-            EndingSettings.of(request, of_tokens),
+            CleanupSettings.of(request, of_tokens),
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tmseg.core.commands.request import Request
 from tmseg.core.errors import DataError
-from tmseg.core.header import Facts, Header, Kind, json_digest
+from tmseg.core.header import Header, HeaderFacts, Kind, json_digest
 from tmseg.core.random_streams import stream_seed
 from tmseg.core.records import Record, Source, digest
 from tmseg.core.settings.segmenting import TOKEN_SAMPLE_SIZE, TOKEN_SAMPLER
@@ -18,9 +18,9 @@ from tmseg.features.backbones.content import COLOURS, position_directions
 from tmseg.features.backbones.token_descriptor import LastLayer
 from tmseg.io.artifacts.schema import topic_settings
 from tmseg.io.images.sources import Images
-from tmseg.segmenters.base import Fitted, Setup
+from tmseg.segmenters.base import ModelAndLabels, Setup
+from tmseg.segmenters.topics_cleanup import Cleanup
 from tmseg.segmenters.topics_content import ContentStep, sample_content
-from tmseg.segmenters.topics_ending import Ending
 from tmseg.segmenters.topics_method import TopicMethod, TopicPipeline
 from tmseg.stages.enlarging import at_full_size
 from tmseg.stages.reading import with_fitted_view
@@ -34,9 +34,9 @@ from tmseg.topics.tokens.version2 import swept
 FITTED_IMAGES = 300
 
 
-def _steps(setup: Setup[TopicPipeline]) -> tuple[Describing, Ending]:
+def _steps(setup: Setup[TopicPipeline]) -> tuple[Describing, Cleanup]:
     describing = Describing.of(setup.settings.descriptors, setup.run)
-    return describing, Ending.of(setup.settings.ending, describing, setup.run, of_tokens=True)
+    return describing, Cleanup.of(setup.settings.cleanup, describing, setup.run, of_tokens=True)
 
 
 def _fit_digest(settings: TopicPipeline, weights: str | None) -> str:
@@ -54,7 +54,7 @@ class TokenTopicSegmenter(TopicMethod):
     describing: ContentStep
     topics: TokenTopics
     sampler: TopicSettings
-    ending: Ending
+    cleanup: Cleanup
 
     @classmethod
     def settings_of(cls, request: Request) -> TopicPipeline:
@@ -65,19 +65,19 @@ class TokenTopicSegmenter(TopicMethod):
     def fit_recipe(cls, images: Images, setup: Setup[TopicPipeline]) -> str:
         """The `recipe` that `fit` would give its model."""
         settings = setup.settings
-        describing, ending = _steps(setup)
+        describing, cleanup = _steps(setup)
         fit = _fit_digest(settings, describing.descriptor.facts().weights)
-        return ending.recipe(fit, images.settings, settings.sampler.iterations)
+        return cleanup.recipe(fit, images.settings, settings.sampler.iterations)
 
     @classmethod
-    def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> Fitted:
+    def fit(cls, images: Images, setup: Setup[TopicPipeline]) -> ModelAndLabels:
         """Fit topics to at most `FITTED_IMAGES` of the images, and label them all."""
         images, described, step = describe_for_fit(images, setup)
         model = cls.fit_described(described, step, setup)
         # The saved model also holds the fit's labels, which `relabel --truth` can name it by.
         alone, cells = model.artifact(), partial(model._cell_labels, kind=Kind.TOKEN_TOPICS)
         saved = replace(described.derive(alone.header, cells), shared=alone.shared)
-        return Fitted(model, model.apply_reusing(images, described), saved)
+        return ModelAndLabels(model, model.apply_reusing(images, described), saved)
 
     @classmethod
     def fit_described(
@@ -102,23 +102,23 @@ class TokenTopicSegmenter(TopicMethod):
         """The segmenter for saved topics of tokens, of any format version."""
         facts, arrays = saved.header.facts, saved.shared
         describing = Describing.for_codebook(facts, setup.run)
-        ending = Ending.of(setup.settings.ending, describing, setup.run, of_tokens=True)
-        step = _content_step(describing, facts.patch, ending, arrays["positions"])
+        cleanup = Cleanup.of(setup.settings.cleanup, describing, setup.run, of_tokens=True)
+        step = _content_step(describing, facts.patch, cleanup, arrays["positions"])
         if step.positions.shape[1] != step.network.width():
             raise DataError(f"{saved.name}: damaged artifact: it does not fit its network")
         step = replace(step, version2=facts.dimensions == 2 * step.network.width() + COLOURS)
         return cls(
-            setup.reading_of(facts, full=bool(ending.snapping or ending.cutting)),
+            setup.reading_of(facts, full=bool(cleanup.snapping or cleanup.cutting)),
             saved.header,
             step,
             TokenTopics(TokenSpace(arrays["projection"], arrays["offset"]), arrays["emissions"]),
             topic_settings(facts.topic_model or {}),
-            ending,
+            cleanup,
         )
 
     def artifact(self) -> Source:
         """The topics, with the cleaning steps stored as config tables."""
-        own = Facts(tables=self.ending.tables(), topic_model=asdict(self.sampler))
+        own = HeaderFacts(tables=self.cleanup.tables(), topic_model=asdict(self.sampler))
         facts = replace(self.made.facts, max_side=self.reading.max_side, bands=self.reading.bands)
         header = replace(self.made, facts=facts | own, skipped={})
         return Source("the model", header, shared=_arrays(self.describing, self.topics))
@@ -127,24 +127,24 @@ class TokenTopicSegmenter(TopicMethod):
     def recipe(self) -> str:
         """A digest of the fit, and of all that changes how it is applied."""
         fit = self.made.facts.recipe or self.made.recipe()
-        return self.ending.recipe(fit, self.reading, self.sampler.iterations)
+        return self.cleanup.recipe(fit, self.reading, self.sampler.iterations)
 
     def header(self, images: Header) -> Header:
         """The header of the labels."""
         made = self.made.facts
         settings = images.facts.to_json() | {"iterations": self.sampler.iterations}
-        facts = Facts(features=made.features, weights=made.weights, model=made.model)
+        facts = HeaderFacts(features=made.features, weights=made.weights, model=made.model)
         labels = replace(images, stages=self.made.stages[:1]).after(
             "infer", settings, Kind.LABELS, facts, shared_ids=True
         )
-        return self.ending.header(labels, images)
+        return self.cleanup.header(labels, images)
 
     def label(self, image: Record, described: Record | None = None) -> Record:
         """The image's topics. Pass its descriptors as `described` if they are known already."""
         described = described or self.describing(image)
         record = self._cell_labels(described.made_from(image))
-        record = self.ending(record, image, described)
-        return at_full_size(record, image) if self.ending.cutting else record
+        record = self.cleanup(record, image, described)
+        return at_full_size(record, image) if self.cleanup.cutting else record
 
     def _cell_labels(self, described: Record, kind: Kind = Kind.LABELS) -> Record:
         """The likeliest topic of each token, and the probabilities of all the topics."""
@@ -180,10 +180,10 @@ def describe_for_fit(
     the step that made those.
     """
     settings, run = setup.settings, setup.run
-    describing, ending = _steps(setup)
-    step = _content_step(describing, settings.descriptors.patch, ending)
+    describing, cleanup = _steps(setup)
+    step = _content_step(describing, settings.descriptors.patch, cleanup)
     # A tagger that shares the pass needs every token.
-    step = replace(step, network=replace(step.network, thinned=not step.predicting))
+    step = replace(step, network=replace(step.network, thinned=not step.boundary_step))
     images = with_fitted_view(images, run)
     some = replace(images, keys=_fitted_keys(images.keys))
     return images, run.stored(some.derive(step.header(images.header), step), "describe"), step
@@ -197,13 +197,13 @@ def _labelled(
 
 
 def _content_step(
-    describing: Describing, patch: int | None, ending: Ending, positions: np.ndarray | None = None
+    describing: Describing, patch: int | None, cleanup: Cleanup, positions: np.ndarray | None = None
 ) -> ContentStep:
     network = describing.descriptor.network
     assert network
     positions = position_directions(network) if positions is None else positions
     return ContentStep(
-        network, positions, patch, ending.predicting if ending.shares_tokens else None
+        network, positions, patch, cleanup.boundary_step if cleanup.shares_tokens else None
     )
 
 
@@ -224,7 +224,7 @@ def _fit_header(
     described = replace(described, facts=replace(described.facts, patch=settings.descriptors.patch))
     resolved = described.facts.to_json() | asdict(settings.clustering)
     resolved |= {"topics": sampler.topics, "auto_topics": settings.sampler.topics == "auto"}
-    facts = Facts(
+    facts = HeaderFacts(
         topic_model=asdict(sampler),
         model=digest(topics.space.projection, topics.weights),
         recipe=recipe,

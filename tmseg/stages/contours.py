@@ -7,12 +7,12 @@ import numpy as np
 
 from tmseg.boundaries import readout
 from tmseg.boundaries.features import FeatureSet
-from tmseg.boundaries.head import Head
+from tmseg.boundaries.head import BoundaryHead
 from tmseg.boundaries.hierarchy import build_hierarchy
 from tmseg.boundaries.maxent import LogLinear
 from tmseg.boundaries.tagger import Tagger
 from tmseg.core.errors import DataError
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import FULL_STRENGTH, Hierarchy, Record, Source, to_strength
 from tmseg.core.settings.boundaries import CutSettings, PredictSettings
 from tmseg.features.backbones.dinov2 import Network
@@ -38,7 +38,7 @@ def tagger_of(model: Source) -> Tagger:
     """The tagger that an opened artifact holds."""
     facts, arrays = model.header.facts, model.shared
     try:
-        head = Head.among(arrays)
+        head = BoundaryHead.among(arrays)
     except DataError as error:
         raise DataError(f"{model.name}: {error.message}") from error
     features = FeatureSet(str(facts.features), facts.groups or (), arrays.get("readout"), head)
@@ -47,7 +47,7 @@ def tagger_of(model: Source) -> Tagger:
 
 
 @dataclass(frozen=True)
-class Predicting:
+class BoundaryStep:
     """The step that gives each pixel of an image its probability of being a boundary."""
 
     tagger: Tagger
@@ -56,7 +56,7 @@ class Predicting:
     settings: PredictSettings
 
     @classmethod
-    def of(cls, model: Source, settings: PredictSettings, run: Run) -> "Predicting":
+    def of(cls, model: Source, settings: PredictSettings, run: Run) -> "BoundaryStep":
         """The step for a tagger's artifact, with the network that it was trained on, if any."""
         facts = model.header.facts
         network = run.network().as_stored(facts) if facts.weights else None
@@ -70,11 +70,11 @@ class Predicting:
     def header(self, images: Header) -> Header:
         """The header of the boundaries. Its history starts with the tagger's training."""
         made = self.model.facts
-        facts = Facts(
+        facts = HeaderFacts(
             features=made.features, model=made.model, weights=made.weights, thin=self.thin
         )
         resolved = (
-            asdict(self.settings) | Facts(images.facts.max_side, images.facts.bands).to_json()
+            asdict(self.settings) | HeaderFacts(images.facts.max_side, images.facts.bands).to_json()
         )
         return replace(images, stages=self.model.stages).after(
             "maxent-predict", resolved, Kind.BOUNDARIES, facts
@@ -97,7 +97,7 @@ class Predicting:
 
 def maxent_predict(images: Images, model: Source, settings: PredictSettings, run: Run) -> Source:
     """Each image's boundary map, by the tagger `model`."""
-    step = Predicting.of(model, settings, run)
+    step = BoundaryStep.of(model, settings, run)
     return images.derive(step.header(images.header), step)
 
 

@@ -12,7 +12,7 @@ from tmseg.stages.run import Run, check_same_size
 
 
 @dataclass(frozen=True)
-class Mixing:
+class MixtureStep:
     """The step that fits a mixture to one image and labels it. Superpixels may be given."""
 
     settings: MixtureSettings
@@ -42,5 +42,5 @@ def superpixel_gmm(
 ) -> Source:
     """Each image's labels by a mixture of its own. `regions` replace the computed superpixels."""
     images = images.in_full()
-    step, others = Mixing(settings, run.seed), [regions] if regions else []
+    step, others = MixtureStep(settings, run.seed), [regions] if regions else []
     return images.derive(step.header(images.header, *(o.header for o in others)), step, *others)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import Facts, Kind, LabelClass
+from tmseg.core.header import HeaderFacts, Kind, LabelClass
 from tmseg.core.raster import Raster, Window, in_memory, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.objects import ObjectSettings
@@ -26,7 +26,7 @@ from tmseg.maps.mosaic import Arrays, Block, StoredVolume, widened
 from tmseg.maps.overlaps import overlaps
 from tmseg.maps.pieces import with_objects
 from tmseg.maps.splitting import only
-from tmseg.maps.stitching import Tile, stitched_record
+from tmseg.maps.stitching import ObjectsInTile, stitched_record
 from tmseg.maps.tracks import moments, tracked
 from tmseg.stages.inventory import PIXELS, scale_of
 from tmseg.stages.object_classes import object_classes
@@ -51,7 +51,7 @@ def find_objects(labels: Source, settings: ObjectSettings, run: Run) -> Source:
     settings = replace(settings, split=not grows_given and settings.split is not False)
     keeps_numbers = grows_given and not kept and settings.min_area == 1
     finder = _Finder(settings, kept, background, keeps_numbers)
-    made = header.after("objects", asdict(settings), Kind.LABELS, Facts(objects=True))
+    made = header.after("objects", asdict(settings), Kind.LABELS, HeaderFacts(objects=True))
     found = run.in_order(finder.whole_stack, labels.derive(made, finder))
     if header.classes is None and not (kept or background):
         return found
@@ -147,11 +147,11 @@ class _Finder:
             return replace(record, arrays=record.arrays | {"cut": cut})
         return _with_cut(record, only(cut, np.bincount(cut.ravel()) >= self._min_area(record)))
 
-    def _tile(self, record: Record, window: Window) -> Tile:
+    def _tile(self, record: Record, window: Window) -> ObjectsInTile:
         outer = widened(window, (_MARGIN, _MARGIN), record.geometry.size)
         arrays = {name: array[outer] for name, array in record.arrays.items()}
         cut = self._cut(arrays)
-        return Tile(
+        return ObjectsInTile(
             window, outer, arrays["labels"], cut, _inherited(cut, arrays, record.confidences)
         )
 

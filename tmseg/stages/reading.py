@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.records import unchanged
 from tmseg.core.settings.images import MAX_SIDE, ImageSettings, ValueRange
 from tmseg.io.images.bands import band_sample, fitted_view, plain_view
@@ -71,7 +71,7 @@ def _measured(measure: Callable[[Pixels], Any], settings: ImageSettings, image: 
     return [found for part in sampled_parts(image, settings) if (found := measure(part))]
 
 
-def reading_of(model: Facts, **given: Any) -> ImageSettings:
+def reading_of(model: HeaderFacts, **given: Any) -> ImageSettings:
     """The settings that a model's images were read with, under any that are given."""
     side = MAX_SIDE if model.max_side is None else model.max_side
     vouched = given.get("bands") is not None

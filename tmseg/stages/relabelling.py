@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ImageColor
 
 from tmseg.core.errors import DataError, SettingError, some
-from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.records import VOID, Record, Source, Truth
 from tmseg.io.keys.listing import normal
 from tmseg.io.masks.class_lists import (
@@ -79,7 +79,7 @@ def relabel(source: Source, change: Relabelling) -> Source:
     table = change.table
     if earlier := Relabelling.kept_in(source.header):
         table = {own: table.get(id_, VOID) for own, id_ in earlier.table.items()}
-    header = replace(header, facts=header.facts | Facts(relabel=tuple(table.items())))
+    header = replace(header, facts=header.facts | HeaderFacts(relabel=tuple(table.items())))
     return replace(source.derive(header, change), shared=source.shared)
 
 

@@ -26,7 +26,7 @@ from tmseg.report import overlays
 from tmseg.report.colours import Colours
 from tmseg.report.legend import EXAMPLES, LegendRow, legend_rows
 from tmseg.report.page import report_page, sizes_section
-from tmseg.report.panels import Painter, Scene
+from tmseg.report.panels import PanelPainter, Scene
 from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
@@ -183,16 +183,16 @@ class Rendering:
             log.info("%d of %d images are shown; see --limit", self.settings.limit, len(keys))
         return sorted(keys, key=lambda key: ranks.get(key, np.inf))[: self.settings.limit]
 
-    def _painter(self) -> Painter:
+    def _painter(self) -> PanelPainter:
         classes, settings = self.source.header.classes, self.settings
         style = overlays.Style(settings.outline, settings.opacity)
         kept = ids_named(settings.keep, classes, "--keep")
         true = Colours(self.truth.classes if self.truth else None)
-        return Painter(Colours(classes), style, settings.numbers, kept, true)
+        return PanelPainter(Colours(classes), style, settings.numbers, kept, true)
 
     def _with_legend(
         self, keys: list[str], scores: Scores | None
-    ) -> tuple[Painter, list[LegendRow]]:
+    ) -> tuple[PanelPainter, list[LegendRow]]:
         """The painter and the legend. A true class gets the colour of the label matched to it."""
         painter = self._painter()
         rows = legend_rows(self.source.header, {key: self._areas[key] for key in keys})
@@ -220,7 +220,7 @@ class Rendering:
                 rows.append(LegendRow(None, name, colour, note="only in the truth"))
         return replace(painter, truth_colours=Colours(tuple(true)), assignment=meant), rows
 
-    def _sizes(self, painter: Painter) -> str:
+    def _sizes(self, painter: PanelPainter) -> str:
         """The report's part with what `measure --per set --plot` gives."""
         from tmseg.report.plots import figure_picture
         from tmseg.report.size_plot import size_figure

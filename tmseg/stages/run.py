@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tmseg.core.errors import BadImageError, DataError
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.records import Record, Source, none_readable, required, unchanged
 from tmseg.io.artifacts.archive import pack, spool
 from tmseg.io.images.grids import check_same_grid
-from tmseg.maps.mosaic import Shelf
+from tmseg.maps.mosaic import DiskList
 from tmseg.parallel import Workers
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Run:
 
         return Network(self.weights or DEFAULT_WEIGHTS, self.device, expected)
 
-    def backbone(self, features: str, stored: Facts | None = None) -> "Backbone":
+    def backbone(self, features: str, stored: HeaderFacts | None = None) -> "Backbone":
         """The one of this name, run as a model's `stored` facts say."""
         from tmseg.features.backbones.protocol import open_backbone
 
@@ -112,8 +112,8 @@ def by_stack(source: Source, compute: Callable[[list[str]], Iterable[Record]]) -
     stacks = source.stacks()
 
     @lru_cache(1)
-    def computed(stack: str) -> tuple[Shelf, dict[str, int]] | BadImageError:
-        planes, positions = Shelf(), dict[str, int]()
+    def computed(stack: str) -> tuple[DiskList, dict[str, int]] | BadImageError:
+        planes, positions = DiskList(), dict[str, int]()
         try:
             for record in compute(stacks[stack]):
                 planes.append(record)

@@ -17,7 +17,7 @@ from tmseg.io.output.png_mark import encode
 from tmseg.report import overlays
 from tmseg.report.legend import example
 from tmseg.report.page import Entry, Inline
-from tmseg.report.panels import Painter, Scene
+from tmseg.report.panels import PanelPainter, Scene
 from tmseg.stages.inventory import PIXELS, check_fits, regions_of, scale_of
 
 # The long side at which an image too large for memory is drawn.
@@ -55,7 +55,7 @@ def _photograph(image: StoredImage, reading: ImageSettings) -> Image.Image:
     return Image.fromarray(overlays.to_rgb(overview(image, reading)))
 
 
-def overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, bytes, Any]:
+def overlay_png(painter: PanelPainter, in_folder: bool, scene: Scene) -> tuple[str, bytes, Any]:
     """The image's key, its overlay as a PNG, and the picture's size if it had to be reduced."""
     key, shape = scene.record.key, scene.record.geometry.size
     if scene.photograph:
@@ -67,7 +67,7 @@ def overlay_png(painter: Painter, in_folder: bool, scene: Scene) -> tuple[str, b
     return key, encode(painter.result(scene, shape), mark), reduced
 
 
-def report_entry(painter: Painter, wanted: Mapping[str, list[int]], scene: Scene) -> Entry:
+def report_entry(painter: PanelPainter, wanted: Mapping[str, list[int]], scene: Scene) -> Entry:
     """One image's part of the report, with close-ups of the labels that are `wanted` from it."""
     record, photograph = scene.record, scene.photograph
     pictures = {name: Inline.of(picture) for name, picture in painter.panels(scene).items()}

@@ -19,7 +19,7 @@ from tmseg.io.masks.truth import TruthSet
 from tmseg.maps.measures import Columns
 from tmseg.maps.overlaps import overlaps
 from tmseg.metrics.estimates import by_points
-from tmseg.report.distributions import Checks, Distributions, Sample, as_columns, interval_cells
+from tmseg.report.distributions import Checks, Distributions, SizeSample, as_columns, interval_cells
 from tmseg.stages import checks
 from tmseg.stages.inventory import Inventory, frame_of
 from tmseg.stages.inventory_rows import per_region
@@ -83,7 +83,7 @@ def distributions(
         labelled = each.sections["area"].sum() * (each.scale.depth or 0 if each.has_bodies else 1)
         weight_power = 1 if size == "local_width" else SIZES.get(settings.weight, 0)
         samples.append(
-            Sample(
+            SizeSample(
                 experiment.groups.get(each.name),
                 experiment.replicates.get(each.name, each.name),
                 len({frame_of(plane) for plane in each.planes}),
@@ -206,7 +206,7 @@ class Correction:
         tables = [overlaps(one.arrays["labels"], other.arrays["labels"]) for one, other in pairs]
         return self._with(Checks(sides[0], sides[1], [t[t[:, 0] != VOID] for t in tables]), header)
 
-    def _samples(self, stocks: Sequence[Inventory], header: Header) -> Sequence[Sample]:
+    def _samples(self, stocks: Sequence[Inventory], header: Header) -> Sequence[SizeSample]:
         settings = self.plain.settings
         return distributions(stocks, header, settings, self.experiment, first=self.found[0]).samples
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from tmseg.core.errors import DataError
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Record, Source, digest, unchanged
 from tmseg.core.settings.topics import InferSettings, SpatialLdaSettings, TopicSettings
 from tmseg.features.protocol import descriptor_class
@@ -45,7 +45,7 @@ def fit(words: Source, settings: TopicSettings, run: Run) -> Source:
     model, positions = fitted.model, {key: position for position, key in enumerate(records)}
     header = fit_header(words.header, settings, run.seed)
     header.stages[-1]["settings"] |= asdict(model.settings)
-    own = Facts(topic_model=asdict(model.settings), model=digest(model.topic_word))
+    own = HeaderFacts(topic_model=asdict(model.settings), model=digest(model.topic_word))
 
     def label(key: str) -> Record:
         return _topic_record(records[key], fitted.label(positions[key])).made_from(records[key])
@@ -87,7 +87,7 @@ class Inferring:
         """The header of the labels."""
         settings = {"iterations": self.sweeps, "seed": self.seed}
         return words.after(
-            "infer", settings, Kind.LABELS, Facts(model=digest(self.model.topic_word))
+            "infer", settings, Kind.LABELS, HeaderFacts(model=digest(self.model.topic_word))
         )
 
     def __call__(self, words: Record) -> Record:

@@ -12,10 +12,10 @@ import numpy as np
 
 from tmseg.boundaries import readout
 from tmseg.boundaries.features import FeatureSet, chosen_groups
-from tmseg.boundaries.head import Head
-from tmseg.boundaries.tagger import Pixels, fit_tagger, sample_pixels, training_target
+from tmseg.boundaries.head import BoundaryHead
+from tmseg.boundaries.tagger import PixelSample, fit_tagger, sample_pixels, training_target
 from tmseg.core.errors import DataError
-from tmseg.core.header import Facts, Kind
+from tmseg.core.header import HeaderFacts, Kind
 from tmseg.core.random_streams import generator
 from tmseg.core.records import Record, Source, Truth, digest, unchanged
 from tmseg.core.settings.boundaries import MaxentSettings
@@ -61,7 +61,11 @@ class _Examples:
 
 
 def maxent_train(
-    images: Images, truth: TruthSet, settings: MaxentSettings, run: Run, head: Head | None = None
+    images: Images,
+    truth: TruthSet,
+    settings: MaxentSettings,
+    run: Run,
+    head: BoundaryHead | None = None,
 ) -> Source:
     """Train a boundary tagger on the images that have truth, and return its artifact.
 
@@ -79,11 +83,11 @@ def maxent_train(
         features = (
             replace(features, head=head) if head else _with_shipped_head(features, settings, run)
         )
-    facts = Facts(features=settings.features, groups=tuple(features.groups))
+    facts = HeaderFacts(features=settings.features, groups=tuple(features.groups))
     with tempfile.TemporaryFile() as file:
         examples = _Examples(file)
         network = run.network() if {"dinov2", "head"} & set(features.groups) else None
-        facts |= network.facts() if network else Facts()
+        facts |= network.facts() if network else HeaderFacts()
         if network and "dinov2" in features.groups:
             for key, pair in run.each(partial(_examples, network), images, "tokens", truth.fetch):
                 examples.add(key, pair)
@@ -100,7 +104,7 @@ def maxent_train(
     resolved = asdict(settings) | images.header.facts.to_json()
     resolved |= {"images": len(samples), "annotator": truth.options.annotator, "seed": run.seed}
     header = images.header.after(
-        "maxent-train", resolved, Kind.MAXENT, facts | Facts(model=digest(*shared.values()))
+        "maxent-train", resolved, Kind.MAXENT, facts | HeaderFacts(model=digest(*shared.values()))
     )
     return replace(images, header=header, keys=[], shared=shared)
 
@@ -110,7 +114,7 @@ def _with_shipped_head(features: FeatureSet, settings: MaxentSettings, run: Run)
     shipped = open_tagger("dinov2")
     if run.network().digest() == shipped.header.facts.weights:
         log.info("the shipped head was trained on BSDS500; --without head leaves it out")
-        return replace(features, head=Head.among(shipped.shared))
+        return replace(features, head=BoundaryHead.among(shipped.shared))
     log.info("the shipped head reads only %s, so it is left out", shipped.header.facts.network)
     without = replace(settings, without=f"{settings.without},head")
     return replace(features, groups=chosen_groups(without))
@@ -142,7 +146,7 @@ def _sample(
     image: Record,
     truth: Truth,
     tokens: np.ndarray | None,
-) -> Pixels:
+) -> PixelSample:
     """The features and targets of `count` random pixels of one image."""
     pixels, rng = image.arrays["image"], generator(seed, "pixels", image.key)
     if network and tokens is None:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from tmseg.core.errors import DataError
-from tmseg.core.header import Facts, Header, Kind
+from tmseg.core.header import Header, HeaderFacts, Kind
 from tmseg.core.records import Record, Source, digest, unchanged
 from tmseg.core.settings.topics import CodebookSettings, DescriptorSettings
 from tmseg.features.protocol import Descriptor, descriptor_class
@@ -28,7 +28,7 @@ class Describing:
 
     @classmethod
     def of(
-        cls, settings: DescriptorSettings, run: Run, stored: Facts | None = None
+        cls, settings: DescriptorSettings, run: Run, stored: HeaderFacts | None = None
     ) -> "Describing":
         """The step for these settings. A saved model's `stored` facts say which network to use."""
         kind, network = descriptor_class(settings.features), None
@@ -38,13 +38,16 @@ class Describing:
         return cls(settings.features, kind(settings.patch or kind.default_patch, network))
 
     @classmethod
-    def for_codebook(cls, book: Facts, run: Run) -> "Describing":
+    def for_codebook(cls, book: HeaderFacts, run: Run) -> "Describing":
         """The step that describes images as the codebook's own images were described."""
         return cls.of(DescriptorSettings(str(book.features), book.patch), run, book)
 
     def header(self, images: Header) -> Header:
         """The header of the descriptors."""
-        own = Facts(features=self.features, patch=self.descriptor.patch) | self.descriptor.facts()
+        own = (
+            HeaderFacts(features=self.features, patch=self.descriptor.patch)
+            | self.descriptor.facts()
+        )
         return images.after("describe", (images.facts | own).to_json(), Kind.DESCRIPTORS, own)
 
     def __call__(self, image: Record) -> Record:
@@ -85,7 +88,7 @@ def codebook(described: Source, settings: CodebookSettings, run: Run) -> Source:
     arrays = asdict(fitted)
     resolved = facts.to_json() | asdict(settings) | {"words": len(fitted.centres), "seed": run.seed}
     header = replace(described.header, stages=[]).after(
-        "codebook", resolved, Kind.CODEBOOK, Facts(codebook=digest(*arrays.values()))
+        "codebook", resolved, Kind.CODEBOOK, HeaderFacts(codebook=digest(*arrays.values()))
     )
     return replace(described, header=header, keys=[], shared=arrays)
 
@@ -115,8 +118,8 @@ class Quantizing:
                     f"{getattr(wanted, fact)}; quantize the images themselves"
                 )
         stages = [stage for stage in self.made.stages if stage["stage"] == "codebook"]
-        settings = Facts(facts.max_side, facts.bands).to_json()
-        own = Facts(codebook=wanted.codebook, value_range=wanted.value_range)
+        settings = HeaderFacts(facts.max_side, facts.bands).to_json()
+        own = HeaderFacts(codebook=wanted.codebook, value_range=wanted.value_range)
         return replace(described, stages=stages).after("quantize", settings, Kind.WORDS, own, True)
 
     def __call__(self, described: Record) -> Record:

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from tmseg.core.errors import DataError
-from tmseg.core.raster import Stretch
+from tmseg.core.raster import WindowSpan
 from tmseg.features.backbones.protocol import Backbone, unit_layers
 from tmseg.features.tiling import Span, Tile, join
 from tmseg.supervised.scale import Scale
@@ -107,7 +107,7 @@ def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
     return image[::rows, ::columns].reshape(-1, image.shape[2])
 
 
-def stretches(length: int, cell: int, tokens: int) -> list[Stretch]:
+def window_spans(length: int, cell: int, tokens: int) -> list[WindowSpan]:
     """Divide one side of an image among windows that each see about so many tokens.
 
     The windows follow the tiles that the whole image would have, so they get the same tokens.
@@ -132,9 +132,9 @@ def stretches(length: int, cell: int, tokens: int) -> list[Stretch]:
     return _with_margins([*range(0, length, tokens * cell - 2 * margin), length], margin)
 
 
-def _with_margins(cuts: list[int], margin: int) -> list[Stretch]:
+def _with_margins(cuts: list[int], margin: int) -> list[WindowSpan]:
     return [
-        Stretch(slice(start, stop), slice(max(start - margin, 0), min(stop + margin, cuts[-1])))
+        WindowSpan(slice(start, stop), slice(max(start - margin, 0), min(stop + margin, cuts[-1])))
         for start, stop in pairwise(cuts)
     ]
 

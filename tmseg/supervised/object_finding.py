@@ -76,7 +76,7 @@ class Look(NamedTuple):
         wins &= coarse.confidences > mean(fine.confidences[fine.objects])
         if not wins.any():
             return self
-        enlarged = resized(coarse_maps, [2 * side for side in coarse_maps.shape[:2]])[here]
+        enlarged = resized(coarse_maps, (2 * len(coarse_maps), 2 * coarse_maps.shape[1]))[here]
         maps = np.where(wins[numbers][..., None], enlarged, maps)
         return Look(Prediction(maps, embedded), task_of(model).candidates(maps))
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.features.backbones.protocol import Backbone
 from tmseg.supervised.corrections import CORRECTIONS
 from tmseg.supervised.embedding import Embedder
@@ -37,7 +37,7 @@ _KINDS = {
 _WIDEST_TOKEN = 4096
 
 
-def to_stored(model: Model) -> tuple[Facts, dict[str, np.ndarray]]:
+def to_stored(model: Model) -> tuple[HeaderFacts, dict[str, np.ndarray]]:
     """The facts that name a model's task and parts, and all its arrays."""
     parts, arrays = dict[str, str](), model.task.arrays()
     arrays["token_sides"] = np.array([model.scale.cell, model.scale.patch])
@@ -58,11 +58,11 @@ def to_stored(model: Model) -> tuple[Facts, dict[str, np.ndarray]]:
     for correction in model.corrections:
         arrays |= correction.arrays()
     corrections = tuple(each.name for each in model.corrections)
-    return Facts(task=model.task.name, parts=parts, corrections=corrections), arrays
+    return HeaderFacts(task=model.task.name, parts=parts, corrections=corrections), arrays
 
 
 def from_stored(
-    facts: Facts, arrays: Mapping[str, np.ndarray], backbone: Backbone | None, bands: int
+    facts: HeaderFacts, arrays: Mapping[str, np.ndarray], backbone: Backbone | None, bands: int
 ) -> Model:
     """The model that `facts` name. It raises KeyError or ValueError if the file is damaged.
 

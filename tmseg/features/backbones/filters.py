@@ -6,7 +6,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.records import unchanged
 from tmseg.features.backbones.protocol import Reduce
 from tmseg.features.handcrafted.pixel_features import COUNT, PixelFeatures
@@ -31,7 +31,7 @@ class Filters:
     is_network: ClassVar[bool] = False
 
     @classmethod
-    def opened(cls, weights: str | None, device: str, stored: Facts | None) -> "Filters":
+    def opened(cls, weights: str | None, device: str, stored: HeaderFacts | None) -> "Filters":
         """The filters, which have no options."""
         return cls()
 
@@ -59,9 +59,9 @@ class Filters:
         """The length of each layer's vector."""
         return _WIDTH
 
-    def facts(self) -> Facts:
+    def facts(self) -> HeaderFacts:
         """Nothing, since the filters are always the same."""
-        return Facts()
+        return HeaderFacts()
 
     def _cell_features(self, image: np.ndarray, rows: int, columns: int) -> np.ndarray:
         scaled = cv2.resize(image, (columns * _CELL, rows * _CELL), interpolation=cv2.INTER_AREA)

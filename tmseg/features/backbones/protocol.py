@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.registry import BACKBONES, resolve
 
 # The layers of DINOv2's tokens and of the filters'. Another backbone may have another number.
@@ -26,7 +26,7 @@ class Backbone(Protocol):
     is_network: ClassVar[bool]
 
     @classmethod
-    def opened(cls, weights: str | None, device: str, stored: Facts | None) -> "Backbone":
+    def opened(cls, weights: str | None, device: str, stored: HeaderFacts | None) -> "Backbone":
         """The backbone for the user's options, run as a model's `stored` facts say."""
 
     def grid_tokens(
@@ -41,12 +41,12 @@ class Backbone(Protocol):
     def width(self) -> int:
         """The length of each layer's vector."""
 
-    def facts(self) -> Facts:
+    def facts(self) -> HeaderFacts:
         """What a model must record to get the same tokens again."""
 
 
 def open_backbone(
-    name: str, weights: str | None = None, device: str = "cpu", stored: Facts | None = None
+    name: str, weights: str | None = None, device: str = "cpu", stored: HeaderFacts | None = None
 ) -> Backbone:
     """The backbone of this name in `registry.BACKBONES`; see `Backbone.opened`."""
     if name not in BACKBONES:

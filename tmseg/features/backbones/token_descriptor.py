@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.features.protocol import Descriptor
 
 
@@ -22,6 +22,6 @@ class LastLayer(Descriptor):
         assert self.network
         return token_descriptors(self.network.tokens(image, self.patch))
 
-    def facts(self) -> Facts:
+    def facts(self) -> HeaderFacts:
         assert self.network
-        return Facts(dimensions=self.network.width()) | self.network.facts()
+        return HeaderFacts(dimensions=self.network.width()) | self.network.facts()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.features.handcrafted.filterbank import (
     filterbank_descriptors,
     gaussian,
@@ -39,8 +39,8 @@ class FilterBank(Descriptor):
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return filterbank_descriptors(image, self.patch)
 
-    def facts(self) -> Facts:
-        return Facts(dimensions=17)
+    def facts(self) -> HeaderFacts:
+        return HeaderFacts(dimensions=17)
 
 
 class Texture(Descriptor):
@@ -49,5 +49,5 @@ class Texture(Descriptor):
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return texture_descriptors(image, self.patch)
 
-    def facts(self) -> Facts:
-        return Facts(dimensions=len(TEXTURE_EMPHASIS))
+    def facts(self) -> HeaderFacts:
+        return HeaderFacts(dimensions=len(TEXTURE_EMPHASIS))

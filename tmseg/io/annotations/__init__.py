@@ -12,7 +12,7 @@ from tmseg.core.errors import SettingError
 from tmseg.core.header import ClassList
 from tmseg.core.records import Source
 from tmseg.io.annotations.checks import not_read
-from tmseg.io.annotations.reading import AnnotationSet, Request
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet
 from tmseg.io.keys.matching import Pairing
 from tmseg.io.output.folder_index import listed_files
 
@@ -44,7 +44,9 @@ def open_annotations(
     if path.is_dir() and listed_files(path) is not None:
         return None
     recursive = recursive or any("/" in key for key in (images.keys if images else ()))
-    request = Request(path, names, images, recursive, Pairing(suffix), class_property, truth)
+    request = AnnotationRequest(
+        path, names, images, recursive, Pairing(suffix), class_property, truth
+    )
     for name, entry in registry.ANNOTATION_FORMATS.items():
         module = registry.resolve(entry)
         if hasattr(module, "read") and (annotations := module.read(request)):

@@ -17,7 +17,7 @@ from tmseg.io.annotations import checks, drawing, run_lengths
 from tmseg.io.annotations.checks import Size, entry
 from tmseg.io.annotations.drawing import Drawing, Frame, Shape
 from tmseg.io.annotations.numbering import FoundClass, Numbering
-from tmseg.io.annotations.reading import AnnotationSet, Entry, Request, by_key, image_path
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, Entry, by_key, image_path
 from tmseg.io.annotations.writing import FileWriter, Labelled
 from tmseg.io.masks.class_lists import colour_of
 
@@ -37,7 +37,7 @@ class _Annotation(NamedTuple):
     confidence: float | None = None
 
 
-def read(request: Request) -> AnnotationSet | None:
+def read(request: AnnotationRequest) -> AnnotationSet | None:
     path = request.path
     files = _files_in(path) if path.is_dir() else [path] * (path.suffix.lower() == ".json")
     documents = {file: checks.read_json(file) for file in files if file.is_file()}

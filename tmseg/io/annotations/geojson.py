@@ -22,7 +22,7 @@ from tmseg.io.annotations.map_grid import (
     names_a_system,
 )
 from tmseg.io.annotations.numbering import FoundClass
-from tmseg.io.annotations.reading import AnnotationSet, Request, files_in
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, files_in
 from tmseg.io.annotations.writing import FileWriter, Labelled
 from tmseg.io.masks.class_lists import colour_of
 
@@ -35,7 +35,7 @@ _TURNS = np.array([(0, 0), (-360, 0), (360, 0)])
 _DEGREE_DIGITS = 10
 
 
-def read(request: Request) -> AnnotationSet | None:
+def read(request: AnnotationRequest) -> AnnotationSet | None:
     files = {
         name: file
         for name, file in files_in(request, {".geojson", ".json"}).items()

@@ -16,7 +16,7 @@ from tmseg.io.annotations import checks
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.layers import Feature, Layer, layer_set
 from tmseg.io.annotations.numbering import FoundClass
-from tmseg.io.annotations.reading import AnnotationSet, Request, files_in
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, files_in
 from tmseg.io.annotations.writing import FileWriter, Labelled
 from tmseg.io.images.pixels import upright
 
@@ -34,7 +34,7 @@ class _RoiSet(Layer):
     on_stored_rows = True
 
 
-def read(request: Request) -> AnnotationSet | None:
+def read(request: AnnotationRequest) -> AnnotationSet | None:
     files = files_in(request, {".zip", ".roi"})
     files = {_SET_NAME.sub("", name): file for name, file in files.items() if _has_rois(file)}
     return layer_set(request, files, partial(_layer, request.class_property)) if files else None

@@ -19,7 +19,7 @@ from tmseg.io.annotations import checks, drawing
 from tmseg.io.annotations.checks import Size, entry
 from tmseg.io.annotations.drawing import Drawing, Frame, Shape
 from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
-from tmseg.io.annotations.reading import AnnotationSet, Entry, Request, by_key, files_in
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, Entry, by_key, files_in
 from tmseg.io.annotations.writing import FolderWriter, Labelled, listable, text_lines
 from tmseg.io.images.opening import open_image
 from tmseg.io.images.pictures import decode
@@ -35,7 +35,7 @@ _POLYGONS = {"polygon", "oriented_rectangle", "rotation"}
 _LINES, _DOTS = {"line", "linestrip"}, {"point", "points"}
 
 
-def read(request: Request) -> AnnotationSet | None:
+def read(request: AnnotationRequest) -> AnnotationSet | None:
     path, files = request.path, files_in(request, {".json"})
     found: dict[str, set[tuple[str, str]]] = {}
     for name, file in files.items():
@@ -56,7 +56,7 @@ def read(request: Request) -> AnnotationSet | None:
     return AnnotationSet(numbering, by_key(entries, request))
 
 
-def _numbering(names: list[str], request: Request, strokes: bool) -> Numbering:
+def _numbering(names: list[str], request: AnnotationRequest, strokes: bool) -> Numbering:
     folder = request.path if request.path.is_dir() else request.path.parent
     has_list = not request.names and (folder / _CLASS_LIST).is_file()
     own = read_class_list(folder / _CLASS_LIST) if has_list else ()

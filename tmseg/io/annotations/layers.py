@@ -16,7 +16,7 @@ from tmseg.core.records import Source
 from tmseg.io.annotations import reading
 from tmseg.io.annotations.drawing import Drawing, Frame, Shape, overlapping
 from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
-from tmseg.io.annotations.reading import AnnotationSet, Entry, Request
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, Entry
 from tmseg.io.images.pixels import upright_size
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Layer:
 
 
 def layer_set(
-    request: Request, files: Mapping[str, Path], parse: Callable[[Path], Layer]
+    request: AnnotationRequest, files: Mapping[str, Path], parse: Callable[[Path], Layer]
 ) -> AnnotationSet:
     """The annotations of files that are each named for an image or a stack."""
     if (images := request.sized()) is None:
@@ -122,7 +122,10 @@ def layer_set(
 
 
 def _owners(
-    request: Request, files: Mapping[str, Path], images: Source, parse: Callable[[Path], Layer]
+    request: AnnotationRequest,
+    files: Mapping[str, Path],
+    images: Source,
+    parse: Callable[[Path], Layer],
 ) -> dict[str, Path]:
     """Each image's or stack's file. One layer of a map serves all the images that it reaches."""
     stacks = images.stacks()
@@ -143,7 +146,7 @@ def _owners(
 
 
 def _numbering(
-    found: dict[FoundClass | None, FoundClass], request: Request, strokes: bool
+    found: dict[FoundClass | None, FoundClass], request: AnnotationRequest, strokes: bool
 ) -> tuple[Numbering, dict[FoundClass | None, int]]:
     """Also the label of each class as it was found. A list names those that are only numbers."""
     listed = request.names or (exported_classes(request.path) if request.path.is_dir() else None)

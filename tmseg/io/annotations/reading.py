@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tmseg.core.errors import DataError
-from tmseg.core.header import ClassList, Facts, Header, Kind, json_digest
+from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, json_digest
 from tmseg.core.planes import Plane
 from tmseg.core.records import Record, Source, required
 from tmseg.io.annotations.drawing import Drawing, Frame
@@ -18,7 +18,7 @@ from tmseg.io.keys.matching import Pairing, keys_by_path
 from tmseg.io.output.folder_index import INDEX, read_index
 
 
-class Request(NamedTuple):
+class AnnotationRequest(NamedTuple):
     """The arguments of `open_annotations`."""
 
     path: Path
@@ -77,7 +77,7 @@ class AnnotationSet:
             status, image = files[key].stat(), key in image_keys and images.stamp(key)
             return json_digest([status.st_size, status.st_mtime_ns, image])
 
-        facts = Facts(
+        facts = HeaderFacts(
             arbitrary_ids=self.numbering.is_arbitrary or None, objects=self.has_objects or None
         )
         header = Header(Kind.LABELS, shared_ids=True, facts=facts, classes=self.numbering.classes)
@@ -92,7 +92,7 @@ def _record(objects: bool, data: tuple[str, Callable[[], Drawing], Plane | None]
     return draw().record(key, objects, plane)
 
 
-def files_in(request: Request, suffixes: Collection[str]) -> dict[str, Path]:
+def files_in(request: AnnotationRequest, suffixes: Collection[str]) -> dict[str, Path]:
     """The file, or those in the folder, by their paths less the extension."""
     path = request.path
     if not path.is_dir():
@@ -103,7 +103,7 @@ def files_in(request: Request, suffixes: Collection[str]) -> dict[str, Path]:
     return {key_of(file.relative_to(path)): file for file in files if file.name != INDEX}
 
 
-def by_key(entries: Mapping[str, Entry], request: Request) -> dict[str, Entry]:
+def by_key(entries: Mapping[str, Entry], request: AnnotationRequest) -> dict[str, Entry]:
     """From entries by the image's path. Folders that all of them lie in are not in the keys."""
     if not entries:
         raise DataError(f"{request.path}: it lists no image")

@@ -18,9 +18,9 @@ from tmseg.io.annotations import checks, drawing, reading
 from tmseg.io.annotations.checks import entry
 from tmseg.io.annotations.drawing import Drawing, Frame, Shape
 from tmseg.io.annotations.numbering import FoundClass, Numbering, exported_classes
-from tmseg.io.annotations.reading import AnnotationSet, Entry, Request
+from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet, Entry
 from tmseg.io.annotations.writing import Contents, FolderWriter, Labelled, text_lines
-from tmseg.io.annotations.yolo_layout import SPLITS, Layout, find_layout
+from tmseg.io.annotations.yolo_layout import SPLITS, YoloLayout, find_layout
 from tmseg.io.images.opening import open_image
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class _Row(NamedTuple):
         return self.values[: len(self.values) - extras].reshape(-1, 2)
 
 
-def read(request: Request) -> AnnotationSet | None:
+def read(request: AnnotationRequest) -> AnnotationSet | None:
     if (layout := find_layout(request.path, request.recursive)) is None:
         return None
     own = layout.classes(request.names)
@@ -83,7 +83,7 @@ def read(request: Request) -> AnnotationSet | None:
 
 
 def _summary(
-    layout: Layout, classes: ClassList | None, request: Request
+    layout: YoloLayout, classes: ClassList | None, request: AnnotationRequest
 ) -> tuple[list[str], bool, bool]:
     """The class numbers in use, whether lines end with extras, and whether a model wrote them."""
     known, used, lengths = {each.id for each in classes or ()}, set(), Counter[tuple[int, int]]()

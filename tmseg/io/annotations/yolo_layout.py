@@ -20,7 +20,7 @@ _DESCRIPTIONS = "data.yaml", "data.yml", "dataset.yaml"
 _ROW = re.compile(r"(?m)^\s*\d+(\.0*)?([ \t]+[-+.\de]+){4}")
 
 
-class Layout(NamedTuple):
+class YoloLayout(NamedTuple):
     """Text files and pictures by the image's path in the set. Either may lack the other."""
 
     texts: dict[str, Path]
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
         return given or tuple(LabelClass(id_, str(id_)) for id_ in range(count))
 
 
-def find_layout(path: Path, recursive: bool) -> Layout | None:
+def find_layout(path: Path, recursive: bool) -> YoloLayout | None:
     if path.suffix.lower() in _YAML and path.is_file():
         return _described(path)
     if not path.is_dir():
@@ -57,7 +57,7 @@ def _has_row(file: Path) -> bool:
         return bool(_ROW.search(text.read(200)))
 
 
-def _in_folder(root: Path, recursive: bool, class_list: Path | None) -> Layout:
+def _in_folder(root: Path, recursive: bool, class_list: Path | None) -> YoloLayout:
     if (root / "labels").is_dir() or any(root.glob("*/labels")):
         halves = [*root.glob("*/labels"), *root.glob("*/images")]
         folders = sorted({parent / "labels" for parent in (root, *(h.parent for h in halves))})
@@ -76,10 +76,10 @@ def _in_folder(root: Path, recursive: bool, class_list: Path | None) -> Layout:
             found = list(walk(place, IMAGE_SUFFIXES, False))
             found *= {file.stem for file in own} <= {file.stem for file in found}
         pictures |= {_name(folder / file.relative_to(place), root): file for file in found}
-    return Layout(texts, pictures, class_list)
+    return YoloLayout(texts, pictures, class_list)
 
 
-def _described(file: Path) -> Layout:
+def _described(file: Path) -> YoloLayout:
     """Only what the file names: folders of images, or lists of them."""
     content = _description(file)
     with checks.entry(file, "'path' or a split"):
@@ -92,7 +92,7 @@ def _described(file: Path) -> Layout:
     pictures = {_name(_text_of(p), root): p for _, own in splits.values() for p in own}
     # With no splits, or none that was made yet, the text files lie directly in `labels`.
     unsplit = not listed or (len(missing) == len(splits) and _texts(root / "labels", False))
-    layout = _in_folder(root, False, file) if unsplit else Layout(texts, pictures, file)
+    layout = _in_folder(root, False, file) if unsplit else YoloLayout(texts, pictures, file)
     if not layout.texts:
         raise DataError(f"{file}: there are no YOLO text files for {some(splits) or root}")
     if missing and not unsplit:

@@ -12,7 +12,7 @@ import numpy as np
 from tmseg.core.calibration import Calibration
 from tmseg.core.errors import DataError
 from tmseg.core.geometry import Geometry
-from tmseg.core.header import FORMAT_VERSION, ClassList, Facts, Header, Kind
+from tmseg.core.header import FORMAT_VERSION, ClassList, Header, HeaderFacts, Kind
 from tmseg.core.planes import Plane
 from tmseg.core.records import VOID, Record
 from tmseg.core.settings.images import (
@@ -86,10 +86,12 @@ def _typed(value: Any, hint: Any, what: str) -> Any:
     return {k: _typed(v, parts[1], what) for k, v in value.items()} if origin is dict else value
 
 
-def parse_facts(stored: Any) -> Facts:
+def parse_facts(stored: Any) -> HeaderFacts:
     require(isinstance(stored, dict), "the facts are not a table")
-    hints = Facts.__annotations__
-    facts = Facts(**{name: _typed(value, hints[name], name) for name, value in stored.items()})
+    hints = HeaderFacts.__annotations__
+    facts = HeaderFacts(
+        **{name: _typed(value, hints[name], name) for name, value in stored.items()}
+    )
     ImageSettings(facts.max_side or 0, facts.bands)
     for old, new in facts.relabel or ():
         require(0 <= old < 2**24 and VOID <= new < 2**24, "a relabelled id is out of range")
@@ -166,12 +168,12 @@ def with_named_parts(header: Header, arrays: Collection[str]) -> Header:
     Those versions told them only by which arrays were present.
     """
     if "zoom" in arrays:
-        return replace(header, facts=header.facts | Facts(task=VERSION_2_TASK))
+        return replace(header, facts=header.facts | HeaderFacts(task=VERSION_2_TASK))
     task = "classes" if "head_levels" in arrays else "classes-by-colour"
     parts = {"embedder": "tokens", "readout": "ridge"}
     parts |= {"regressor": "ridge"} if "gauge" in arrays else {}
     parts |= {"head": "small-unet"} if "head_levels" in arrays else {}
-    named = Facts(
+    named = HeaderFacts(
         task="objects-by-depth" if "object_size" in arrays else task,
         parts=parts,
         corrections=tuple(n for n in ("class_shifts", "lags", "speck_sizes") if n in arrays),
@@ -283,7 +285,7 @@ def _check_learnt(header: Header, shared: Mapping[str, np.ndarray]) -> None:
         checked_array(shared, "pixel_weights", np.float32, (sum(ramps.shape), count))
 
 
-def _check_token_topics(facts: Facts, shared: Mapping[str, np.ndarray]) -> None:
+def _check_token_topics(facts: HeaderFacts, shared: Mapping[str, np.ndarray]) -> None:
     _require_facts(facts, "max_side", "dimensions", "weights", "topic_model")
     require(facts.features == SEGMENT_FEATURES, "the features are unknown")
     DescriptorSettings(SEGMENT_FEATURES, facts.patch)
@@ -335,7 +337,7 @@ def check_record(header: Header, shared: Mapping[str, np.ndarray], record: Recor
         require((np.diff(heights) >= 0).all(), "the merges are not in order of height")
 
 
-def _require_facts(facts: Facts, *names: str) -> None:
+def _require_facts(facts: HeaderFacts, *names: str) -> None:
     for name in names:
         require(getattr(facts, name) is not None, f"'{name}' is missing")
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tmseg.core.errors import BadImageError, DataError, SettingError, some
-from tmseg.core.header import Facts, Header, Kind, json_digest
+from tmseg.core.header import Header, HeaderFacts, Kind, json_digest
 from tmseg.core.planes import Plane
 from tmseg.core.records import Source, none_readable
 from tmseg.core.settings.images import MAX_PIXELS, MAX_SIDE, ImageSettings
@@ -65,7 +65,7 @@ class Images(Source):
             return (replace(found, exposure=None) if alone else found).portable()
 
         wholes = {id(whole): whole for whole, _ in self.opened.values()}
-        facts = Facts(settings.max_side, settings.bands, settings.value_range, settings.view)
+        facts = HeaderFacts(settings.max_side, settings.bands, settings.value_range, settings.view)
         return replace(
             self,
             settings=settings,

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Maps(Source):
+class OpenedMaps(Source):
     """The labels, and what the command's other inputs can use of their opening."""
 
     # The options that did nothing here, and so must serve the truth.
@@ -75,7 +75,7 @@ def open_maps(
         header = replace(header, shared_ids=True, classes=header.classes or ())
     source = replace(source, header=header)
     source = source if masks.planes else restrict(source, only)
-    return Maps(**vars(source), unused=masks.unused, images=images)
+    return OpenedMaps(**vars(source), unused=masks.unused, images=images)
 
 
 def restrict(source: Source, only: Path | None) -> Source:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tmseg.core.errors import DataError, some
-from tmseg.core.header import ClassList, Facts, Header, Kind, LabelClass
+from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, LabelClass
 from tmseg.io.artifacts.schema import marked_header
 from tmseg.io.masks import berkeley
 from tmseg.io.masks.appearance import Look, predicted_kind, true_kind
@@ -85,7 +85,10 @@ def decide(
         options = replace(options, names=MSRC_CLASSES)
     legend = (object_legend if options.objects else class_legend)(counts, options, name)
     shared = is_truth or options.shared_ids or options.objects or bool(options.names)
-    facts, classes = Facts(objects=options.objects or None), legend.classes if shared else None
+    facts, classes = (
+        HeaderFacts(objects=options.objects or None),
+        legend.classes if shared else None,
+    )
     return Header(kind, [], shared, facts, classes=classes), legend, counts
 
 

@@ -22,7 +22,7 @@ from tmseg.io.masks.class_lists import counted, ids_by_name, real_classes
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.legend_rules import STROKES_GROUND_SHARE
 from tmseg.io.masks.map_planes import MapFile, planes_of
-from tmseg.io.masks.maps import Maps
+from tmseg.io.masks.maps import OpenedMaps
 from tmseg.io.masks.msrc import MSRC_CLASSES
 from tmseg.io.masks.opening import Found, MaskSet, open_masks
 from tmseg.io.masks.options import TruthOptions
@@ -88,7 +88,7 @@ def truth_for(
     masks = open_masks(name, truth, partial(_paired, source, options), options, workers, source)
     asked = _asked(source, masks, complete)
     # An option for both sides must act on the truth or on the labels.
-    masks.refuse_unused(options, source.unused if isinstance(source, Maps) else masks.unused)
+    masks.refuse_unused(options, source.unused if isinstance(source, OpenedMaps) else masks.unused)
     if not masks.are_shapes:  # Those are drawn on the source's own grid.
         _check_places(source, masks, asked)
     if not masks.planes and options.strokes and not (options.void or options.objects):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.core.header import Facts, Header, Kind, LabelClass
+from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.records import VOID, Record
 from tmseg.io.artifacts.schema import parse_classes
 from tmseg.io.class_choice import background_ids, ground_class
@@ -62,10 +62,10 @@ def map_mark(header: Header, record: Record, made: dict[str, Any] | None) -> dic
     mark["notes"] = {name: record.notes[name] for name in _NOTES_KEPT if name in record.notes}
     mark |= {"made": made} if made else {}
     if header.kind == Kind.BOUNDARIES:
-        facts = Facts(thin=header.facts.thin, of_hierarchy=header.facts.of_hierarchy)
+        facts = HeaderFacts(thin=header.facts.thin, of_hierarchy=header.facts.of_hierarchy)
         return mark | {"kind": "boundaries", "facts": facts.to_json()}
     mark |= {"kind": "labels", "shared_ids": header.shared_ids}
-    facts = Facts(model=header.facts.model)
+    facts = HeaderFacts(model=header.facts.model)
     return mark | {"facts": facts.to_json(), "classes": header.to_json()["classes"]}
 
 

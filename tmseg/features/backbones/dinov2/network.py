@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from tmseg.core.errors import DataError, SettingError, suggestion
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 from tmseg.core.records import as_image, unchanged
 from tmseg.features.backbones.dinov2.compiled import Compiled, compile_weights
 from tmseg.features.backbones.dinov2.forward import PROVIDERS, check_device, forward
@@ -53,7 +53,7 @@ class Network:
     is_network: ClassVar[bool] = True
 
     @classmethod
-    def opened(cls, weights: str | None, device: str, stored: Facts | None) -> "Network":
+    def opened(cls, weights: str | None, device: str, stored: HeaderFacts | None) -> "Network":
         """The named or the default weights, run as a model's `stored` facts say."""
         network = cls(weights or DEFAULT_WEIGHTS, device)
         return network.as_stored(stored) if stored else network
@@ -69,9 +69,9 @@ class Network:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_carried": self._compiled()} if Path(self.weights).is_dir() else {})
 
-    def facts(self) -> Facts:
+    def facts(self) -> HeaderFacts:
         """What an artifact records, so that `as_stored` gives the same tokens again."""
-        return Facts(
+        return HeaderFacts(
             weights=self.digest(),
             network=self.name(),
             precision=self.precision,
@@ -79,7 +79,7 @@ class Network:
             thinned=self.thinned or None,
         )
 
-    def as_stored(self, facts: Facts) -> "Network":
+    def as_stored(self, facts: HeaderFacts) -> "Network":
         """These weights, checked and run as an artifact says."""
         return replace(
             self,

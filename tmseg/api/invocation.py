@@ -24,7 +24,7 @@ class Shell(NamedTuple):
     progress: bool
 
 
-class Given(Request):
+class Invocation(Request):
     """What a job works from: a request's options, with its workers and its input files.
 
     `run` holds the seed and the workers. `inputs` lists the files that no output may replace.
@@ -49,13 +49,13 @@ class Given(Request):
 
 
 def perform(
-    request: Request, shell: Shell | None = None, job: Callable[[Given], Any] | None = None
+    request: Request, shell: Shell | None = None, job: Callable[[Invocation], Any] | None = None
 ) -> Any:
     """Check that the required options are there, run the command's job, and return its result.
 
     Another `job` may be given to run with the same options.
     """
-    given = Given(request, shell)
+    given = Invocation(request, shell)
     for option in request.command.options.values():
         if option.required and not given.has(option.name):
             raise SettingError(f"{flag_of(option.name)} is required")

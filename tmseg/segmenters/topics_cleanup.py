@@ -13,7 +13,7 @@ from tmseg.core.settings.images import ImageSettings
 from tmseg.core.settings.segmenting import PipelineSettings
 from tmseg.segmenters.contours import TaggerSettings
 from tmseg.stages.cleaning import Masking, Snapping, Upsampling, vote_in_regions, voted_header
-from tmseg.stages.contours import Cutting, Predicting, open_tagger
+from tmseg.stages.contours import BoundaryStep, Cutting, open_tagger
 from tmseg.stages.run import Run
 from tmseg.stages.words import Describing
 
@@ -24,7 +24,7 @@ _TOKEN_TAGGER = "dinov2-linear"
 
 
 @dataclass(frozen=True)
-class EndingSettings:
+class CleanupSettings:
     """Which steps clean the topics' labels, and the settings of each."""
 
     mask: MaskSettings | None
@@ -34,7 +34,7 @@ class EndingSettings:
     regions: TaggerSettings
 
     @classmethod
-    def of(cls, request: Request, of_tokens: bool) -> "EndingSettings":
+    def of(cls, request: Request, of_tokens: bool) -> "CleanupSettings":
         """From `segment`'s options and the config's tables.
 
         By default, topics of words vote in a tagger's regions. Topics `of_tokens` follow the
@@ -54,37 +54,37 @@ class EndingSettings:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Cleanup:
     """The steps that clean a topic model's labels. Each is None if it is not used.
 
     First comes the mask. Then the labels either move onto the image's edges (`snapping`), or vote
-    in the regions that a tagger finds (`predicting` and `cutting`).
+    in the regions that a tagger finds (`boundary_step` and `cutting`).
     """
 
     masking: Masking | None = None
     snapping: Snapping | None = None
-    predicting: Predicting | None = None
+    boundary_step: BoundaryStep | None = None
     cutting: Cutting | None = None
     shares_tokens: bool = False  # Whether the descriptors carry the tagger's boundaries.
 
     @classmethod
     def of(
-        cls, settings: EndingSettings, describing: Describing, run: Run, of_tokens: bool = False
-    ) -> "Ending":
+        cls, settings: CleanupSettings, describing: Describing, run: Run, of_tokens: bool = False
+    ) -> "Cleanup":
         """Build the steps. `describing` tells whether the tagger can share the topics' tokens."""
-        ending = cls(Masking(settings.mask, settings.mask_seed) if settings.mask else None)
+        cleanup = cls(Masking(settings.mask, settings.mask_seed) if settings.mask else None)
         if settings.refine == "images":
             snapping = Upsampling if of_tokens else Snapping
-            return replace(ending, snapping=snapping(settings.snapping))
+            return replace(cleanup, snapping=snapping(settings.snapping))
         if settings.refine == "none":
-            return ending
+            return cleanup
         tagger = _tagger(settings.regions.model, describing)
-        predicting = Predicting.of(tagger, settings.regions.predicting, run)
+        boundary_step = BoundaryStep.of(tagger, settings.regions.boundary_step, run)
         threshold = _TOKEN_THRESHOLD if describing.descriptor.network else _THRESHOLD
-        cutting = Cutting(settings.regions.cut or CutSettings(threshold), predicting.thin)
+        cutting = Cutting(settings.regions.cut or CutSettings(threshold), boundary_step.thin)
         network = describing.descriptor.network
         shares = _shares_tokens(tagger, describing) and not (network and network.thinned)
-        return replace(ending, predicting=predicting, cutting=cutting, shares_tokens=shares)
+        return replace(cleanup, boundary_step=boundary_step, cutting=cutting, shares_tokens=shares)
 
     def tables(self) -> dict[str, dict[str, Any]]:
         """The config tables that would give these steps, for a saved model to store."""
@@ -94,7 +94,7 @@ class Ending:
             "refine": self.snapping,
             "regions": self.cutting,
         }
-        steps |= {"maxent-predict": self.predicting}
+        steps |= {"maxent-predict": self.boundary_step}
         tables = {name: asdict(step.settings) for name, step in steps.items() if step}
         return tables | {"segment": {"refine": refine}}
 
@@ -108,20 +108,20 @@ class Ending:
     def header(self, labels: Header, images: Header) -> Header:
         """The header of the cleaned labels."""
         labels = self.masking.header(labels) if self.masking else labels
-        if self.predicting and self.cutting:
-            return voted_header(labels, self.cutting.header(self.predicting.header(images)))
+        if self.boundary_step and self.cutting:
+            return voted_header(labels, self.cutting.header(self.boundary_step.header(images)))
         return self.snapping.header(labels, images) if self.snapping else labels
 
     def __call__(self, labels: Record, image: Record, described: Record | None = None) -> Record:
         """The cleaned labels. Boundaries that `described` holds are not computed again."""
         labels = self.masking(labels) if self.masking else labels
-        if not (self.predicting and self.cutting):
+        if not (self.boundary_step and self.cutting):
             return self.snapping(labels, image) if self.snapping else labels
         if described and "strength" in described.arrays:
             strength = {"strength": described.arrays["strength"]}
             boundaries = Record(image.key, Kind.BOUNDARIES, image.geometry, strength)
         else:
-            boundaries = self.predicting(image)
+            boundaries = self.boundary_step(image)
         return vote_in_regions(labels, self.cutting(boundaries))
 
 
