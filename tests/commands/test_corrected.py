@@ -65,7 +65,7 @@ def test_the_command_says_what_to_do_next(sets, tmp_path):
     drawn = (tmp_path / "check.csv").read_text().split()[1:]
     for key in drawn:
         save(tmp_path / f"truth/{key}_mask.png", sets[1][key])
-    assert "about 3 more checks would halve" in call(*command, "--truth", tmp_path / "truth")
+    assert "about 3 more to check would halve" in call(*command, "--truth", tmp_path / "truth")
     assert len(tmseg.measure(tmp_path / "found", only=tmp_path / "check.csv", objects=True)) == 8
     more = [row["image"] for row in tmseg.sample(sets[0], objects=True, count=7)]
     assert more[:4] == drawn and more[:5] != [

@@ -66,10 +66,12 @@ def test_exposure_a_slope_and_a_banner_change_no_count():
     assert not cropped[120:].any()
 
 
-@pytest.mark.parametrize("noise", [0, 30])
-def test_an_empty_field_has_no_object(noise):
-    empty = np.random.default_rng(0).normal(300, noise, (150, 150)).astype(np.uint16)
+@pytest.mark.parametrize(("noise", "vignetting"), [(0, 0), (22, 0), (22, 50), (22, 100)])
+def test_an_empty_field_has_no_object(noise, vignetting, caplog):
+    darkening = vignetting * np.square(np.indices((512, 512)) / 256 - 1).mean(axis=0)
+    empty = np.random.default_rng(0).normal(500 - darkening, noise).astype(np.uint16)
     assert not tmseg.segment(empty, objects=True).any()
+    assert "1 of 1 images have no object" in caplog.text
 
 
 def test_each_object_has_a_confidence_in_tables_and_exports(tmp_path):

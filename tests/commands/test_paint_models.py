@@ -108,9 +108,10 @@ def test_from_corrections_to_a_corrected_count(tmp_path, monkeypatch):
     assert row["count_per_image_low"] < row["count_per_image"] < state["set"][0]["count_per_image"]
     assert [path.stem for path in page.masks.glob("*.png")] == ["a"] and not state["outdated"]
     assert {path.stem for path in tmp_path.glob("masks-checked/*.png")} == set(sample)
-    (printed,) = csv.DictReader(
-        io.StringIO(run(*shlex.split(state["commands"].split("\n")[-1])[1:]).decode())
-    )
+    saved = page.get("figures").text
+    run(*shlex.split(state["commands"].split("\n")[-1])[1:])
+    assert page.get("figures").text == saved
+    (printed,) = csv.DictReader(io.StringIO(saved.lstrip("\ufeff")))
     assert float(printed["count_per_image"]) == pytest.approx(row["count_per_image"])
 
     again = Page(tmp_path, objects=True).get("progress").json

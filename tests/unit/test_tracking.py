@@ -88,3 +88,14 @@ def test_the_assignment_has_the_greatest_total_gain(seed):
     best = dense[linear_sum_assignment(dense, maximize=True)].sum()
     taken = _auction(columns, gains, 9)[columns] == np.arange(12)[:, None]
     assert taken.sum(axis=1).max() == 1 and gains[taken].sum() == pytest.approx(best)
+
+
+def test_rows_that_drift_through_the_field_are_not_taken_to_jump_a_row():
+    grid = np.argwhere(np.ones((4, 12))) * 55.0 + np.random.default_rng(0).normal(0, 2, (48, 2))
+    frames, true = [], []
+    for time in range(5):
+        centres = grid + np.array([3, 12]) * time
+        true.append(seen := np.flatnonzero(abs(centres[:, 1] - 310) < 135))
+        frames.append(Frame(centres[seen], np.full(len(seen), 40.0), np.zeros(len(seen), int)))
+    pairs = set(zip(np.concatenate(follow(frames)[0]), np.concatenate(true)))
+    assert len(pairs) == len(dict(pairs)) == len(np.unique(np.concatenate(true)))

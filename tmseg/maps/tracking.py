@@ -27,6 +27,8 @@ _BREAK, _MISS = 7, 2
 _LEAST_STEP, _LEAST_CHANGE = 0.1, 0.02
 # The shift that all objects share is told from their own motion only if there are this many.
 _FEWEST_FOR_DRIFT, _VOTERS = 5, 100
+# The share of its gain that a frame loses if all its objects jump by a width or more.
+_JUMP_COST = 0.25
 # In a division, the usual logarithms of two ratios in size: sister to sister, and both to mother.
 _SISTERS_DIFFER, _GROWTH = 0.3, 0.35
 _LEAST_BID = 0.001
@@ -167,9 +169,15 @@ class _Linking:
         tree, expected = KDTree(self.places[new]), self._expected(ends)
         drifts = [np.zeros(self.film.axes)]
         if has_drift := min(len(ends), len(new)) >= _FEWEST_FOR_DRIFT:
-            drifts += [self.drift, self._commonest_shift(expected[-_VOTERS:], tree)]
+            voters = expected[-_VOTERS:]
+            to_nearest = np.median(tree.data[tree.query(voters)[1]] - voters, axis=0)
+            drifts += [self.drift, to_nearest, self._commonest_shift(voters, tree)]
         tried = [self._best_links(ends, new, expected + drift, tree, drift) for drift in drifts]
-        earlier, later, gains = max(tried, key=lambda links: links[2].sum())
+        # Objects in rows fit a jump by one row about as well as their true step. So a shift counts
+        # for less the further it goes, up to a width.
+        reaches = np.minimum(np.linalg.norm(drifts, axis=1) / self.film.width, 1)
+        totals = [gains.sum() for _, _, gains in tried] * (1 - _JUMP_COST * reaches)
+        earlier, later, gains = tried[totals.argmax()]
         if has_drift and len(later):
             self.drift = np.median(self.places[later] - self._expected(earlier), axis=0)
             self.places[new] -= self.drift

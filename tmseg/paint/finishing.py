@@ -3,9 +3,12 @@
 Each step is the call of an ordinary command, and the page shows that command.
 """
 
+import logging
 import shlex
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count, islice
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +89,11 @@ class Finishing:
         options, labels = self._segment_options(), self._labels_folder()
         with self._store.writing():
             self._store.notes.update("labels", {str(labels): True})
-        call("segment", options | self._options("jobs"), images=self._given["images"])
+        with _warnings_noted() as warnings:
+            call("segment", options | self._options("jobs"), images=self._given["images"])
         table = labels.with_name(f"{labels.name}.csv")
         self.results |= {"rows": self._measure("images", output=table), "table": str(table)}
-        self.results |= {"labels": str(labels), "set": self._measure("set", per="set")}
+        self.results |= {"labels": str(labels), "set": self._set_figures(), "doubts": warnings}
 
     def draw_sample(self, _: Progress) -> None:
         """Choose the first images to check, or one more. They never teach the model."""
@@ -110,7 +114,13 @@ class Finishing:
         if not all(map(store.is_complete, store.sample())):
             raise DataError("Check every image of the sample first.")
         options = self._options("objects") | {"truth": store.checked_folder}
-        self.results |= {"corrected": self._measure("set", per="set", **options), "checked": stamp}
+        self.results |= {"corrected": self._set_figures(**options), "checked": stamp}
+
+    def _set_figures(self, **options: Any) -> list[dict[str, Any]]:
+        """The figures of the whole set, which are also saved beside the table of its images."""
+        labels = self._labels_folder()
+        self.results["figures"] = str(labels.with_name(f"{labels.name}-figures.csv"))
+        return self._measure("set", per="set", **options, output=self.results["figures"])
 
     def _measure(self, step: str, **options: Any) -> list[dict[str, Any]]:
         options = self._options("recursive") | options
@@ -131,6 +141,19 @@ class Finishing:
         names = (self._store.beside(f"labels{f'-{n}' * (n > 1)}") for n in count(1))
         free = (path for path in names if str(path) in ours or not path.exists())
         return next(path for path in free if not truth.is_relative_to(path.resolve()))
+
+
+@contextmanager
+def _warnings_noted() -> Iterator[list[str]]:
+    """A list that holds tmseg's warnings once the block ends, so that the page can show them."""
+    handler, warnings = BufferingHandler(capacity=10_000), list[str]()
+    handler.setLevel(logging.WARNING)
+    logging.getLogger("tmseg").addHandler(handler)
+    try:
+        yield warnings
+    finally:
+        logging.getLogger("tmseg").removeHandler(handler)
+        warnings += [f"{record.getMessage()}." for record in handler.buffer]
 
 
 def _command(name: str, inputs: list[Path], options: dict[str, Any]) -> str:

@@ -192,8 +192,8 @@ def application(store: Store, previews: Previews, finishing: Finishing) -> Flask
         jobs.cancel()
         return {}
 
-    @app.get("/table")
-    def table() -> Response:
-        return send_file(Path(finishing.results["table"]).resolve(), as_attachment=True)
+    @app.get("/<any(table, figures):name>")
+    def table(name: str) -> Response:
+        return send_file(Path(finishing.results[name]).resolve(), as_attachment=True)
 
     return app

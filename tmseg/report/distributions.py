@@ -204,6 +204,13 @@ class Distributions:
             )
             for name, whole in plain.items()
         }
+        # The images hold at least what the checked ones among them do.
+        for name in ("count_per_image", f"{self.bulk}_fraction") if not in_windows else ():
+            extent = "frames" if name == "count_per_image" else "labelled"
+            checked, whole = (sum(getattr(s, extent) for s in side) for side in (true, samples))
+            least, (measured, specimen) = of_true[name].value * checked / whole, better[name]
+            value, low = np.maximum(measured[:2], least)
+            better[name] = Corrected(measured._replace(value=value, low=low), specimen)
         more: Row = {
             "checked": len(true),
             "more_to_halve": estimates.more_to_halve(len(true), len(true) / share),

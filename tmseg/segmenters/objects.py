@@ -46,6 +46,8 @@ _DOUBT = "gave objects that the model is unsure of; look at them, and correct so
 _LINKED = "planes are labelled one by one and linked"
 # A stack's objects are sized at these shares of its length, since its middle may be empty.
 _SAMPLED_PLANES = np.array([0.3, 0.5, 0.7])
+# The least and the greatest `--diameter`, in pixels.
+_DIAMETERS = 2, 5000
 # The cubic voxels of one block of a volume, each of which takes about 100 bytes.
 _BLOCK_VOXELS = 10_000_000
 
@@ -88,8 +90,6 @@ class ObjectSegmenter(ClassSegmenter):
         cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[Any]
     ) -> "ObjectSegmenter":
         """The segmenter of a stored model's header and arrays."""
-        if setup.settings.diameter == 0:
-            raise SettingError("--diameter must be above 0")
         plain = ClassSegmenter.opened(made, arrays, replace(setup, settings=setup.settings[0]))
         is_untaught = "taught" not in arrays
         reading = replace(plain.reading, unclipped=False, unexposed=True, pictures_only=is_untaught)
@@ -138,12 +138,23 @@ class ObjectSegmenter(ClassSegmenter):
         task, taught_metres = task_of(self.model), self.model.taught_size.metres
         if self.scale:
             return self.scale, True
-        if self.diameter:
-            return task.scale_for(in_pixels("--diameter", self.diameter, calibration, 1)), True
+        if self.diameter is not None:
+            return task.scale_for(self._diameter_in_pixels(calibration)), True
         metres = metres_of(calibration)
         by_pixels = np.clip(taught_metres / metres, 1 / 64, 64) if taught_metres and metres else 1
         size = task.size_at(self.model.scale) * (self.magnification or by_pixels)
         return task.scale_for(size), bool(self.magnification)
+
+    def _diameter_in_pixels(self, calibration: Calibration) -> float:
+        assert self.diameter is not None
+        if isinstance(self.diameter, str) and not metres_of(calibration):
+            raise SettingError(
+                f"--diameter {self.diameter}: the file states no pixel size; give pixels"
+            )
+        pixels = in_pixels("--diameter", self.diameter, calibration, 1)
+        if not _DIAMETERS[0] <= pixels <= _DIAMETERS[1]:
+            raise SettingError(f"--diameter is {pixels:g} pixels, and must be from 2 to 5,000")
+        return pixels
 
     def _labelled(self, image: Record, probabilities: bool) -> Record:
         bands, (scale, is_given) = self._bands(image), self._start(image.calibration)
@@ -154,6 +165,8 @@ class ObjectSegmenter(ClassSegmenter):
             arrays["probabilities"] = self._probabilities(look, found.labels)
         size = task_of(self.model).size_at(look.prediction.embedded.scale)
         notes = _notes_on(found.mean_confidence) | {"diameter": size}
+        if not found.confidences and not self.scale:  # Windows and planes are often empty.
+            notes |= {"confidence": 0, "doubt": "have no object"}
         familiarity = self.model.familiarity
         if familiarity and familiarity.is_unfamiliar(look.prediction.embedded.bands):
             notes["doubt"] = UNFAMILIAR

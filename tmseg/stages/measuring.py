@@ -146,7 +146,7 @@ class Measurement:
             log.info("each interval is %s, which --truth measures", meaning)
         elif more := [n for n in columns["more_to_halve"].tolist() if n]:
             each = " in each group" if self.experiment.groups else ""
-            log.info("about %d more checks%s would halve the intervals", max(more), each)
+            log.info("about %d more to check%s would halve the intervals", max(more), each)
         return Table(list(columns), [columns]), result if isinstance(
             result, Distributions
         ) else plain

@@ -109,7 +109,7 @@ def _is_one_region(record: Record) -> bool:
     labels = record.arrays.get("labels")
     if not isinstance(labels, np.ndarray) or record.notes.get("flat") or record.plane:
         return False
-    if "objects" in record.arrays and record.arrays["objects"].any():  # They may fill the image.
+    if "objects" in record.arrays:  # They may fill the image, and having none is no surprise.
         return False
     highest = labels.max()
     return bool(highest != VOID and not ((labels != highest) & (labels != VOID)).any())

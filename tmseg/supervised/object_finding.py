@@ -146,6 +146,9 @@ def _scale_score(looks: list[Look]) -> float:
     By number, the details inside large objects would win. By area, a dish or a clump would.
     """
     scale = looks[0].prediction.embedded.scale
+    # From afar, an empty field with dark corners looks like one object that fills it.
+    if any(each.areas.max() > each.objects.size / 2 for _, each in looks):
+        return 0
     total = sum(each.confidences**3 @ each.areas**0.25 for _, each in looks)
     total *= (scale.cell / scale.patch) ** 0.5
     return total / sum(np.prod(each.embedded.size) for each, _ in looks)

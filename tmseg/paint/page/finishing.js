@@ -70,7 +70,7 @@ function showResults() {
   byId("trained").hidden = byId("commanding").hidden = !model;
   byId("outcome").textContent = `Saved ${model}`;
   fill("scores", (scores ?? []).map(([name, score]) => [name, score === null ? "too little" : score.toFixed(3)]));
-  byId("left-out").textContent = notes?.join(" ") ?? "";
+  byId("left-out").textContent = [...notes ?? [], ...progress.doubts ?? []].join(" ");
   byId("labelled").hidden = !rows;
   if (rows) showFigures(progress);
   byId("table").title = `It is also in ${progress.table}`;
