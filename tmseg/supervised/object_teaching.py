@@ -42,8 +42,10 @@ _REASSESS_AT = 0.4
 _TRUSTED_F1, _SURE = 0.7, 0.6
 # It is then believed that nothing lies where its log-odds of an object are below this.
 _EMPTY = -2.5
-# A read-out is tried below this F1, and joins if it mends this share of the wrong pixels.
-_GOOD_F1, _MENDED = 0.8, 0.08
+# A read-out is tried below this F1, if the wrong pixels make up this share of the objects' area.
+_GOOD_F1, _MANY_WRONG = 0.8, 0.3
+# It joins if it mends this share of those pixels.
+_MENDED = 0.08
 # The decodings that are tried: pairs of `valley` and `plateau` for `candidates_in`, which cut
 # touching objects apart, and least confidences. One replaces the usual one
 # if it gains this many objects' worth of F1.
@@ -206,16 +208,23 @@ class ObjectTeacher:
     def _read_out_helps(self, sample: list[Lesson]) -> bool:
         """Whether a read-out knows what the head does not, even about the head's own lessons."""
         looks = self._looks(model := self._model(), sample)
-        if len(self.task.kinds) == 1 and self._f1(model, sample, looks) >= _GOOD_F1:
-            return False
-        wrong = np.zeros(2)
-        for lesson, look, own_maps in zip(sample, looks, self._read_out(sample)[1]):
-            maps, embedded = look.prediction
+        by_head, labels = [], [each.labels(self.task.background) for each in sample]
+        for (maps, embedded), _ in looks:
             log_odds = embedded.scale.restored(maps[..., : self.task.classes], embedded.size)
-            by_head, labels = softmax(log_odds), lesson.labels(self.task.background)
-            both = by_head, by_head + own_maps[..., : self.task.classes]
-            wrong += [(each.argmax(axis=2) != labels)[labels != VOID].sum() for each in both]
-        return bool(wrong[1] < (1 - _MENDED) * wrong[0])
+            by_head.append(softmax(log_odds))
+
+        def wrong_pixels(chances: Iterable[np.ndarray]) -> int:
+            pairs = zip(chances, labels)
+            return sum(((own.argmax(axis=2) != true) & (true != VOID)).sum() for own, true in pairs)
+
+        # Tokens know what is an object, and not where two touch. They are too costly to try idly.
+        wrong, area = wrong_pixels(by_head), sum((each.objects > 0).sum() for each in sample)
+        is_good = wrong < _MANY_WRONG * area or self._f1(model, sample, looks) >= _GOOD_F1
+        if is_good and len(self.task.kinds) == 1:
+            return False
+        both = zip(by_head, self._read_out(sample)[1])
+        joined = (own + shares[..., : self.task.classes] for own, shares in both)
+        return wrong_pixels(joined) < (1 - _MENDED) * wrong
 
     def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
         """The model with the decoding that suits the sample, and its F1 there."""
