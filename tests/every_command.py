@@ -26,7 +26,7 @@ def every_command(corpus):
         ["sample", "labels", "-o", "sample.csv"],
         ["export", "labels", "--images", images, "--format", "labelme", "-o", "labelme/"],
         ["render", "labels", "--images", images, *truth, "-o", "report.html"],
-        ["learn", images, *truth, "--features", "texture", "-o", "model.npz"],
+        ["learn", images, *truth, "--features", "texture", "--steps", 10, "-o", "model.npz"],
     ]
     return [[*map(str, arguments), "--jobs", "2"] for arguments in runs]
 

@@ -18,7 +18,10 @@ from tmseg.core.commands import GROUPS
 TOPICS = {"features": "texture", "topics": 3, "words": 12, "refine": "images"}
 JOBS = {
     "segment": ("photos", TOPICS | {"output": "out/labels/"}),
-    "learn": ("photos", {"truth": "truth", "features": "texture", "output": "out/model.npz"}),
+    "learn": (
+        "photos",
+        {"truth": "truth", "features": "texture", "steps": 5, "output": "out/model.npz"},
+    ),
     "relabel": (
         "truth",
         {"names": "names.txt", "map": "0=blue,1=blue,2=red", "output": "out/named/"},

@@ -17,7 +17,7 @@ from tmseg.stages.writing import write
 from tmseg.supervised import cross_fitting
 
 QUICK = {"features": "texture", "tokens": 300, "jobs": 1}
-FLAGS = "--features", "texture", "--tokens", 300
+FLAGS = "--features", "texture", "--tokens", 300, "--steps", 30
 NAMES = ["sky", "grass", "road"]
 
 
@@ -65,7 +65,7 @@ def test_the_command_reports_and_its_classes_travel_into_the_labels(taught, tmp_
 
 
 def test_arrays_on_one_thread_give_the_commands_model(taught, tmp_path):
-    model = tmseg.learn(*scenes(3), names=taught / "names.txt", **QUICK)
+    model = tmseg.learn(*scenes(3), names=taught / "names.txt", steps=30, **QUICK)
     model.save(tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == (taught / "model.npz").read_bytes()
     image = painted(5)[0]
@@ -93,7 +93,7 @@ def test_a_model_labels_any_size(taught, shape):
 
 
 def test_with_dinov2(needs_network, tmp_path):
-    tmseg.learn(*scenes(2), tokens=100, jobs=1).save(tmp_path / "model.npz")
+    tmseg.learn(*scenes(2), tokens=100, steps=30, jobs=1).save(tmp_path / "model.npz")
     assert accuracy(tmseg.load(tmp_path / "model.npz")) > 0.95
 
 

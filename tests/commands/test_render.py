@@ -98,7 +98,7 @@ def test_the_least_sure_images_come_first(corpus, tmp_path):
 
 def test_a_learnt_model_is_not_taken_for_a_tagger(corpus, tmp_path):
     image, labels = painted(0, (24, 32))
-    tmseg.learn([image], [labels], features="texture").save(tmp_path / "model.npz")
+    tmseg.learn([image], [labels], features="texture", steps=1).save(tmp_path / "model.npz")
     with pytest.raises(SettingError, match="render what tmseg segment makes"):
         report(tmp_path, tmp_path / "model.npz", "--images", corpus.images)
 

@@ -5,7 +5,6 @@ under what seed 0 scored when it was set, which leaves room for another processo
 """
 
 import pytest
-import tifffile
 
 import tmseg
 
@@ -20,15 +19,16 @@ MIOU_FLOORS = {
     "aerial": 0.57,
     "objects": 0.22,
 }
+# After teaching, and with no labels.
 OBJECT_F1_FLOORS = {
-    "nuclei": 0.74,
-    "particles": 0.85,
-    "tissue": 0.73,
-    "worms": 0.59,
-    "axons": 0.69,
-    "powder": 0.67,
+    "nuclei": (0.78, 0.85),
+    "particles": (0.89, 0.88),
+    "tissue": (0.76, 0.69),
+    "worms": (0.77, 0.69),
+    "axons": (0.72, 0.74),
+    "powder": (0.8, 0.75),
 }
-EMBRYO_F1_FLOOR = 0.66  # It has only 28 bodies, so its room is that of two.
+EMBRYO_F1_FLOOR = 0.78
 
 
 def own_set(data, name):
@@ -40,7 +40,8 @@ def own_set(data, name):
 def scores_after_learning(folder, names=None, objects=False):
     teach, check = (sorted((folder / part / "images").iterdir()) for part in ("teach", "check"))
     options = {"names": names, "objects": objects}
-    model = tmseg.learn(teach[:MOST_TAUGHT], folder / "teach/masks", steps=STEPS, **options)
+    steps = STEPS // 2 if objects else STEPS  # The network starts out knowing objects.
+    model = tmseg.learn(teach[:MOST_TAUGHT], folder / "teach/masks", steps=steps, **options)
     labels = tmseg.segment(check[:: len(check) // MOST_CHECKED][:MOST_CHECKED], model=model)
     match = {} if objects else {"match": "none"}
     return tmseg.evaluate(labels, folder / "check/masks", **options, **match).scores
@@ -56,18 +57,23 @@ def test_learning_classes_passes_its_gate(data, needs_network, name):
 @pytest.mark.parametrize("name", OBJECT_F1_FLOORS)
 def test_learning_objects_passes_its_gate(data, needs_network, name):
     scores = scores_after_learning(own_set(data, name), objects=True)
-    assert scores["object_f1"] >= OBJECT_F1_FLOORS[name]
+    assert scores["object_f1"] >= OBJECT_F1_FLOORS[name][0]
 
 
-def test_learning_bodies_in_a_stack_passes_its_gate(data, needs_network):
-    def last_stack(part):
-        """Sixteen planes from its middle, since all 51 would take most of the gates' time."""
-        folder = own_set(data, "embryos") / part
-        return [tifffile.imread(max((folder / n).iterdir()))[18:34] for n in ("images", "masks")]
+@pytest.mark.parametrize("name", OBJECT_F1_FLOORS)
+def test_finding_objects_with_no_labels_passes_its_gate(data, name):
+    check = own_set(data, name) / "check"
+    labels = tmseg.segment(sorted(check.glob("images/*"))[:MOST_CHECKED], objects=True)
+    scores = tmseg.evaluate(labels, check / "masks", objects=True).scores
+    assert scores["object_f1"] >= OBJECT_F1_FLOORS[name][1]
 
-    (taught, drawn), (stack, truth) = last_stack("teach"), last_stack("check")
-    options = {"objects": True, "axes": "ZYX"}
-    model = tmseg.learn({"a": taught}, {"a": drawn}, steps=STEPS, **options)
-    labels = tmseg.segment({"a": stack}, model=model, axes="ZYX")
-    scores = tmseg.evaluate(labels, {"a": truth}, objects=True).scores
-    assert scores["object_f1"] >= EMBRYO_F1_FLOOR
+
+def test_learning_bodies_in_a_stack_passes_its_gate(data):
+    teach, check = (own_set(data, "embryos") / part for part in ("teach", "check"))
+    model = tmseg.learn(
+        max(teach.glob("images/*")), teach / "masks", objects=True, steps=STEPS // 2
+    )
+    labels = tmseg.segment([max(check.glob("images/*"))], model=model)
+    assert (
+        tmseg.evaluate(labels, check / "masks", objects=True).scores["object_f1"] >= EMBRYO_F1_FLOOR
+    )

@@ -110,12 +110,3 @@ def test_texture_takes_no_micrograph_of_the_taught_size_for_another_magnificatio
     model = tmseg.learn(teach / "images", teach / "masks", features="texture", steps=1)
     tmseg.segment(check / "images", model=model, output=tmp_path / "labels.npz")
     assert not any("scale" in each.notes for each in tmseg.open_artifact(tmp_path / "labels.npz"))
-
-
-def test_learning_cracks_passes_its_gate(data, needs_network):
-    teach, check = data / "own/cracks/teach", data / "own/cracks/check"
-    if not teach.exists():
-        pytest.skip("TMSEG_DATA has no own/cracks")
-    model = tmseg.learn(teach / "images", teach / "masks", steps=150)
-    labels = tmseg.segment(sorted((check / "images").iterdir())[:8], model=model)
-    tmseg.evaluate(labels, check / "masks", require="miou>=0.71")

@@ -91,6 +91,7 @@ def test_the_commands_run(page, desk, needs_network):
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
     assert blocks
     script = "\n".join(['tmseg() { "$PYTHON" -m tmseg "$@"; }', *blocks])
+    script = script.replace("tmseg learn ", "tmseg learn --steps 20 ")  # Training is tested apart.
     done = subprocess.run(
         ["bash", "-eux", "-o", "pipefail", "-c", script],
         cwd=desk,

@@ -374,9 +374,8 @@ def learn(
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
             ids.
         features: What describes the image; texture needs no download.
-        tokens: Tokens in an image: more are slower and finer.  [default: 1200, or more in a large
-            image]
-        steps: Steps of training the head: more are slower and finer.  [default: 300; fewer if easy]
+        tokens: Tokens in an image of classes: more are slower and finer.  [default: 1200 or more]
+        steps: Steps of training: more are slower and finer.  [default: up to 200; 150 for objects]
         objects: Learn to tell objects apart, from masks that number them.
         weights: DINOv2 model: a Hugging Face name or a folder. Default: facebook/dinov2-small.
         device: Where DINOv2 runs.

@@ -49,7 +49,7 @@ def run_learn(given: Invocation, progress: learning.Progress | None = None) -> C
     """The job of `learn`: open the images and their truth, learn a model, and write it."""
     settings, output = given.settings(LearnSettings), outputs.wanted(given, maps=False)
     if settings.objects:
-        given.refuse(["max_side", "tokens"], "does not apply to --objects, whose size sets that")
+        given.refuse(["max_side"], "does not apply to --objects, whose size sets the working size")
     given.refuse_network(resolve(BACKBONES[settings.features]).is_network)
     images = inputs.images(given)
     truth = inputs.truth_for(given, images, complete=False, expected=Kind.LABELS, strokes=True)

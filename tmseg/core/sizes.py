@@ -1,10 +1,13 @@
 """A length, an area or a volume that the user gives: in pixels, or with a unit."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tmseg.core.calibration import METRES, Calibration, unit_named
 from tmseg.core.errors import SettingError
+from tmseg.core.units import METRES, unit_named
+
+if TYPE_CHECKING:  # It would load NumPy for every `--help`.
+    from tmseg.core.calibration import Calibration
 
 # A number, and perhaps a unit with its power: 5, 2.5um, 20 um2, 20um^2.
 _SIZE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*(?:([^\W\d²³]+)\^?([23²³])?)?")
@@ -26,7 +29,7 @@ def parse_size(flag: str, powers: tuple[int, ...], value: Any) -> float | str:
     raise SettingError(f"{flag} must be a number of pixels or a size like {examples}, not {value}")
 
 
-def in_pixels(flag: str, size: float | str, scale: Calibration, axes: int) -> float:
+def in_pixels(flag: str, size: float | str, scale: "Calibration", axes: int) -> float:
     """A result of `parse_size` in pixel widths (1 axis), in pixels (2) or in voxels (3)."""
     if not (isinstance(size, str) and (match := _SIZE.fullmatch(size))):
         return float(size)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tmseg.core.calibration import METRES
+from tmseg.core.units import METRES
 from tmseg.maps.skeletons import depths
 
 _SYMBOLS = {"um": "\u00b5m", "angstrom": "\u00c5"}

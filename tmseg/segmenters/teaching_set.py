@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tmseg.core.calibration import METRES, Calibration
+from tmseg.core.calibration import Calibration
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID, Record, Truth, unchanged
 from tmseg.core.settings.images import ImageSettings
+from tmseg.core.units import METRES
 from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images
 from tmseg.io.images.view import image_record

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmseg.core.calibration import METRES, Calibration, unit_named
+from tmseg.core.calibration import Calibration
 from tmseg.core.errors import SettingError, suggestion
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Header, Kind
@@ -23,6 +23,7 @@ from tmseg.core.raster import Window
 from tmseg.core.records import Record, Source, unchanged
 from tmseg.core.settings.measuring import MeasureSettings, RegionSettings, sides_and_unit
 from tmseg.core.sizes import in_pixels
+from tmseg.core.units import METRES, unit_named
 from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tmseg.core.calibration import METRES
 from tmseg.core.columns import SIZES
 from tmseg.core.errors import DataError, SettingError, some, suggestion
 from tmseg.core.header import Header
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.measuring import MeasureSettings
+from tmseg.core.units import METRES
 from tmseg.io.class_choice import background_ids, ids_named
 from tmseg.io.masks.truth import TruthSet
 from tmseg.maps.measures import Columns

@@ -17,13 +17,13 @@ class LearnSettings(Settings):
     )
     tokens: int | None = setting(
         None,
-        "Tokens in an image: more are slower and finer.  [default: 1200, or more in a large image]",
+        "Tokens in an image of classes: more are slower and finer.  [default: 1200 or more]",
         16,
         30_000,
     )
     steps: int | None = setting(
         None,
-        "Steps of training the head: more are slower and finer.  [default: 300; fewer if easy]",
+        "Steps of training: more are slower and finer.  [default: up to 200; 150 for objects]",
         1,
         100_000,
     )

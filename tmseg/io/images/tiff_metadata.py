@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import tifffile
 
-from tmseg.core.calibration import METRES, Calibration, unit_named
+from tmseg.core.calibration import Calibration
+from tmseg.core.units import METRES, unit_named
 from tmseg.io.artifacts.schema import parse_mark
 from tmseg.io.images.axes import Layout
 from tmseg.io.images.geotiff import map_calibration

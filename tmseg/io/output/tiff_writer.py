@@ -12,11 +12,12 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from tmseg.core.calibration import METRES, Calibration
+from tmseg.core.calibration import Calibration
 from tmseg.core.errors import DataError
 from tmseg.core.header import FORMAT_VERSION, Header, Kind
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID, Record, unchanged
+from tmseg.core.units import METRES
 from tmseg.io.images.geotiff import place_tags
 from tmseg.io.images.tiff_metadata import GDAL_METADATA_TAG, MARK_TAG
 from tmseg.io.images.tiff_pages import NO_DATA_TAG
