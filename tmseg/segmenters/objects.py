@@ -40,8 +40,8 @@ from tmseg.supervised.scale import Scale
 from tmseg.supervised.storage import to_stored
 
 log = logging.getLogger(__name__)
-# Below this mean confidence, fewer than about two in three objects were right in the sets tried.
-_UNSURE = 0.6
+# Below this mean confidence, 14 of 18 images in the sets of docs/objects.md had an F1 under 0.75.
+_UNSURE = 0.8
 _DOUBT = "gave objects that the model is unsure of; look at them, and correct some in tmseg paint"
 _LINKED = "planes are labelled one by one and linked"
 # A stack's objects are sized at these shares of its length, since its middle may be empty.
