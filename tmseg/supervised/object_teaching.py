@@ -14,6 +14,7 @@ from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of
 from tmseg.parallel import Workers
 from tmseg.supervised.cross_fitting import cross_fit
 from tmseg.supervised.embedding import Embedder
+from tmseg.supervised.holdout import FEWEST_IMAGES
 from tmseg.supervised.model import Model
 from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.object_finding import Look, objects_in, untaught
@@ -88,6 +89,8 @@ class ObjectTeacher:
         is_one_kind = len(self.task.kinds) == 1
         untaught_f1 = before.get("object_f1", 0) * is_one_kind
         self.pace = float(np.interp(untaught_f1, _EASY_F1, _EASY_PACE))
+        # Likewise, a lone image would teach it to forget all others.
+        self.pace *= min(len(sample) / FEWEST_IMAGES, 1)
         if is_first:
             self._train(lessons, min(until, _REASSESS_AT))
             self.with_readout = self.embedder is not None and self._read_out_helps(sample)
@@ -228,7 +231,8 @@ class ObjectTeacher:
 
     def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
         """The model with the decoding that suits the sample, and its F1 there."""
-        if all(each.is_partial for each in sample):  # Those cannot show which objects are false.
+        # Partial lessons cannot show which objects are false, and one or two fit any decoding.
+        if len(sample) < FEWEST_IMAGES or all(each.is_partial for each in sample):
             return model, self._f1(model, sample)
         predictions = [look.prediction for look in self._looks(model, sample)]
         count = sum(len(np.unique(each.objects)) for each in sample)
