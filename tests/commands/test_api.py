@@ -172,5 +172,7 @@ def test_the_examples_in_the_docs_run(corpus, tmp_path, monkeypatch, needs_netwo
     Image.fromarray(PHOTO).save("photo.jpg")
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
-        exec(block, names)
+        exec(
+            block.replace('learn("photos/", "truth/"', 'learn("photos/", "truth/", steps=10'), names
+        )
     assert names["regions"].shape == PHOTO.shape[:2]

@@ -21,12 +21,12 @@ from tmseg.supervised.truth_summary import TruthSummary
 QUICK = {"features": "texture", "tokens": 100, "steps": 1, "jobs": 1}
 TOY_BACKBONE = """
 import cv2, numpy as np
-from tmseg.core.header import Facts
+from tmseg.core.header import HeaderFacts
 
 class Colours:
     layers, is_network = 1, False
     opened = classmethod(lambda cls, weights, device, stored: cls())
-    width, facts = lambda self: 4, lambda self: Facts()
+    width, facts = lambda self: 4, lambda self: HeaderFacts()
 
     def grid_tokens(self, image, rows, columns, reduce=None):
         means = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA)

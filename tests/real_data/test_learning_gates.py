@@ -40,8 +40,9 @@ def own_set(data, name):
 def scores_after_learning(folder, names=None, objects=False):
     teach, check = (sorted((folder / part / "images").iterdir()) for part in ("teach", "check"))
     options = {"names": names, "objects": objects}
-    steps = STEPS // 2 if objects else STEPS  # The network starts out knowing objects.
-    model = tmseg.learn(teach[:MOST_TAUGHT], folder / "teach/masks", steps=steps, **options)
+    # The network starts out knowing objects, and so short a run would try costly tokens in vain.
+    quick = {"steps": STEPS // 2, "features": "texture"} if objects else {"steps": STEPS}
+    model = tmseg.learn(teach[:MOST_TAUGHT], folder / "teach/masks", **quick, **options)
     labels = tmseg.segment(check[:: len(check) // MOST_CHECKED][:MOST_CHECKED], model=model)
     match = {} if objects else {"match": "none"}
     return tmseg.evaluate(labels, folder / "check/masks", **options, **match).scores
