@@ -1,1 +1,1 @@
-"""The shipped network that finds objects: its layers, targets, decoding and choice of zoom."""
+"""The shipped network that finds objects: its layers, training crops, targets and decoding."""

@@ -11,9 +11,10 @@ from tmseg.maps.splitting import peaks
 
 # Objects are the peaks of a height map: the depth, less this share of the rim's probability.
 _RIM_DROP = 0.6
-# An object's confidence is a logistic regression, fitted to whether it matched a true one. It reads
-# the mean probability of the foreground, how far the predicted depth lies from the depth inside the
-# outline that came of it, and log2 of the size up to 16 pixels.
+# An object's confidence is a logistic function of three things: the mean probability of the
+# foreground, how far the predicted depth lies from the depth inside the object's outline, and log2
+# of its size up to 16 pixels. The weights lie between those of two regressions on whether objects
+# matched true ones, for the network's first and final stage. Their calibration is not measured.
 _WEIGHTS, _INTERCEPT, _FULL_SIZE = (8, -11.5, 1.2), -8.6, 16
 
 
@@ -21,7 +22,7 @@ class Candidates(NamedTuple):
     """All that may be objects. The last three arrays go by number, and hold 0 for number 0."""
 
     objects: np.ndarray
-    confidences: np.ndarray  # About the chance that each is a true object, rightly outlined.
+    confidences: np.ndarray  # From 0 to 1: higher for those that are likelier to be true objects.
     areas: np.ndarray
     sizes: np.ndarray  # As `depth_and_sizes` gives them.
 

@@ -51,9 +51,14 @@ def depth_and_sizes(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distance / np.maximum(deepest, 0.5)[objects], np.minimum(across, 4 * deepest + 2)
 
 
+def _sizes_of(objects: np.ndarray) -> np.ndarray:
+    """One size for each object, whatever their numbers. Void counts as background."""
+    return depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
+
+
 def median_size(objects: np.ndarray) -> float | None:
     """The median of the objects' sizes, whatever their numbers. None if there are none."""
-    sizes = depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
+    sizes = _sizes_of(objects)
     return float(np.median(sizes)) if len(sizes) else None
 
 
@@ -70,7 +75,7 @@ def size_to_zoom_to(sizes: np.ndarray, weights: np.ndarray | float = 1) -> float
 
 def usual_size(objects: np.ndarray) -> float | None:
     """The `size_to_zoom_to` of objects with any numbers. None if there are none."""
-    sizes = depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
+    sizes = _sizes_of(objects)
     return size_to_zoom_to(sizes) if len(sizes) else None
 
 

@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 _KEPT_BYTES = 500 << 20
 # One fold is held out for this share of the steps. The rest let the model learn from that fold too.
 _HELD_STEPS = 0.75
-# At most so many scenes, and so many planes of each, are scored or tell how images look.
+# At most so many scenes, and so many planes of each, are scored.
 _MOST_SCORED = 8
 
 

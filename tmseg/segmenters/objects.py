@@ -90,10 +90,10 @@ class ObjectSegmenter(ClassSegmenter):
         cls, made: Header, arrays: Mapping[str, np.ndarray], setup: Setup[Any]
     ) -> "ObjectSegmenter":
         """The segmenter of a stored model's header and arrays."""
-        plain = ClassSegmenter.opened(made, arrays, replace(setup, settings=setup.settings[0]))
+        size: ObjectSize = setup.settings
+        plain = ClassSegmenter.opened(made, arrays, replace(setup, settings=size.magnification))
         is_untaught = "taught" not in arrays
         reading = replace(plain.reading, unclipped=False, unexposed=True, pictures_only=is_untaught)
-        size: ObjectSize = setup.settings
         return cls(reading, made, arrays, plain.model, plain.magnification, diameter=size.diameter)
 
     @property

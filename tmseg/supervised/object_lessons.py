@@ -23,8 +23,8 @@ _ON_OBJECTS, _AS_EXPOSED, _CAPTIONED, _BLANKED = 0.8, 0.4, 0.03, 0.25
 _TINT = 0.2
 # An image is kept with its objects at most this many times the working size.
 _KEPT_ZOOM = 1.3
-# Just outside an outline lies no more of that object. This is how far that is taken to hold, as
-# a share of the objects' size.
+# Where no background was drawn, a ring round each outline counts as background. This is the ring's
+# width, as a share of the objects' size.
 _RING = 0.2
 
 

@@ -17,8 +17,8 @@ from tmseg.supervised.scale import Scale, resized
 from tmseg.supervised.stored_arrays import StoredArrays
 from tmseg.supervised.task import CLASS_GAIN, Prediction, softmax
 
-# Images are zoomed so that their median object is this many pixels wide. Stacks get less, since
-# the cost of a volume grows with the cube of it.
+# Images are zoomed so that their `size_to_zoom_to` becomes this many pixels. Stacks get fewer,
+# since the cost of a volume grows with the cube of the zoom.
 WORKING_SIZE, BODY_SIZE = 24, 15
 # A token is half a working object wide, and no image is enlarged more than three times.
 _PATCH, _NARROWEST_CELL = 12, 4

@@ -33,7 +33,7 @@ _RATES = 0.013, 0.003
 _EASY_F1, _EASY_PACE = (0.8, 0.9), (1, 0.12)
 # Teaching must gain this much F1 over a good network whose sizes are off by less than this.
 _F1_MARGIN, _SAME_SIZE = 0.03, 0.05
-# Past this gain no decoding could save the untaught network, so none is tried.
+# If teaching gains more F1 than this, no time is spent on other decodings of the untaught network.
 _PLAIN_GAIN = 0.09
 # Choices are made on about this many working pixels of the lessons.
 _SAMPLE_PIXELS = 1_200_000
@@ -177,7 +177,7 @@ class ObjectTeacher:
         if not (partial := [each for each in lessons if each.is_partial]):
             return list(lessons)
         looks = self._looks(model := self._model(), partial)
-        # What is drawn may be just the model's mistakes, so its own mean_confidence counts too.
+        # What is drawn may be just the model's mistakes, so its own confidence counts too.
         is_sure = np.median([look.candidates.is_sure(_SURE) for look in looks]) >= 0.5
         trusted = is_sure or self._f1(model, partial, looks) >= _TRUSTED_F1
         filled = {}
@@ -206,7 +206,7 @@ class ObjectTeacher:
             each.embedded.scale.restored(unseen, each.embedded.size)
             for each, (unseen, _) in zip(examples, fitted.maps)
         ]
-        return fitted.readouts[VOID], readout_maps  # The fold VOID is that with nothing held out.
+        return fitted.readouts[VOID], readout_maps  # VOID names the read-out of all the folds.
 
     def _read_out_helps(self, sample: list[Lesson]) -> bool:
         """Whether a read-out knows what the head does not, even about the head's own lessons."""
