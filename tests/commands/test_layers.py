@@ -176,6 +176,22 @@ def test_the_annotations_that_cells_were_sought_in_are_no_cells(tmp_path, photo,
     by_hand = shapely.box(60, 40, 70, 50)
     kinds = [{"objectType": each} for each in [kind] * 3 + ["annotation"] * 3]
     path = layer(tmp_path / "a.geojson", [*cells, parent, empty, by_hand], kinds)
+    with pytest.raises(DataError, match="give qupath_regions drop"):
+        read(path, photo)
+    assert np.array_equal(read(path, photo, qupath_regions="drop")["a"][1], burnt(*cells, by_hand))
+    table = run("measure", path, "--images", photo, "--per", "region", "--qupath-regions", "keep")
+    assert len(table.splitlines()) == 1 + 6
+
+
+@pytest.mark.parametrize("region", [None, {"name": "Region*"}])
+def test_regions_that_the_file_shows_to_be_such_need_no_option(tmp_path, photo, region):
+    cells = [shapely.box(x, 10, x + 8, 18) for x in (4, 20, 36)]
+    # With no class of its own, a region in which nothing was found would be in doubt.
+    regions = [shapely.box(2, 2, 42, 50), *[shapely.box(50, 2, 88, 30)] * bool(region)]
+    by_hand = shapely.box(60, 40, 70, 50)
+    kinds = [{"objectType": "cell"}] * 3 + [{"objectType": "annotation"}]
+    kinds += [{"objectType": "annotation", "classification": region}] * len(regions)
+    path = layer(tmp_path / "a.geojson", [*cells, by_hand, *regions], kinds)
     assert np.array_equal(read(path, photo)["a"][1], burnt(*cells, by_hand))
 
 

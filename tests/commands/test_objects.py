@@ -203,7 +203,9 @@ def test_numbered_planes_become_bodies_and_bodies_stay(here):
     assert tmseg.objects(calibrated("t.tif", true), objects=True, split=False).max() == 3
     true = balls((22, 16, 16), (22, 16, 35))
     afresh = np.array([np.array([0, 1 + z % 2, 2 - z % 2])[p] for z, p in enumerate(true)], "u2")
-    found = tmseg.objects(calibrated("a.tif", afresh), objects=True, split=False)
+    with pytest.raises(tmseg.DataError, match="numbered afresh"):
+        tmseg.objects(calibrated("a.tif", afresh), objects=True, split=False)
+    found = tmseg.objects("a.tif", objects=True, split=False, numbering="plane")
     assert found.max() == 2 and len(set(zip(found.ravel(), true.ravel()))) == 3
 
 
@@ -254,7 +256,9 @@ def test_keep_is_refused_where_ids_differ_between_images(here):
         assert arrays("o.npz", "objects")["3"].max() == 3
 
 
-@pytest.mark.parametrize("undrawn, flags", [(0, []), (255, ["--truth-void", 255])])
+@pytest.mark.parametrize(
+    "undrawn, flags", [(0, ["--truth-void", "empty-planes"]), (255, ["--truth-void", 255])]
+)
 def test_a_few_drawn_planes_are_truth_enough(here, undrawn, flags):
     found = balls((22, 16, 16), (22, 16, 45))
     drawn = np.full_like(found, undrawn)

@@ -62,12 +62,15 @@ def evaluate(
     kind: Literal["labels", "boundaries"] | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
     shared_ids: bool = False,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
+    truth_numbering: Literal["stack", "plane"] | None = None,
     truth_suffix: str | None = None,
     suffix: str | None = None,
     annotator: str | None = None,
@@ -102,6 +105,8 @@ def evaluate(
         kind: What a grey PNG holds, where it could be either.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -110,6 +115,7 @@ def evaluate(
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_numbering: What a number in the truth holds for.
         truth_suffix: What follows the key in truth files.
         suffix: An ending of the keys that the truth lacks.
         annotator: Keep only this annotator's subfolder.
@@ -153,6 +159,8 @@ def export(
     kind: Literal["labels", "boundaries"] | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -184,6 +192,8 @@ def export(
         kind: What a grey PNG holds, where it could be either.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -329,9 +339,11 @@ def learn(
     crop: str | float | Sequence[Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
+    truth_numbering: Literal["stack", "plane"] | None = None,
     truth_suffix: str | None = None,
     suffix: str | None = None,
     annotator: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
     class_property: str | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     void: str | float | Sequence[Any] | None = None,
@@ -366,9 +378,11 @@ def learn(
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_numbering: What a number in the truth holds for.
         truth_suffix: What follows the key in truth files.
         suffix: An ending of the keys that the truth lacks.
         annotator: Keep only this annotator's subfolder.
+        qupath_regions: Whether annotations that may enclose objects count.
         class_property: The GeoJSON or ROI property that holds the class.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -458,6 +472,8 @@ def measure(
     kind: Literal["labels", "boundaries"] | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -509,6 +525,7 @@ def measure(
     replicates: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
+    truth_numbering: Literal["stack", "plane"] | None = None,
     truth_suffix: str | None = None,
     suffix: str | None = None,
     annotator: str | None = None,
@@ -528,6 +545,8 @@ def measure(
         kind: What a grey PNG holds, where it could be either.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -561,6 +580,7 @@ def measure(
             folder.
         truth: True masks of some of the images, or FILE.csv of checked points.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_numbering: What a number in the truth holds for.
         truth_suffix: What follows the key in truth files.
         suffix: An ending of the keys that the truth lacks.
         annotator: Keep only this annotator's subfolder.
@@ -591,6 +611,8 @@ def objects(
     recursive: bool = False,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -616,6 +638,8 @@ def objects(
         recursive: Read subfolders too.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -657,6 +681,8 @@ def relabel(
     recursive: bool = False,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -667,6 +693,7 @@ def relabel(
     truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
+    truth_numbering: Literal["stack", "plane"] | None = None,
     truth_suffix: str | None = None,
     suffix: str | None = None,
     annotator: str | None = None,
@@ -690,6 +717,8 @@ def relabel(
         recursive: Read subfolders too.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -701,6 +730,7 @@ def relabel(
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_numbering: What a number in the truth holds for.
         truth_suffix: What follows the key in truth files.
         suffix: An ending of the keys that the truth lacks.
         annotator: Keep only this annotator's subfolder.
@@ -736,6 +766,8 @@ def render(
     kind: Literal["labels", "boundaries"] | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -747,6 +779,7 @@ def render(
     truth: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     truth_kind: Literal["labels", "boundaries"] | None = None,
     truth_void: str | float | Sequence[Any] | None = None,
+    truth_numbering: Literal["stack", "plane"] | None = None,
     truth_suffix: str | None = None,
     suffix: str | None = None,
     annotator: str | None = None,
@@ -778,6 +811,8 @@ def render(
         kind: What a grey PNG holds, where it could be either.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small
@@ -790,6 +825,7 @@ def render(
         truth: Folder of masks or annotations, paired by key; a COCO file; or one mask.
         truth_kind: What truth PNGs hold. Default: decided for the whole set.
         truth_void: What means 'no label' in the truth. It may be repeated. Default: void.
+        truth_numbering: What a number in the truth holds for.
         truth_suffix: What follows the key in truth files.
         suffix: An ending of the keys that the truth lacks.
         annotator: Keep only this annotator's subfolder.
@@ -834,6 +870,8 @@ def sample(
     kind: Literal["labels", "boundaries"] | None = None,
     names: str | PathLike[str] | ndarray | Sequence[Any] | Mapping[Any, Any] | None = None,
     class_property: str | None = None,
+    qupath_regions: Literal["keep", "drop"] | None = None,
+    numbering: Literal["stack", "plane"] | None = None,
     axes: str | None = None,
     patch: int = 1,
     void: str | float | Sequence[Any] | None = None,
@@ -856,6 +894,8 @@ def sample(
         kind: What a grey PNG holds, where it could be either.
         names: Class list: a name a line, a table, a labelmap.txt or a YOLO data.yaml.
         class_property: The GeoJSON or ROI property that holds the class.
+        qupath_regions: Whether annotations that may enclose objects count.
+        numbering: Whether objects' numbers in Z hold for a stack or a plane.
         axes: The axes of a TIFF or array that does not state them.
         patch: Cell side in another tool's label PNGs, in pixels.
         void: What means 'no label' in label files. It may be repeated. Default: 255 among small

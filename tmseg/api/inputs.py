@@ -147,7 +147,7 @@ def _image_headers(given: Invocation, maps: object) -> Images | None:
 def _truth_as_labels(given: Invocation) -> Source:
     """For predictions that state no sizes, and have no file where they found nothing."""
     told = TruthOptions.of({**given, "names": given.names})
-    shared = {name: getattr(told, name) for name in FOR_BOTH_SIDES}
+    shared = {name: getattr(told, name) for name in (*FOR_BOTH_SIDES, "numbering")}
     reading = MapOptions(**shared, both_sides=FOR_BOTH_SIDES)
     return open_maps(given["truth"], (Kind.LABELS,), reading, None, given["recursive"])
 

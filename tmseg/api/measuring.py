@@ -94,10 +94,8 @@ def _parents(given: Invocation, source: Source) -> Source:
     """The labels in `--within`, under the source's keys. `--objects` may be meant for either."""
     named = given["within"]
     maps = named if isinstance(named, Path) else given_labels(named)
-    sides = frozenset({"objects"})
-    reading = MapOptions(
-        objects=given["objects"], axes=given["axes"], maybe_objects=True, both_sides=sides
-    )
+    told = {name: given[name] for name in ("objects", "numbering", "axes")}
+    reading = MapOptions(**told, maybe_objects=True, both_sides=frozenset(told))
     recursive = any("/" in key for key in source.keys)
     parents = open_maps(maps, (Kind.LABELS,), reading, None, recursive, given.run.workers, source)
     given.inputs.add(parents.files.values())

@@ -38,8 +38,6 @@ log = logging.getLogger(__name__)
 _WINDOW, _MARGIN = 4096, 256
 # A block of a volume has the usual body's diameter for its margin, but no more voxels than this.
 _WIDEST_BLOCK_MARGIN = 80
-# Given objects are bodies if this share of their voxels keep their number in the next plane.
-_SAME_NUMBER = 0.9
 
 
 def find_objects(labels: Source, settings: ObjectSettings, run: Run) -> Source:
@@ -157,14 +155,13 @@ class _Finder:
 
     def _bodies(self, planes: Iterable[Record], scale: Calibration) -> Iterator[Record]:
         """The planes with their bodies. The first moment that has any decides how all are found."""
-        diameter, are_bodies = 0.0, False
+        diameter = 0.0
         for moment in moments(planes):
             records, volume = stored_planes(moment)
             if is_undecided := not diameter:
-                diameter, are_bodies = _survey(volume, len(records))
+                diameter = _usual_diameter(volume, len(records))
             is_close = bool(self.settings.split) and planes_are_close(scale, diameter)
-            is_given = "objects" in volume.plane(0)
-            in_3d = are_bodies if is_given else is_close
+            in_3d = is_close or "objects" in volume.plane(0)  # Given objects are bodies already.
             if is_undecided and diameter and self.settings.split:
                 _say_how(records[0], in_3d, scale)
             if in_3d:
@@ -173,8 +170,7 @@ class _Finder:
                 continue
             filled = (replace(r, arrays=in_memory(volume.plane(z))) for z, r in enumerate(records))
             cut = (_with_cut(each, each.arrays["cut"]) for each in filled)
-            branching = not (self.settings.split or is_given)
-            yield from linked_in_z(cut, branching, self._min_area(records[0]))
+            yield from linked_in_z(cut, not self.settings.split, self._min_area(records[0]))
 
     def _in_3d(
         self, records: list[Record], volume: StoredVolume, voxel: Sequence[float], diameter: float
@@ -206,22 +202,12 @@ def _inherited(cut: np.ndarray, arrays: Arrays, sure: Mapping[int, float]) -> di
     return {number: sure[given] for number, given in pairs if number and given in sure}
 
 
-def _survey(volume: StoredVolume, count: int) -> tuple[float, bool]:
-    """The usual diameter in the planes, or 0; and whether the given objects are whole bodies.
-
-    The diameter is the median by area, so that specks do not count. Objects are not bodies if
-    they were numbered afresh in each plane.
-    """
-    areas, same, shared, before = [], 0, 0, np.zeros((), np.int32)
-    for z in range(count):
-        arrays = in_memory(volume.plane(z))
-        areas += np.bincount(arrays["cut"].ravel())[1:].tolist()
-        given = arrays.get("objects", before)
-        shared += int(np.count_nonzero(both := (given > 0) & (before > 0)))
-        same += int(np.count_nonzero(both & (given == before)))
-        before = given
+def _usual_diameter(volume: StoredVolume, count: int) -> float:
+    """The objects' median diameter in the planes, or 0. It is by area, so specks do not count."""
+    cuts = (in_memory(volume.plane(z))["cut"] for z in range(count))
+    areas = [area for cut in cuts for area in np.bincount(cut.ravel())[1:].tolist()]
     usual = np.quantile(areas, 0.5, weights=areas, method="inverted_cdf") if areas else 0
-    return 2 * math.sqrt(usual / math.pi), same >= _SAME_NUMBER * shared
+    return 2 * math.sqrt(usual / math.pi)
 
 
 def _say_how(record: Record, in_3d: bool, scale: Calibration) -> None:

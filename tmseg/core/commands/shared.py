@@ -86,9 +86,18 @@ OBJECTS = Option("objects", "Other tools' masks number objects.", bool, False)
 CLASS_PROPERTY = Option(
     "class_property", "The GeoJSON or ROI property that holds the class.", metavar="NAME"
 )
+QUPATH_REGIONS = Option(
+    "qupath_regions", "Whether annotations that may enclose objects count.", words=("keep", "drop")
+)
+NUMBERING = Option(
+    "numbering", "Whether objects' numbers in Z hold for a stack or a plane.",
+    words=("stack", "plane"),
+)  # fmt: skip
 LABEL_FILES = (
     NAMES,
     CLASS_PROPERTY,
+    QUPATH_REGIONS,
+    NUMBERING,
     BANDS[1],
     Option("patch", "Cell side in another tool's label PNGs, in pixels.", int, 1, 1, 256),
     VOID,
@@ -108,14 +117,15 @@ def truth(required: bool = True) -> tuple[Option, ...]:
         ),
         Option(
             "truth_void", "What means 'no label' in the truth. It may be repeated.",
-            many=True, metavar=_VOID, shown_default="--void",
+            many=True, metavar=f"{_VOID}|empty-planes", shown_default="--void",
         ),
+        replace(NUMBERING, name="truth_numbering", help="What a number in the truth holds for."),
         Option("truth_suffix", "What follows the key in truth files.", metavar="END"),
         Option("suffix", "An ending of the keys that the truth lacks.", metavar="END"),
         Option("annotator", "Keep only this annotator's subfolder.", metavar="NAME"),
     )  # fmt: skip
     needing = (replace(option, needs="truth") for option in details)
-    return Option("truth", help, Data, required=required), *needing, CLASS_PROPERTY
+    return Option("truth", help, Data, required=required), *needing, QUPATH_REGIONS, CLASS_PROPERTY
 
 
 def output(help: str, **more: Any) -> Option:

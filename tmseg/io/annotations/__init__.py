@@ -4,8 +4,8 @@ A module that can be read has `read`, which gives None for a path in another for
 be written has `Writer`.
 """
 
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tmseg.core import registry
 from tmseg.core.errors import SettingError
@@ -13,7 +13,6 @@ from tmseg.core.header import ClassList
 from tmseg.core.records import Source
 from tmseg.io.annotations.checks import not_read
 from tmseg.io.annotations.reading import AnnotationRequest, AnnotationSet
-from tmseg.io.keys.matching import Pairing
 from tmseg.io.output.folder_index import listed_files
 
 # By their suffixes: what such files are, and the way to a format that is read.
@@ -27,30 +26,21 @@ _NOT_READ = {
 
 
 def open_annotations(
-    path: Path,
-    names: ClassList | None = None,
-    images: Source | None = None,
-    recursive: bool = False,
-    suffix: str | None = None,
-    class_property: str | None = None,
-    truth: Callable[[], Source] | None = None,
+    path: Path, names: ClassList | None = None, images: Source | None = None, **told: Any
 ) -> AnnotationSet | None:
     """The shapes in a file or folder, or None if it holds anything else.
 
-    `names` gives the ids of the classes that it lists. `images` holds a record of each image's
-    size, under the key that the annotations are to have, or under that key and a `suffix`.
-    Predictions that are being scored can take both from the `truth` instead.
+    The arguments are the fields of `AnnotationRequest`.
     """
     if path.is_dir() and listed_files(path) is not None:
         return None
-    recursive = recursive or any("/" in key for key in (images.keys if images else ()))
-    request = AnnotationRequest(
-        path, names, images, recursive, Pairing(suffix), class_property, truth
-    )
+    request = AnnotationRequest(path, names, images, **told)
+    if images and any("/" in key for key in images.keys):
+        request = request._replace(recursive=True)
     for name, entry in registry.ANNOTATION_FORMATS.items():
         module = registry.resolve(entry)
         if hasattr(module, "read") and (annotations := module.read(request)):
-            if class_property and not hasattr(module, "HAS_PROPERTIES"):
+            if request.class_property and not hasattr(module, "HAS_PROPERTIES"):
                 raise SettingError(f"--class-property is for GeoJSON and ROIs; {path} is {name}")
             return annotations
     for suffixes, explanation in _NOT_READ.items():

@@ -41,11 +41,11 @@ def read(request: AnnotationRequest) -> AnnotationSet | None:
         for name, file in files_in(request, {".geojson", ".json"}).items()
         if file.suffix.lower() == ".geojson" or _TYPE.search(checks.limited_text(file))
     }
-    return layer_set(request, files, partial(_Layer, request.class_property)) if files else None
+    return layer_set(request, files, partial(_Layer, request)) if files else None
 
 
 class _Layer(Layer):
-    def __init__(self, class_property: str | None, file: Path) -> None:
+    def __init__(self, request: AnnotationRequest, file: Path) -> None:
         from shapely.errors import ShapelyError
 
         document, features = checks.read_json(file), []
@@ -58,9 +58,10 @@ class _Layer(Layer):
         kinds = []
         for number, each in enumerate(listed):
             with entry(file, f"features[{number}]", ShapelyError):
-                features += (found := _features(each, class_property))
+                features += (found := _features(each, request.class_property))
                 kinds += [qupath.kind_of(each)] * len(found)
-        super().__init__(file, qupath.without_parents(features, kinds, file), known)
+        features = qupath.without_regions(features, kinds, file, request.qupath_regions)
+        super().__init__(file, features, known)
         self.is_qupaths = not known.isdisjoint({"objectType", "object_type", "isLocked"})
         self.is_tmsegs = known >= {"label", "name", "classification"}
 

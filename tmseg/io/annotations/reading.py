@@ -19,19 +19,22 @@ from tmseg.io.output.folder_index import INDEX, read_index
 
 
 class AnnotationRequest(NamedTuple):
-    """The arguments of `open_annotations`."""
+    """The annotations to open, and what is known of them."""
 
     path: Path
-    names: ClassList | None
+    names: ClassList | None  # Gives the ids of the classes that it lists.
+    # A record of each image's size, under the key that its annotations are to have, or under that
+    # key and a `suffix`. Predictions that are being scored can take both from the `truth` instead.
     images: Source | None
-    recursive: bool
-    pairing: Pairing
-    class_property: str | None
-    truth: Callable[[], Source] | None
+    truth: Callable[[], Source] | None = None
+    suffix: str | None = None
+    recursive: bool = False
+    class_property: str | None = None
+    qupath_regions: str | None = None
 
     def keys_of(self, paths: Iterable[str], keys: Collection[str]) -> dict[str, str]:
         """The key of each image's path: one of `keys`, or else its own."""
-        return keys_by_path(paths, keys, self.pairing, self.path)
+        return keys_by_path(paths, keys, Pairing(self.suffix), self.path)
 
     def sized(self) -> Source | None:
         """Records of the images' sizes, for the formats that hold none."""
@@ -55,10 +58,6 @@ class AnnotationSet:
     images: Source | None = None  # Those that the sizes come from.
     undrawn: frozenset[str] = frozenset()  # A stack's planes with no shape.
     are_layers: bool = False  # Whether a stack's shapes are in one file, as GeoJSON or ROIs.
-
-    @property
-    def void_names(self) -> tuple[str, ...]:
-        return self.numbering.void_names
 
     @property
     def keys(self) -> list[str]:

@@ -22,7 +22,7 @@ from tmseg.io.annotations import open_annotations, voc
 from tmseg.io.artifacts.archive import open_artifact
 from tmseg.io.keys.matching import EXTENSIONS
 from tmseg.io.keys.splits import select
-from tmseg.io.masks.bodies import with_bodies
+from tmseg.io.masks.bodies import check_bodies, with_bodies
 from tmseg.io.masks.class_lists import is_named, read_class_list, real_classes, renamed
 from tmseg.io.masks.legend import Legend
 from tmseg.io.masks.map_planes import MapFile, MapPlane, planes_of
@@ -104,15 +104,22 @@ def open_masks(
     drawn = counts.drawn(meaning.void_values if isinstance(meaning, Legend) else ())
     undrawn = {key for key in source.planes if planes[key][0].name not in drawn}
     masks = MaskSet(source, meaning, unused, files, planes, bool(counts.maps), undrawn)
-    # A stack that tmseg wrote as one file numbers its bodies.
-    return masks if own and source.planes else _with_bodies(masks, images)
+    # tmseg numbers bodies in a stack that it writes as one file, and otherwise each plane alone.
+    numbering = ("stack" if source.planes else "plane") if own else options.numbering
+    return _with_bodies(masks, images, numbering, options)
 
 
-def _with_bodies(masks: MaskSet, images: Source | None) -> MaskSet:
-    if not masks.source.header.facts.objects:
+def _with_bodies(
+    masks: MaskSet, images: Source | None, numbering: str | None, options: MapOptions
+) -> MaskSet:
+    """The set with one number for each body in Z. `numbering` is None where nothing states it."""
+    if numbering == "stack" or not masks.source.header.facts.objects:
         return masks
     # Files of one plane each have their place in a stack only from the images.
     planes = {**(images.planes if images else {}), **masks.source.planes}
+    if numbering is None:
+        check_bodies(masks.source, planes, options)
+        return masks
     source, renumbered = with_bodies(masks.source, planes)
     return replace(masks, source=source, renumbered=renumbered)
 
@@ -124,14 +131,15 @@ def _annotations(
         if options.truth_suffix is not None:
             return None
         path, listing = path / (options.annotator or ""), {"suffix": options.suffix}
-    listing = listing | {"class_property": options.class_property}
-    if not (shapes := open_annotations(path, options.names, images, **listing)):
+    told = {"class_property": options.class_property, "qupath_regions": options.qupath_regions}
+    if not (shapes := open_annotations(path, options.names, images, **listing, **told)):
         return None
-    rest = replace(options, names=None, class_property=None)
-    masks = _stated(shapes.source(name), rest, shapes.void_names)
+    rest = replace(options, names=None, class_property=None, qupath_regions=None)
+    masks = _stated(shapes.source(name), rest, shapes.numbering.void_names)
     masks = replace(masks, undrawn=shapes.undrawn, are_shapes=True)
     # A layer numbers its shapes throughout a stack, and the other formats in each plane.
-    return masks if shapes.are_layers else _with_bodies(masks, images)
+    numbering = (options.numbering or "stack") if shapes.are_layers else "plane"
+    return _with_bodies(masks, images, numbering, options)
 
 
 def _stated(source: Source, options: MapOptions, void_names: tuple[str, ...] = ()) -> MaskSet:
@@ -166,6 +174,10 @@ def _unused(
         unused["kind"] = f"{options.prefix}kind {options.kind}: {holds}"
     if options.class_property:
         unused["class_property"] = f"--class-property is for GeoJSON, which {name} is not"
+    if options.qupath_regions:
+        unused["qupath_regions"] = f"--qupath-regions is for GeoJSON, which {name} is not"
+    if options.numbering and not header.facts.objects:
+        unused["numbering"] = f"{options.prefix}numbering is for objects, and {holds}"
     if options.objects and not header.facts.objects:
         unused["objects"] = f"--objects: {holds}, not objects; make those with tmseg objects"
     if not isinstance(meaning, Legend):

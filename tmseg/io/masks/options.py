@@ -8,14 +8,16 @@ from tmseg.core.errors import SettingError
 from tmseg.core.header import ClassList, Kind
 from tmseg.io.keys.matching import Pairing
 
-FOR_BOTH_SIDES = frozenset({"names", "void", "objects", "class_property"})
+FOR_BOTH_SIDES = frozenset({"names", "void", "objects", "class_property", "qupath_regions"})
+# Among the words of `--truth-void`: a stack's planes that are all 0 were not drawn.
+EMPTY_PLANES = "empty-planes"
 
 
 @dataclass(frozen=True)
 class MapOptions:
     """What tmseg's own files say themselves, for maps from other tools."""
 
-    prefix: ClassVar[str] = "--"  # Of this side's flags for `kind` and `void`.
+    prefix: ClassVar[str] = "--"  # Of this side's flags for `kind`, `void` and `numbering`.
 
     kind: str | None = None
     void: Any = ()  # Values, ids, class names, R,G,B or "none"; held as a tuple of texts.
@@ -23,10 +25,13 @@ class MapOptions:
     objects: bool = False
     axes: str | None = None
     class_property: str | None = None
+    qupath_regions: str | None = None
+    numbering: str | None = None  # Whether an object's number holds for a "stack" or a "plane".
     patch: int = 1
     shared_ids: bool = False
     expected: Kind | None = None  # What thin lines are: a class, or boundaries.
     strokes: bool = False  # Whether the masks teach, and so may be drawn only in part.
+    empty_planes_are_void: bool = False
     maybe_objects: bool = False  # Whether to stop at masks that plainly number objects.
     # The options that labels and truth both get, of which one side's use is enough.
     both_sides: frozenset[str] = frozenset()
@@ -47,6 +52,11 @@ class MapOptions:
         """Whether 255, and a file's no-data value, are labels like any other."""
         return "none" in self.void
 
+    @property
+    def skips_empty_planes(self) -> bool:
+        """Whether a stack's planes that are all 0 count as not drawn."""
+        return (self.strokes or self.empty_planes_are_void) and not self.no_void
+
     @classmethod
     def of(cls, flags: Mapping[str, Any], **needs: Any) -> Self:
         """From a command's options, with `names` as a class list."""
@@ -58,7 +68,7 @@ class MapOptions:
     def _own_side(flags: Mapping[str, Any], both: frozenset[str]) -> dict[str, Any]:
         if flags.get("truth") is None:
             both = frozenset({"names"} if "map" in flags else ())
-            both |= {"objects"} if flags.get("within") is not None else set()
+            both |= {"objects", "numbering"} if flags.get("within") is not None else set()
         side = {
             "both_sides": both,
             "shared_ids": bool(flags.get("shared_ids") or flags.get("match")),
@@ -83,9 +93,16 @@ class TruthOptions(MapOptions):
 
     @staticmethod
     def _own_side(flags: Mapping[str, Any], both: frozenset[str]) -> dict[str, Any]:
-        void = flags.get("void" if "void" in both else "truth_void")
-        side = {"kind": flags.get("truth_kind"), "void": void, "both_sides": both}
-        return side | {"patch": 1, "shared_ids": False}
+        void = _words(flags.get("void" if "void" in both else "truth_void"))
+        return {
+            "kind": flags.get("truth_kind"),
+            "numbering": flags.get("truth_numbering"),
+            "void": [word for word in void if word != EMPTY_PLANES],
+            "empty_planes_are_void": EMPTY_PLANES in void,
+            "both_sides": both,
+            "patch": 1,
+            "shared_ids": False,
+        }
 
 
 def _words(void: Any) -> tuple[str, ...]:

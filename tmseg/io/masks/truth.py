@@ -11,7 +11,7 @@ import numpy as np
 from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Header, Kind
 from tmseg.core.raster import windows
-from tmseg.core.records import Source, Truth, digest
+from tmseg.core.records import VOID, Source, Truth, digest
 from tmseg.io.annotations.reading import frame_in
 from tmseg.io.images.grids import check_same_grid
 from tmseg.io.keys.listing import key_of
@@ -25,7 +25,7 @@ from tmseg.io.masks.map_planes import MapFile, planes_of
 from tmseg.io.masks.maps import OpenedMaps
 from tmseg.io.masks.msrc import MSRC_CLASSES
 from tmseg.io.masks.opening import Found, MaskSet, open_masks
-from tmseg.io.masks.options import TruthOptions
+from tmseg.io.masks.options import EMPTY_PLANES, TruthOptions
 from tmseg.io.masks.records import loaded_truth, read_truth
 from tmseg.parallel import Workers
 
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 # A folder, a file or files; or by key, each image's masks as files or arrays, one per annotator.
 TruthFiles = Path | list[Path] | Mapping[str, Sequence[MapFile]]
+# With fewer blank planes than this, a lone drawn one is no sign of partial truth.
+_FEWEST_UNDRAWN_PLANES = 3
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,12 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
     source, meaning = masks.source, masks.meaning
     legend = meaning if isinstance(meaning, Legend) else Legend()
     files, warnings = dict(masks.files), legend.warnings
-    if blank := [key for key in asked if key in masks.undrawn and not options.no_void]:
-        scored = "taken as background, unless objects are on lone planes; --only picks planes"
-        fate = "left out" if options.strokes else scored
+    blank = [key for key in asked if key in masks.undrawn and not options.no_void]
+    if blank:
+        fate = "left out"
+        if not options.skips_empty_planes:
+            _check_planes_drawn(source, asked, blank)
+            fate = f"taken as background; --truth-void {EMPTY_PLANES} leaves them out"
         warnings += (f"{source.name}: nothing is drawn on {counted(len(blank), 'plane')}: {fate}",)
         files = {key: files[key] for key in sorted(files.keys() - set(blank * options.strokes))}
     counts = [len(masks.planes.get(key, [key])) for key in asked if key in files]
@@ -111,7 +116,7 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
     has_classes = source.header.shared_ids and max(counts) == 1
     return TruthSet(
         files,
-        partial(_fetch, masks, has_classes),
+        partial(_fetch, masks, has_classes, set(blank * options.empty_planes_are_void)),
         options,
         description=meaning.described(sum(counts), has_classes)
         if meaning
@@ -123,6 +128,25 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
         arbitrary_ids=bool(source.header.facts.arbitrary_ids),
         warnings=warnings,
     )
+
+
+def _check_planes_drawn(truth: Source, asked: list[str], blank: list[str]) -> None:
+    """Stop if the `blank` planes would count as background, but seem not to have been drawn.
+
+    A body's planes lie together. So where most drawn planes have no drawn neighbour, somebody
+    probably drew only those.
+    """
+    planes = (truth.planes[key] for key in set(asked) & truth.planes.keys() - set(blank))
+    drawn = {(plane.stack, plane.number) for plane in planes}
+    alone = sum(not {(stack, n - 1), (stack, n + 1)} & drawn for stack, n in drawn)
+    if len(blank) < _FEWEST_UNDRAWN_PLANES or 2 * alone <= len(drawn):
+        return
+    # A blank plane has one value throughout, which may be void already.
+    if any(truth.load(key).arrays["labels"][:1, :1] != VOID for key in blank):
+        raise DataError(
+            f"{truth.name}: only lone planes have labels. If the others were not drawn, give "
+            f"--truth-void {EMPTY_PLANES}; if they are background, give --truth-void none"
+        )
 
 
 def _check_pairing(source: Source, path: Path | None, options: TruthOptions) -> None:
@@ -207,12 +231,20 @@ def _check_shapes_cover(shapes: Source, keys: list[str]) -> None:
     )
 
 
-def _fetch(masks: MaskSet, has_classes: bool, key: str) -> Callable[[], Truth]:
+def _fetch(masks: MaskSet, has_classes: bool, void: set[str], key: str) -> Callable[[], Truth]:
+    """Read a key's truth, and return the call that decodes it. The `void` keys get no label."""
+    if key in void:
+        return partial(_all_void, _fetch(masks, has_classes, set(), key))
     if not masks.planes or (key in masks.renumbered and len(masks.planes[key]) == 1):
         name = f"{masks.source.name} ({key})"
         return partial(loaded_truth, name, masks.source.fetch(key), has_classes)
     planes = [each.fetched() for each in masks.planes[key]]
     return partial(read_truth, planes, masks.meaning, has_classes)
+
+
+def _all_void(load: Callable[[], Truth]) -> Truth:
+    truth = load()
+    return replace(truth, segmentations=[np.full(truth.shape, VOID, np.int32)], stored=[])
 
 
 def digests(truth: Truth) -> tuple[str, str]:
