@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tmseg.metrics.estimates import by_points, corrected, difference, more_to_halve, ratio
+from tmseg.metrics.estimates import by_points, corrected, difference, more_to_halve, ratio, skewed
 
 
 def average(values):
@@ -66,6 +66,17 @@ def test_one_unchecked_image_on_which_the_model_fails_does_little_harm():
     found = np.array([49.0, 74, 48, 61, 58, 42, 45, 35, 62, 400])
     value, low, high, *_ = correct(true, found, range(5)).measured
     assert low < true.mean() < high and abs(value - true.mean()) < 8
+
+
+def test_an_interval_that_leans_up_holds_skewed_amounts_more_often():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(400):
+        even = average(rng.lognormal(0, 0.8, 5))
+        leaning = skewed(even)
+        assert leaning.high - leaning.low == pytest.approx(even.high - even.low)
+        assert leaning.low * leaning.high == pytest.approx(even.value**2)
+        held.append([each.low < np.exp(0.8**2 / 2) < each.high for each in (even, leaning)])
+    assert np.diff(np.mean(held, axis=0)) > 0.01
 
 
 def test_the_ends_of_the_range():

@@ -156,6 +156,17 @@ def corrected(
     return Corrected(measured, both._replace(low=value + sides[0], high=value + sides[1]))
 
 
+def skewed(amount: Estimate) -> Estimate:
+    """A count, area or length, with its interval moved up until it is even on a log scale.
+
+    An image cannot hold less than nothing, but may hold several times the usual amount. A few
+    images mostly miss those, so an even interval falls short far more often than it overshoots.
+    The width stays the same, and afterwards low * high = value ** 2.
+    """
+    shift = np.hypot(amount.value, (amount.high - amount.low) / 2) - amount.value
+    return amount._replace(low=amount.low + shift, high=amount.high + shift)
+
+
 def more_to_halve(checked: int, units: float) -> int | None:
     """About how many more of the `units` must be checked to halve a corrected interval."""
     if not 1 < checked < units:

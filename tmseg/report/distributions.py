@@ -14,6 +14,9 @@ from tmseg.metrics.estimates import Corrected, Estimate, mean, percentile, ratio
 
 Row = dict[str, Any]
 _UNKNOWN = Corrected(Estimate(np.nan), Estimate(np.nan))
+# The figures that add something up over an image.
+_AMOUNTS = {"count_per_image", "count_per_area", "count_per_volume", "total_per_image"}
+_AMOUNTS |= {"area_fraction", "volume_fraction"}
 
 
 class SizeSample(NamedTuple):
@@ -204,6 +207,8 @@ class Distributions:
             )
             for name, whole in plain.items()
         }
+        for name in better.keys() & _AMOUNTS:
+            better[name] = Corrected(*map(estimates.skewed, better[name]))
         # The images hold at least what the checked ones among them do.
         for name in ("count_per_image", f"{self.bulk}_fraction") if not in_windows else ():
             extent = "frames" if name == "count_per_image" else "labelled"
