@@ -134,9 +134,12 @@ def _unknown(key: str) -> None:
 class Source:
     """A lazy collection of records. Any key can be loaded, in any order, any number of times.
 
-    A record is made in two steps. `read(key)` runs in the calling process and returns data: a
-    file's bytes, say. `decode(data)` does the costly rest and returns the record. Both the data
-    and `decode` can be pickled, so that workers, remote ones too, need no access to the files.
+    A record is made in two steps. `read(key)` does the I/O and returns data: a file's bytes, say.
+    `decode(data)` does the costly rest and returns the record. Both the data and `decode` can be
+    pickled, so that workers, remote ones too, need no access to the files.
+
+    `read` runs in the calling process. But unless the source `has_parts`, a forked worker may run
+    it instead, so it must neither rely on an open file's position nor leave anything to remember.
     """
 
     name: str  # What messages call it: a path, say.
@@ -171,6 +174,15 @@ class Source:
         planes = {key: Plane.from_json(n["plane"]) for key, n in notes.items() if "plane" in n}
         placed = (key for key, each in notes.items() if "place" in each.get("calibration", ()))
         return replace(self, planes=planes, in_tiff=frozenset(placed))
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether a file may be read in parts: by plane, or by window.
+
+        Files with keys such as `cells@z01` count, since their images may be one stack.
+        """
+        is_part = ("@" in key or (self.files and key not in self.files) for key in self.keys)
+        return bool(self.planes or self.in_tiff or any(is_part))
 
     def file_key(self, key: str) -> str:
         """The key of the stack that a record belongs to, or else its own."""

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tmseg.core.errors import SettingError
+from tmseg.core.records import unchanged
 from tmseg.parallel.cores import available_cores, with_cores
 from tmseg.parallel.ordering import in_order
 
@@ -41,36 +42,40 @@ class Workers:
         return self.jobs or available_cores()
 
     def one_by_one(self) -> "Workers":
+        """These workers, for tasks that run here one at a time and share out their own work."""
         return replace(self, scheduler=None, ahead=0)
 
     def map(
         self,
-        function: Callable[[Item], Result],
+        function: Callable[[Any], Result],
         items: Iterable[Item],
         total: int,
         label: str,
         local: bool = False,
+        read: Callable[[Item], Any] = unchanged,
     ) -> Iterator[Result]:
-        """Results in the items' order, with only a few items in memory at a time.
+        """`function(read(item))` in the items' order, with only a few in memory at a time.
 
+        `read` does the I/O. It runs in the calling thread, or else in a forked worker. So it must
+        not use a file that is already open, whose position such workers share.
         `local` keeps the work in this process, for a function or items that cannot be pickled.
         """
         kind = _chosen_kind() if self.processes and not local else "threads"
         if self.scheduler and total and not local:
             from tmseg.parallel.cluster import on_cluster
 
-            results = on_cluster(function, items, self.scheduler, 2 * self.ahead)
+            results = on_cluster(function, map(read, items), self.scheduler, 2 * self.ahead)
         elif total <= 1 or self.threads == 1 or not self.ahead:
-            results = map(partial(with_cores, self.threads, function), items)
+            results = map(partial(with_cores, self.threads, function), map(read, items))
         elif kind == "processes":
             from tmseg.parallel.processes import on_processes
 
-            results = on_processes(function, items, self.threads)
+            results = on_processes(function, items, self.threads, read)
         elif kind is None and total > 4 * self.threads:
-            results = self._threads_then_processes(function, iter(items), total)
+            results = self._threads_then_processes(function, iter(items), total, read)
         else:
             spare = -(-self.threads // total)
-            results = self._on_threads(partial(with_cores, spare, function), items)
+            results = self._on_threads(partial(with_cores, spare, function), map(read, items))
         return iter(self.track(results, total, label))
 
     def gather(self, function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
@@ -107,7 +112,7 @@ class Workers:
         )
 
     def _threads_then_processes(
-        self, function: Callable[[Item], Result], items: Iterator[Item], total: int
+        self, function: Callable[[Item], Result], items: Iterator[Item], total: int, read: Callable
     ) -> Iterator[Result]:
         """The first few tasks load the kernels, and show how long a task takes."""
         from tmseg.parallel.processes import on_processes, pay_off
@@ -119,11 +124,11 @@ class Workers:
             return result
 
         seconds: list[float] = []
-        yield from self._on_threads(timed, islice(items, 2 * self.threads))
+        yield from self._on_threads(timed, map(read, islice(items, 2 * self.threads)))
         if pay_off(min(seconds), total - len(seconds)):
-            yield from on_processes(function, items, self.threads)
+            yield from on_processes(function, items, self.threads, read)
         else:
-            yield from self._on_threads(function, items)
+            yield from self._on_threads(function, map(read, items))
 
 
 def _chosen_kind() -> str | None:

@@ -74,7 +74,9 @@ class Run:
 
         task = partial(_apply, function, source.decode)
         workers = self.workers.one_by_one() if source.one_by_one else self.workers
-        results = workers.map(task, map(inputs, keys), len(keys), label, source.local)
+        # The parts of one file share its open handle and its caches, so they are read here.
+        items, read = (map(inputs, keys), unchanged) if source.has_parts else (keys, inputs)
+        results = workers.map(task, items, len(keys), label, source.local, read)
         for result, key in zip(results, keys):
             if not isinstance(result, BadImageError):
                 yield key, result

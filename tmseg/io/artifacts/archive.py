@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from tokenize import TokenError
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -39,23 +39,33 @@ class PackedRecord(NamedTuple):
     """A record as an artifact stores it."""
 
     key: str
-    entry: dict[str, Any]
-    arrays: dict[str, np.ndarray]
+    entry: dict[str, Any]  # In the manifest.
+    content: bytes  # Its arrays as members of a zip, with no directory after them.
+    members: list[zipfile.ZipInfo]  # That directory. Its offsets count from the start of `content`.
 
 
 def pack(record: Record) -> PackedRecord:
+    """Compress the record's arrays. A worker does this, so that the writer only has to append."""
     entry = record.geometry.to_json() | {"notes": dict(sorted(record.notes.items()))}
-    return PackedRecord(record.key, entry, record.arrays)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in record.arrays.items():
+            _write_member(archive, f"images/{record.key}/{name}", array)
+    buffer.truncate(archive.start_dir)
+    return PackedRecord(record.key, entry, buffer.getvalue(), archive.infolist())
 
 
 @contextmanager
 def artifact_writer(source: Source, file: IO[bytes]) -> Iterator[Callable[[PackedRecord], None]]:
-    """Writes the source's header and shared arrays to a seekable file, and the records it gets."""
+    """Write the source's header and shared arrays to a seekable file. Yields what adds a record."""
     images: dict[str, Any] = {}
 
     def add(record: PackedRecord) -> None:
-        for name, array in record.arrays.items():
-            _write_member(archive, f"images/{record.key}/{name}", array)
+        # zipfile has no call that adds a member which is already compressed.
+        for member in record.members:
+            member.header_offset += archive.start_dir
+            archive.filelist.append(member)
+        archive.start_dir += file.write(record.content)
         images[record.key] = record.entry
 
     with zipfile.ZipFile(file, "w") as archive:
@@ -137,6 +147,22 @@ def reading(name: str) -> Iterator[None]:
         raise DataError(f"{name}: damaged artifact: {error}") from error
 
 
+class _OwnPosition(io.RawIOBase):
+    """A file that forked workers can read at once. The system would give them one position."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._number, self._position = file.fileno(), 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position}[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = os.pread(self._number, size, self._position)
+        self._position += len(data)
+        return data
+
+
 def _open_archive(file: IO[bytes], name: str) -> Source:
     if not zipfile.is_zipfile(file):
         file.close()
@@ -164,6 +190,8 @@ def _open_archive(file: IO[bytes], name: str) -> Source:
         if header.kind == Kind.CLASSES and manifest["version"] < 4:
             header = schema.with_named_parts(header, shared)
         schema.check_shared(header, shared)
+    if hasattr(os, "fork"):
+        archive.fp = cast(IO[bytes], _OwnPosition(file))
 
     def read(key: str) -> Record:
         if key not in members:
