@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -79,9 +79,6 @@ def evaluate(
         _check_options(plan, header.kind, refuse)
     done = list(run.each(partial(_score, plan), source, "evaluate", truth.fetch))
     images = {each.key: each.scores for each in done}
-    if objects and not truth.options.no_void:
-        for key in list(_undrawn_planes(source, images)):  # They count as all void.
-            images[key] = ImageScores(images[key].thresholds, is_label_map=True)
     result = summarise(images, pairing or ClassPairing("none", "id"))
     if not result.scores:
         raise DataError(
@@ -130,44 +127,17 @@ def _with_objects(source: Source, truth: TruthSet, settings: ScoreSettings) -> b
     return bool(source.header.facts.objects and truth.objects)
 
 
-def _volumes(source: Source) -> dict[str, dict[int, str]]:
-    """What is scored as one image, by name: the keys of its planes, by their index in Z.
-
-    The planes of one stack and moment are one image. Any other key stands alone.
-    """
-    volumes: dict[str, dict[int, str]] = defaultdict(dict)
-    for key in source.keys:
+def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
+    """The overlaps of each image's objects. The planes of one stack and moment are one image."""
+    volumes: dict[str, dict[int, ObjectOverlaps]] = defaultdict(dict)
+    for key, image in images.items():
+        name, z = key, 0
         if (plane := source.planes.get(key)) and "Z" in plane.axes:
             name = replace(plane, axes="T").key if "T" in plane.axes else plane.stack
-            volumes[name][plane.index[-1]] = key
-        else:
-            volumes[key][0] = key
-    return volumes
-
-
-def _bodies(source: Source, images: Mapping[str, ImageScores]) -> dict[str, ObjectOverlaps]:
-    """The overlaps of each image's objects, or of each stack's bodies."""
-    bodies = {}
-    for name, keys in _volumes(source).items():
-        planes = {z: images[key].objects for z, key in keys.items() if key in images}
-        if drawn := {z: tables for z, tables in planes.items() if tables}:
-            bodies[name] = ObjectOverlaps.total(drawn)
-    return bodies
-
-
-def _undrawn_planes(source: Source, images: Mapping[str, ImageScores]) -> Iterator[str]:
-    """The planes with no true object, in stacks of which only a few planes were drawn.
-
-    A body's planes lie together. So where most planes with objects have no such neighbour, the
-    empty planes between them were not drawn.
-    """
-    for name, keys in _volumes(source).items():
-        tables = {z: images[key].objects for z, key in keys.items() if key in images}
-        drawn = {z for z, each in tables.items() if each and each.pairs[:, 1].max() > 0}
-        blank = [keys[z] for z, each in tables.items() if each and z not in drawn]
-        if blank and 2 * sum(not {z - 1, z + 1} & drawn for z in drawn) > len(drawn):
-            log.info("%s: only the planes with true objects are scored", name)
-            yield from blank
+            z = plane.index[-1]
+        if image.objects:
+            volumes[name][z] = image.objects
+    return {name: ObjectOverlaps.total(planes) for name, planes in volumes.items()}
 
 
 def _check_options(plan: Plan, kind: Kind, refuse: Refuse) -> None:
