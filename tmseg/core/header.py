@@ -119,6 +119,11 @@ class Header:
     skipped: dict[str, str] = field(default_factory=dict)
     classes: ClassList | None = None
 
+    @property
+    def names(self) -> dict[int, str]:
+        """The classes' names by id."""
+        return {each.id: each.name for each in self.classes or ()}
+
     def after(
         self,
         stage: str,

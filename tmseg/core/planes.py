@@ -33,3 +33,18 @@ class Plane:
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"shape": list(self.shape), "index": list(self.index)}
+
+
+def has_z(plane: Plane | None) -> bool:
+    """Whether it is a plane of a stack in Z. Its place in Z is then the last of its `index`."""
+    return bool(plane and "Z" in plane.axes)
+
+
+def has_t(plane: Plane | None) -> bool:
+    """Whether it is a plane of a series in T."""
+    return bool(plane and "T" in plane.axes)
+
+
+def frame_of(plane: Plane | None) -> int:
+    """The plane's time point, from 0. It is 0 for whatever is no part of a series in T."""
+    return plane.index[0] if plane and "T" in plane.axes else 0

@@ -1,5 +1,7 @@
 """The size, place and shape of each region of a map, as columns of a table."""
 
+from typing import Any
+
 import numpy as np
 
 from tmseg.core.calibration import Calibration
@@ -72,6 +74,14 @@ def shapes(
         "max_width": np.where(is_compact, hull.narrowest, np.fmax(widest, area / length)),
     }
     return columns, widths
+
+
+def on_map(calibration: Calibration, x: Any, y: Any) -> dict[str, Any]:
+    """`map_x` and `map_y` of places in pixels from the image's corner, if it is on a map."""
+    if not calibration.transform:
+        return {}
+    a, b, c, d, e, f = calibration.transform
+    return {"map_x": a * x + b * y + c, "map_y": d * x + e * y + f}
 
 
 def _frame(regions: Regions) -> np.ndarray:

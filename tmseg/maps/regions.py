@@ -145,10 +145,15 @@ def joined(count: int, pairs: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
+def common_pixels(first: Regions, second: Regions) -> np.ndarray:
+    """The `overlaps` of two maps' regions, numbered from 1. A pair may have several rows."""
+    pairs = zip(first.runs, second.runs)
+    return np.concatenate([overlaps(one.pixels(), other.pixels()) for one, other in pairs])
+
+
 def overlapping(first: Regions, second: Regions) -> np.ndarray:
     """The (2, n) pairs of regions, one from each plane, that lie over one another."""
-    tables = (overlaps(one.pixels(), other.pixels()) for one, other in zip(first.runs, second.runs))
-    pairs = np.concatenate(list(tables)).T[:2]
+    pairs = common_pixels(first, second).T[:2]
     return pairs[:, pairs.all(axis=0)] - 1
 
 

@@ -7,6 +7,7 @@ from itertools import chain, groupby
 import numpy as np
 
 from tmseg.core.calibration import Calibration
+from tmseg.core.planes import frame_of, has_t
 from tmseg.core.records import Record
 from tmseg.maps.bodies import voxel_size
 from tmseg.maps.mosaic import DiskList
@@ -14,14 +15,9 @@ from tmseg.maps.pieces import with_objects
 from tmseg.maps.tracking import Frame, follow
 
 
-def moment_of(record: Record) -> int:
-    """A plane's index in T, or 0 if its stack has no such axis."""
-    return plane.index[0] if (plane := record.plane) and "T" in plane.axes else 0
-
-
 def moments(planes: Iterable[Record]) -> Iterator[Iterator[Record]]:
     """A stack's planes in groups: those of each point in time."""
-    return (each for _, each in groupby(planes, moment_of))
+    return (each for _, each in groupby(planes, lambda record: frame_of(record.plane)))
 
 
 def tracked(planes: Iterable[Record], scale: Calibration | None = None) -> Iterator[Record]:
@@ -32,7 +28,7 @@ def tracked(planes: Iterable[Record], scale: Calibration | None = None) -> Itera
     """
     planes = iter(planes)
     first = next(planes)
-    if not (first.plane and "T" in first.plane.axes):
+    if not has_t(first.plane):
         yield from chain([first], planes)
         return
     voxel = voxel_size(scale or first.calibration) or (1, 1, 1)
@@ -69,7 +65,7 @@ def paths(planes: Iterable[Record]) -> dict[int, np.ndarray]:
     A daughter's path begins where her mother was last seen.
     """
     rows, mothers = defaultdict[int, list[tuple[float, ...]]](list), dict[str, int]()
-    for moment, records in groupby(planes, moment_of):
+    for moment, records in groupby(planes, lambda record: frame_of(record.plane)):
         sections = []
         for record in records:
             sections.append(_sections(record, 0))

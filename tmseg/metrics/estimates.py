@@ -50,9 +50,8 @@ def mean(
 ) -> Estimate:
     """The mean of the regions' known values. `unit` says which of the `units` each region is in."""
     known = np.isfinite(values) * (1 if weights is None else weights)
-    return ratio(
-        np.bincount(unit, np.nan_to_num(values) * known, units), np.bincount(unit, known, units)
-    )
+    sums = np.bincount(unit, np.nan_to_num(values) * known, units)
+    return ratio(sums, np.bincount(unit, known, units))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -190,19 +189,14 @@ def by_points(points: np.ndarray, shares: np.ndarray) -> list[dict[str, Estimate
     cells, variances = shares[:, None] * rates, shares[:, None] ** 2 * unsure
     areas, right, own = cells.sum(axis=0), cells.diagonal(), variances.diagonal()
     producers, others = right / areas, variances.sum(axis=0) - own
-    figures = {
-        "area_fraction": (areas, own + others),
-        "users_accuracy": (points.diagonal() / drawn[:, 0], unsure.diagonal()),
-        "producers_accuracy": (
-            producers,
-            ((1 - producers) ** 2 * own + producers**2 * others) / areas**2,
-        ),
-        "overall_accuracy": (np.full(len(areas), right.sum()), np.full(len(areas), own.sum())),
-    }
+    unsure_producers = ((1 - producers) ** 2 * own + producers**2 * others) / areas**2
+    users = points.diagonal() / drawn[:, 0]
     return [
         {
-            name: _student(v[at], variance[at] ** 0.5, np.inf)
-            for name, (v, variance) in figures.items()
+            "area_fraction": _student(areas[n], (own + others)[n] ** 0.5, np.inf),
+            "users_accuracy": _student(users[n], unsure[n, n] ** 0.5, np.inf),
+            "producers_accuracy": _student(producers[n], unsure_producers[n] ** 0.5, np.inf),
+            "overall_accuracy": _student(right.sum(), own.sum() ** 0.5, np.inf),
         }
-        for at in range(len(areas))
+        for n in range(len(areas))
     ]

@@ -1,6 +1,6 @@
 """The table of `measure --per set`: counts and size distributions, with their 95% intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -107,10 +107,8 @@ class Distributions:
         unit = np.arange(len(samples))
         if by_replicate:
             unit = np.unique([each.replicate for each in samples], return_inverse=True)[1]
-        totals = [
-            (len(s.labels), s.labelled, s.frames, s.bulks.sum(), s.sizes.sum()) for s in samples
-        ]
-        counts, labelled, frames, bulks, summed = (np.bincount(unit, each) for each in zip(*totals))
+        own = [(len(s.labels), s.labelled, s.frames, s.bulks.sum(), s.sizes.sum()) for s in samples]
+        counts, labelled, frames, bulks, summed = (np.bincount(unit, each) for each in zip(*own))
         sizes, weights = self.pooled_sizes(samples)
         whence = unit.repeat([len(each.sizes) for each in samples]), len(counts)
         found = {
@@ -118,10 +116,9 @@ class Distributions:
             f"count_per_{self.bulk}": ratio(counts, labelled),
             f"{self.bulk}_fraction": ratio(bulks, labelled),
             "mean": mean(sizes, *whence, weights),
-            **{
-                f"d{p:g}": percentile(sizes, *whence, p, weights) for p in self.settings.percentiles
-            },
         }
+        for percent in self.settings.percentiles:
+            found[f"d{percent:g}"] = percentile(sizes, *whence, percent, weights)
         if self.size != "local_width":
             found["total_per_image"] = ratio(summed, frames)
         whence = unit.repeat([len(each.labels) for each in samples]), len(counts)
@@ -156,10 +153,8 @@ class Distributions:
         row |= {"images": len(samples), "count": sum(len(each.labels) for each in samples)}
         row |= {"size": self.size, "unit": self.units[1]}
         last: Row = {self.bulk: float(sum(each.bulks.sum() for each in samples))}
-        last |= {
-            f"{self.bulk}_unit": self.units[SIZES[self.bulk]],
-            "size_unit": self.units[SIZES[self.size]],
-        }
+        last[f"{self.bulk}_unit"] = self.units[SIZES[self.bulk]]
+        last["size_unit"] = self.units[SIZES[self.size]]
         last |= {"weight": self.weight, "replicates": len({each.replicate for each in samples})}
         if not self.checks:
             for name, each in plain.items():
@@ -168,20 +163,19 @@ class Distributions:
         better, more = self._corrected(self.checks, label, group, samples, plain)
         for name, (measured, specimen) in better.items():
             row |= interval_cells(name, measured) | {f"{name}_plain": float(plain[name].value)}
-            row |= {
-                n: cell
-                for n, cell in interval_cells(name, specimen, "_specimen").items()
-                if n != name
-            }
+            row |= interval_cells(name, specimen, "_specimen") | {name: row[name]}
         row |= last
         # The totals are two of the figures again, on another scale.
-        scales = sum(each.frames for each in samples), sum(each.labelled for each in samples)
-        for name, figure, scale in zip(
-            ("count", self.bulk), ("count_per_image", f"{self.bulk}_fraction"), scales
-        ):
+        extents = self._extents(samples).items()
+        for name, (figure, extent) in zip(("count", self.bulk), extents):
             row[f"{name}_plain"] = row[name]
-            row |= {name + end: row[figure + end] * scale for end in ("", "_low", "_high")}
+            row |= {name + end: row[figure + end] * extent for end in ("", "_low", "_high")}
         return row | more, {name: each.specimen for name, each in better.items()}
+
+    def _extents(self, samples: Sequence[SizeSample]) -> dict[str, float]:
+        """What the count and the bulk of these samples are divided by, under each figure's name."""
+        frames, labelled = sum(s.frames for s in samples), sum(s.labelled for s in samples)
+        return {"count_per_image": frames, f"{self.bulk}_fraction": labelled}
 
     def _corrected(
         self,
@@ -199,29 +193,23 @@ class Distributions:
         if in_windows:
             share = sum(each.frames for each in true)
         of_true, of_found = self.figures(true, False), self.figures(found, False)
-        # A window's edge cuts regions, which spoils all but their area. It cuts the true and the
-        # found ones alike, so the harm cancels if the model's figure is scaled in full.
-        better = {
-            name: estimates.corrected(
-                of_true[name], of_found[name], whole, share, in_windows and name != "area_fraction"
-            )
-            for name, whole in plain.items()
-        }
-        for name in better.keys() & _AMOUNTS:
-            better[name] = Corrected(*map(estimates.skewed, better[name]))
+        better = {}
+        for name, whole in plain.items():
+            # A window's edge cuts regions, which spoils all but their area. It cuts the true and
+            # the found ones alike, so the harm cancels if the model's figure is scaled in full.
+            in_full = in_windows and name != "area_fraction"
+            both = estimates.corrected(of_true[name], of_found[name], whole, share, in_full)
+            better[name] = Corrected(*map(estimates.skewed, both)) if name in _AMOUNTS else both
+        needed = estimates.more_to_halve(len(true), len(true) / share)
+        more: Row = {"checked": len(true), "more_to_halve": needed}
+        if in_windows:
+            return better, more | _accuracies(checks.overlaps, label)
         # The images hold at least what the checked ones among them do.
-        for name in ("count_per_image", f"{self.bulk}_fraction") if not in_windows else ():
-            extent = "frames" if name == "count_per_image" else "labelled"
-            checked, whole = (sum(getattr(s, extent) for s in side) for side in (true, samples))
-            least, (measured, specimen) = of_true[name].value * checked / whole, better[name]
+        for name, extent in self._extents(samples).items():
+            least = of_true[name].value * self._extents(true)[name] / extent
+            measured, specimen = better[name]
             value, low = np.maximum(measured[:2], least)
             better[name] = Corrected(measured._replace(value=value, low=low), specimen)
-        more: Row = {
-            "checked": len(true),
-            "more_to_halve": estimates.more_to_halve(len(true), len(true) / share),
-        }
-        if in_windows:
-            more |= _accuracies(checks.overlaps, label)
         return better, more
 
 
@@ -231,19 +219,16 @@ def _chosen(samples: Sequence[SizeSample], label: int, group: str | None) -> lis
 
 def _accuracies(overlaps: Sequence[np.ndarray], label: int) -> Row:
     """The share of right pixels among those mapped as the label, those truly so, and all."""
-    mapped, truly, right, agreed, pixels = np.array(
-        [
-            [
-                rows[:, 2] @ chosen
-                for chosen in (a == label, b == label, (a == b) & (a == label), a == b, a == a)
-            ]
-            for rows in overlaps
-            for a, b in [rows.T[:2]]
-        ]
-    ).T
+
+    def pixels(chosen: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        return np.array([rows[chosen(*rows.T[:2]), 2].sum() for rows in overlaps])
+
+    mapped, truly = pixels(lambda found, _: found == label), pixels(lambda _, true: true == label)
+    right = pixels(lambda found, true: (found == label) & (true == label))
+    agreed, every = pixels(np.equal), np.array([rows[:, 2].sum() for rows in overlaps])
     cells = interval_cells("users_accuracy", ratio(right, mapped))
     cells |= interval_cells("producers_accuracy", ratio(right, truly))
-    return cells | interval_cells("overall_accuracy", ratio(agreed, pixels))
+    return cells | interval_cells("overall_accuracy", ratio(agreed, every))
 
 
 def interval_cells(name: str, estimate: Estimate, kind: str = "") -> Row:

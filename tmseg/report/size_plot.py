@@ -58,34 +58,20 @@ def group_figure(found: Distributions, name: str) -> Figure:
     panels = {label: figure.add_subplot(len(shown), 1, at) for at, label in enumerate(shown, 1)}
     rows = {(label, row.get("group")): row for label in shown for row in found.rows(label)}
     for label, group, samples in (each for each in found.by_class() if each[0] in panels):
-        axes, at, row, units = (
-            panels[label],
-            groups.index(group),
-            rows[label, group],
-            defaultdict(list),
-        )
+        axes, at, row = panels[label], groups.index(group), rows[label, group]
+        units = defaultdict(list)
         for sample in samples:
             units[sample.replicate].append(sample)
         dots = [found.figures(each)[name].value for each in units.values()]
-        axes.plot(
-            np.linspace(at - 0.3, at, len(dots) + 2)[1:-1],
-            dots,
-            "o",
-            color=f"C{at}",
-            alpha=0.6,
-            markersize=4,
-        )
+        places = np.linspace(at - 0.3, at, len(dots) + 2)[1:-1]
+        axes.plot(places, dots, "o", color=f"C{at}", alpha=0.6, markersize=4)
         # Groups are compared by the interval that has the spread between images in it.
         ends = [row[f"{name}{'_specimen' * bool(found.checks)}_{end}"] for end in ("low", "high")]
         axes.plot([at + 0.15] * 2, ends, "_-", at + 0.15, row[name], "o", color="black")
-    is_size = name in ("mean", "total_per_image") or name.startswith("d")
-    title = (
-        _with_unit(f"{name} of {found.size}", found.units[SIZES[found.size]])
-        if is_size
-        else _with_unit(name, None)
-    )
-    if name == f"count_per_{found.bulk}":
-        title = _with_unit(name, found.units[SIZES[found.bulk]])
+    is_per_bulk = name == f"count_per_{found.bulk}"
+    title = _with_unit(name, found.units[SIZES[found.bulk]] if is_per_bulk else None)
+    if name in ("mean", "total_per_image") or name.startswith("d"):
+        title = _with_unit(f"{name} of {found.size}", found.units[SIZES[found.size]])
     for label, axes in panels.items():
         axes.set_xticks(range(len(groups)), [each or "all" for each in groups], parse_math=False)
         axes.set_xlim(-0.6, len(groups) - 0.4)

@@ -4,7 +4,7 @@ The checks are whole images; or, on one large map, windows or points.
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from tmseg.core.header import Header, Kind, LabelClass
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID, Record, Source, Truth
 from tmseg.io.class_choice import background_ids
+from tmseg.io.masks.legend import looked_up, voided
 from tmseg.io.masks.records import changed
 from tmseg.io.masks.truth import TruthSet, check_size
 from tmseg.io.user_tables import table_rows, under_headings
@@ -37,9 +38,7 @@ def true_labels(source: Source, truth: TruthSet) -> Source:
     keys = [key for key in source.keys if key in truth.files]
     stacks = {source.file_key(key) for key in keys}
     if lacking := [k for k in source.keys if source.file_key(k) in stacks and k not in truth.files]:
-        raise DataError(
-            f"a checked stack needs truth for every plane; there is none for {some(lacking)}"
-        )
+        raise DataError(f"a checked stack needs truth for every plane; it lacks {some(lacking)}")
     return replace(
         source,
         header=header,
@@ -70,7 +69,7 @@ def _label_of_each_class(header: Header, truth: TruthSet) -> tuple[dict[int, int
 
 
 def _true_record(
-    ids: Mapping[int, int], loads: tuple[Callable[[], Record], Callable[[], Truth]]
+    ids: dict[int, int], loads: tuple[Callable[[], Record], Callable[[], Truth]]
 ) -> Record:
     found, truth = loads[0](), loads[1]()
     check_size(truth, found.geometry.size, found.key)
@@ -83,11 +82,8 @@ def _true_record(
     return changed(record, partial(_renumbered, ids))
 
 
-def _renumbered(ids: Mapping[int, int], arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    labels = arrays["labels"].copy()
-    for id_, label in ids.items():
-        labels[arrays["labels"] == id_] = label
-    return arrays | {"labels": labels}
+def _renumbered(ids: dict[int, int], arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return arrays | {"labels": looked_up(arrays["labels"], ids, VOID)} if ids else arrays
 
 
 def without_taught(true: Source, found: Sequence[Inventory]) -> Source:
@@ -116,9 +112,8 @@ def drawn_parts(found: Record, true: Record) -> list[Window] | np.ndarray | None
     if pairs[pairs[:, 1] != VOID, 2].sum() >= _WHOLE * pairs[:, 2].sum():
         return None
     # All classes become 0 and void stays -1, so that each drawn part is one region.
-    parts = find_regions(
-        Raster(true.key, labels.shape, labels.dtype, lambda at: np.minimum(labels[at], 0))
-    )
+    drawn = Raster(true.key, labels.shape, labels.dtype, lambda at: np.minimum(labels[at], 0))
+    parts = find_regions(drawn)
     if not len(parts) or np.median(parts.pixels) == 1:
         return pairs[pairs[:, 1] != VOID]
     return [np.s_[top:bottom, left:right] for top, left, bottom, right in parts.boxes.tolist()]
@@ -132,33 +127,22 @@ def in_windows(
     for number, window in enumerate(chosen, 1):
         if max(span.stop - span.start for span in window) > WINDOW_SIDE:
             raise DataError(f"a checked window may be up to {WINDOW_SIDE} pixels wide")
-        sides = [
-            {
-                n: r.geometry.expand(r.arrays[n])[window]
-                for n in r.arrays.keys() & {"labels", "objects"}
-            }
-            for r in (found, true)
-        ]
+        sides = [_cut_out(record, window) for record in (found, true)]
         void = (sides[0]["labels"] == VOID) | (sides[1]["labels"] == VOID)
-        notes = {
-            "calibration": found.calibration.to_json(),
-            "corner": [span.start for span in window],
-        }
+        corner = [span.start for span in window]
+        notes = {"calibration": found.calibration.to_json(), "corner": corner}
         blank = Record(f"window {number}", Kind.LABELS, Geometry.plain(void.shape), {}, notes)
-        one, other = (
-            replace(
-                blank,
-                arrays={
-                    n: np.where(void, VOID if n == "labels" else 0, a) for n, a in side.items()
-                },
-            )
-            for side in sides
-        )
         if not void.all():
+            one, other = (replace(blank, arrays=voided(side, void)) for side in sides)
             pairs.append((one, other))
     if not pairs:
         raise DataError("the truth has no label in any of the windows")
     return pairs
+
+
+def _cut_out(record: Record, window: Window) -> dict[str, np.ndarray]:
+    names = record.arrays.keys() & {"labels", "objects"}
+    return {name: record.geometry.expand(record.arrays[name])[window] for name in names}
 
 
 def read_windows(path: Path, found: Record) -> list[Window]:

@@ -5,9 +5,11 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from tmseg.core.planes import frame_of
 from tmseg.maps.intensities import Intensities
 from tmseg.maps.measures import Columns
-from tmseg.stages.inventory import Band, Inventory, frame_of
+from tmseg.stages.inventory import Inventory
+from tmseg.stages.plane_measures import Band
 
 # The columns of an inventory's sections that no table of regions shows as they are.
 _INTERNAL = "plane", "body", "kept", "is_thing", "mother", "surface_area"
@@ -30,13 +32,9 @@ def per_class(inventory: Inventory, classes: Collection[int], only: bool) -> Col
 
     pixels, area, length = total(table["pixels"]), total(table["area"]), total(table["length"])
     labelled = np.bincount(table["plane"], table["area"], len(planes))[plane]
-    columns = {
-        "label": rows & 0xFFFFFFFF,
-        "pixels": pixels,
-        "fraction": quotient(area, labelled, 0),
-    }
-    columns |= {"regions": total(table["kept"].astype(int)), "area": area, "length": length}
-    columns |= {"width": quotient(area, length)} | _places(inventory, plane)
+    columns = {"label": rows & 0xFFFFFFFF, "pixels": pixels, "area": area, "length": length}
+    columns |= {"fraction": quotient(area, labelled, 0), "width": quotient(area, length)}
+    columns |= {"regions": total(table["kept"].astype(int))} | _places(inventory, plane)
     columns["max_width"] = np.full(len(rows), np.nan)
     np.fmax.at(columns["max_width"], row_of[counted], table["max_width"][counted])
     if inventory.has_bodies:
@@ -74,28 +72,21 @@ def per_track(inventory: Inventory) -> Columns:
     order = np.lexsort((seen["frame"], seen["region"]))
     seen = {name: values[order] for name, values in seen.items()}
     numbers, first, track, frames = np.unique(seen["region"], True, True, True)
-    places, last = (
-        np.array([seen[f"centroid_{a}"] for a in "xyz" if f"centroid_{a}" in seen]),
-        first + frames - 1,
-    )
+    places = np.array([seen[f"centroid_{a}"] for a in "xyz" if f"centroid_{a}" in seen])
+    last = first + frames - 1
     steps = np.linalg.norm(np.diff(places), axis=0) * (np.diff(track) == 0)
     path = np.bincount(track[1:], steps, len(numbers)).astype(float)
     mothers = np.zeros(inventory.sections["region"].max(initial=0) + 1, int)
     np.maximum.at(mothers, inventory.sections["region"], inventory.sections["mother"])
     clock, tick = (seen["seconds"], "s") if "seconds" in seen else (seen["frame"], "frame")
     duration, unit = clock[last] - clock[first], inventory.scale.unit
-    columns = {
-        "label": seen["label"][first],
-        "region": numbers,
-        "first_frame": seen["frame"][first],
-    }
-    columns |= {"last_frame": seen["frame"][last], "frames": frames, "duration": duration}
+    columns = {"label": seen["label"][first], "region": numbers}
+    columns |= {"first_frame": seen["frame"][first], "last_frame": seen["frame"][last]}
+    columns |= {"frames": frames, "duration": duration}
     columns |= {"mother": blank_unless(mothers[numbers] > 0, mothers[numbers]), "path_length": path}
     columns["displacement"] = np.linalg.norm(places[:, last] - places[:, first], axis=0)
-    return columns | {
-        "speed": quotient(path, duration),
-        "speed_unit": np.full(len(path), unit and f"{unit}/{tick}", object),
-    }
+    columns["speed"] = quotient(path, duration)
+    return columns | {"speed_unit": np.full(len(path), unit and f"{unit}/{tick}", object)}
 
 
 def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:
@@ -123,17 +114,12 @@ def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:
     for start, side in ("box_x", "box_width"), ("box_y", "box_height"):
         columns[start] = least(table[start])
         columns[side] = -least(-table[start] - table[side]) - columns[start]
-    if "surface_area" in table:
-        columns["surface_area"] = total(table["surface_area"])
-        sphere = np.pi * columns["sphere_diameter"] ** 2
-        columns["sphericity"] = np.minimum(sphere / columns["surface_area"], 1)
-    else:
-        columns |= dict.fromkeys(("surface_area", "sphericity"), np.full(count, np.nan))
+    surfaces = total(table["surface_area"]) if "surface_area" in table else np.full(count, np.nan)
+    columns["surface_area"] = surfaces
+    columns["sphericity"] = np.minimum(np.pi * columns["sphere_diameter"] ** 2 / surfaces, 1)
     offsets = np.array([table[f"centroid_{a}"] - columns[f"centroid_{a}"][row_of] for a in "xyz"])
-    spread = np.zeros((count, 3, 3))
-    np.add.at(
-        spread, row_of, _moments(table, offsets) * (table["pixels"] / pixels[row_of])[:, None, None]
-    )
+    spread, shares = np.zeros((count, 3, 3)), table["pixels"] / pixels[row_of]
+    np.add.at(spread, row_of, _moments(table, offsets) * shares[:, None, None])
     # A solid ellipsoid's variance along an axis is a twentieth of that axis squared.
     axes = np.sqrt(20 * np.linalg.eigvalsh(np.nan_to_num(spread)).clip(0))
     axes = axes if inventory.scale.depth else axes * np.nan

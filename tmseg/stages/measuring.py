@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tmseg.core.columns import MEASURES_FIRST, MEASURES_LAST, MEASURES_THEN
+from tmseg.core.columns import MEASURES_FIRST, MEASURES_LAST, MEASURES_THEN, SIZES
 from tmseg.core.errors import SettingError, some
 from tmseg.core.header import Header
 from tmseg.core.records import Source
@@ -19,24 +19,18 @@ from tmseg.io.masks.truth import TruthSet
 from tmseg.maps.measures import Columns
 from tmseg.maps.regions import WIDEST_ACROSS_WINDOWS
 from tmseg.report.distributions import Distributions
-from tmseg.stages.inventory import PIXELS, Inventory, inventories
+from tmseg.stages.inventory import Inventory, inventories
 from tmseg.stages.inventory_rows import per_class, per_region, per_track
 from tmseg.stages.parents import families
+from tmseg.stages.plane_measures import PIXELS
 from tmseg.stages.run import Run
 from tmseg.stages.set_figures import Correction, Experiment, distributions, units_of
 
 log = logging.getLogger(__name__)
 
 # The sizes that need no outline, skeleton or surface, which take most of the time.
-_QUICK_SIZES = (
-    None,
-    "equivalent_diameter",
-    "area",
-    "major_axis",
-    "minor_axis",
-    "volume",
-    "sphere_diameter",
-)
+_QUICK_SIZES = {None, "equivalent_diameter", "area", "major_axis", "minor_axis"}
+_QUICK_SIZES |= {"volume", "sphere_diameter"}
 _DIGITS = 10
 _ROWS_AT_ONCE = 10_000
 
@@ -48,14 +42,18 @@ class Table:
     heading: list[str]
     parts: list[Columns]
 
+    @classmethod
+    def of(cls, columns: Columns) -> "Table":
+        """A table of one part."""
+        return cls(list(columns), [columns])
+
     def rows(self) -> Iterator[Sequence[Any]]:
         """Each row's cells in the order of the heading, with None for what is not known."""
         for part in self.parts:
             for start in range(0, count := len(part["label"]), _ROWS_AT_ONCE):
                 rows, blank = slice(start, start + _ROWS_AT_ONCE), [None] * count
-                yield from zip(
-                    *(_cells(part[n][rows]) if n in part else blank for n in self.heading)
-                )
+                cells = (_cells(part[n][rows]) if n in part else blank for n in self.heading)
+                yield from zip(*cells)
 
 
 def _cells(column: np.ndarray) -> list[Any]:
@@ -98,9 +96,8 @@ class Measurement:
             bands = self.bands if settings.per == "parent" else None
             linked = families(self.source, found, self.parents, images, settings, self.run, bands)
             if settings.per == "parent":
-                return self._table(
-                    found, [each.per_parent() for each in linked], self.parents.header
-                ), spread
+                parts = [each.per_parent() for each in linked]
+                return self._table(found, parts, self.parents.header), spread
             found = [each.with_parents() for each in linked]
         if settings.per == "image":
             classes = _classes_everywhere(found, header, settings)
@@ -121,58 +118,42 @@ class Measurement:
         if images and source.keys[0] not in self.source.keys:  # They are windows of the one map.
             images = images.renamed(dict.fromkeys(source.keys, self.source.keys[0]))
         shapes = settings.per in ("image", "region", "section") or settings.size not in _QUICK_SIZES
-        return inventories(
-            source,
-            images,
-            settings,
-            self.run,
-            shapes,
-            self.bands,
-            is_check=source is not self.source,
-        )
+        is_check = source is not self.source
+        return inventories(source, images, settings, self.run, shapes, self.bands, is_check)
 
     def _of_set(
         self, found: Sequence[Inventory], plain: Distributions
     ) -> tuple[Table, Distributions]:
         """The table of the whole set, corrected if there is truth. It says what its interval is."""
-        result: Distributions | Columns = plain
-        meaning = "the spread between images; it leaves out the model's own error"
-        if self.truth:
-            correction = Correction(self.source, found, plain, self.experiment, self._inventories)
-            result, meaning = correction.by(self.truth, self.windows), "the error of the correction"
-        columns = result.summary() if isinstance(result, Distributions) else result
-        columns["interval"] = np.full(len(columns["label"]), meaning, object)
         if not self.truth:
+            columns, sizes = plain.summary(), plain
+            meaning = "the spread between images; it leaves out the model's own error"
             log.info("each interval is %s, which --truth measures", meaning)
-        elif more := [n for n in columns["more_to_halve"].tolist() if n]:
-            each = " in each group" if self.experiment.groups else ""
-            log.info("about %d more to check%s would halve the intervals", max(more), each)
-        return Table(list(columns), [columns]), result if isinstance(
-            result, Distributions
-        ) else plain
+        else:
+            correction = Correction(self.source, found, plain, self.experiment, self._inventories)
+            columns, sizes = correction.by(self.truth, self.windows)
+            meaning = "the error of the correction"
+            if more := [n for n in columns["more_to_halve"].tolist() if n]:
+                each = " in each group" if self.experiment.groups else ""
+                log.info("about %d more to check%s would halve the intervals", max(more), each)
+        columns["interval"] = np.full(len(columns["label"]), meaning, object)
+        return Table.of(columns), sizes
 
     def _table(self, found: Sequence[Inventory], parts: list[Columns], header: Header) -> Table:
         """The images' rows as one table, with their names, groups and units."""
-        settings, names = self.settings, {each.id: each.name for each in header.classes or ()}
+        settings, names = self.settings, header.names
         in_pixels = not settings.pixel_size and all(each.scale.unit == PIXELS for each in found)
         for each, part in zip(found, parts):
             part.pop("section", None)
             if settings.per == "image" and in_pixels:
                 del part["area"]
             units, to_area_unit = units_of(each, settings.area_unit)
-            part |= {
-                n: part[n] * to_area_unit
-                for n in part.keys() & {"area", "parent_area", "surface_area"}
-            }
+            for name in part.keys() & {"area", "parent_area", "surface_area"}:
+                part[name] = part[name] * to_area_unit
             texts = {"image": each.name, "unit": units[1]}
-            texts |= {
-                f"{n}_unit": unit for n, unit in zip(("area", "volume"), units[2:]) if n in part
-            }
-            texts |= {
-                n: of[each.name]
-                for n, of in zip(("group", "replicate"), vars(self.experiment).values())
-                if of
-            }
+            texts |= {f"{n}_unit": units[SIZES[n]] for n in ("area", "volume") if n in part}
+            assigned = {"group": self.experiment.groups, "replicate": self.experiment.replicates}
+            texts |= {name: by_key[each.name] for name, by_key in assigned.items() if by_key}
             part |= {n: np.full(len(part["label"]), text, object) for n, text in texts.items()}
             part["name"] = np.array([names.get(n, str(n)) for n in part["label"].tolist()], object)
         present = dict.fromkeys(name for part in parts for name in part)
@@ -186,13 +167,8 @@ class Measurement:
         return Table(list(dict.fromkeys(n for n in order if n in present)), parts)
 
 
-def set_table(found: Distributions) -> Table:
-    """The figures of a set, as a table."""
-    summary = found.summary()
-    return Table(list(summary), [summary])
-
-
 def _explain_blanks(found: Sequence[Inventory], background: Sequence[int]) -> None:
+    """Say why volumes or lengths are missing from the table, if any are."""
     if flat := [each.name for each in found if each.has_bodies and not each.scale.depth]:
         log.warning(
             "no volumes for %s: the step in Z is not known; give it as --pixel-size 0.2x0.2x1um",
@@ -217,4 +193,4 @@ def _classes_everywhere(
     if not header.shared_ids:
         return ()
     present = (np.unique(each.sections["label"]).tolist() for each in found)
-    return {each.id for each in header.classes or ()}.union(*present)
+    return set(header.names).union(*present)

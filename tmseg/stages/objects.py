@@ -12,6 +12,7 @@ import numpy as np
 from tmseg.core.calibration import Calibration
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import HeaderFacts, Kind, LabelClass
+from tmseg.core.planes import has_z
 from tmseg.core.raster import Raster, Window, in_memory, windows
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.objects import ObjectSettings
@@ -28,8 +29,8 @@ from tmseg.maps.pieces import with_objects
 from tmseg.maps.splitting import only
 from tmseg.maps.stitching import ObjectsInTile, stitched_record
 from tmseg.maps.tracks import moments, tracked
-from tmseg.stages.inventory import PIXELS, scale_of
 from tmseg.stages.object_classes import object_classes
+from tmseg.stages.plane_measures import PIXELS, scale_of
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
@@ -82,9 +83,8 @@ class _Finder:
         if not (is_large := isinstance(arrays["labels"], Raster)):
             arrays = {name: record.geometry.expand(array) for name, array in arrays.items()}
         notes = {n: note for n, note in record.notes.items() if n in ("confidences", "mothers")}
-        record = Record(record.key, Kind.LABELS, Geometry.plain(size), arrays, notes).made_from(
-            record
-        )
+        plain = Record(record.key, Kind.LABELS, Geometry.plain(size), arrays, notes)
+        record = plain.made_from(record)
         if self.keeps_numbers:
             return record if record.plane else self._grown_plane(record)
         if is_large and not record.plane:
@@ -99,8 +99,8 @@ class _Finder:
         """A stack's planes, with bodies joined in Z, followed in T, and grown."""
         planes, scale = chain([first := next(planes)], planes), self._scale(first)
         if not self.keeps_numbers:
-            planes = tracked(self._bodies(planes, scale) if _has_z(first) else planes, scale)
-        if self.settings.grow and _has_z(first):
+            planes = tracked(self._bodies(planes, scale) if has_z(first.plane) else planes, scale)
+        if self.settings.grow and has_z(first.plane):
             if voxel := voxel_size(scale):
                 reach = in_pixels("--grow", self.settings.grow, scale, 1)
                 return chain.from_iterable(grown_bodies(m, reach, voxel) for m in moments(planes))
@@ -114,7 +114,7 @@ class _Finder:
         return replace(scale, depth=None) if is_assumed else scale
 
     def _min_area(self, record: Record) -> float:
-        axes = 3 if _has_z(record) else 2
+        axes = 3 if has_z(record.plane) else 2
         return in_pixels("--min-area", self.settings.min_area, self._scale(record), axes)
 
     def _grown_plane(self, record: Record) -> Record:
@@ -141,7 +141,7 @@ class _Finder:
     def _plane(self, record: Record) -> Record:
         """A plane in Z only gets the array "cut", since its stack may yet be cut in 3-D."""
         cut = self._cut(record.arrays)
-        if _has_z(record):
+        if has_z(record.plane):
             return replace(record, arrays=record.arrays | {"cut": cut})
         return _with_cut(record, only(cut, np.bincount(cut.ravel()) >= self._min_area(record)))
 
@@ -149,9 +149,8 @@ class _Finder:
         outer = widened(window, (_MARGIN, _MARGIN), record.geometry.size)
         arrays = {name: array[outer] for name, array in record.arrays.items()}
         cut = self._cut(arrays)
-        return ObjectsInTile(
-            window, outer, arrays["labels"], cut, _inherited(cut, arrays, record.confidences)
-        )
+        sure = _inherited(cut, arrays, record.confidences)
+        return ObjectsInTile(window, outer, arrays["labels"], cut, sure)
 
     def _bodies(self, planes: Iterable[Record], scale: Calibration) -> Iterator[Record]:
         """The planes with their bodies. The first moment that has any decides how all are found."""
@@ -185,10 +184,6 @@ class _Finder:
 
         margin = [min(math.ceil(diameter / side) + 1, _WIDEST_BLOCK_MARGIN) for side in voxel]
         return bodies_by_block(records, find, margin, self._min_area(records[0]))
-
-
-def _has_z(record: Record) -> bool:
-    return bool(record.plane and "Z" in record.plane.axes)
 
 
 def _with_cut(record: Record, cut: np.ndarray) -> Record:

@@ -14,20 +14,16 @@ from tmseg.io.images.image import Image
 from tmseg.io.images.sources import Images
 from tmseg.maps.intensities import Intensities
 from tmseg.maps.measures import Columns
-from tmseg.maps.overlaps import largest, overlaps, summed
-from tmseg.stages.inventory import (
-    Band,
-    Inventory,
-    band_values,
-    inventories,
-    regions_of,
-    stacked_bands,
-)
+from tmseg.maps.overlaps import largest, summed
+from tmseg.maps.regions import common_pixels
+from tmseg.stages.inventory import Inventory, inventories, stacked_bands
 from tmseg.stages.inventory_rows import blank_unless, per_region, quotient
+from tmseg.stages.plane_measures import Band, band_values, regions_of
 from tmseg.stages.run import Run, check_same_size
 
 # Stands for the parent of what lies in none. It sorts last, so a parent wins a tie with it.
 _OUTSIDE = 2**31 - 1
+_WHERE_AND_WHEN = "centroid_x", "centroid_y", "touches_edge", "frame", "seconds"
 
 
 class _Plane(NamedTuple):
@@ -61,33 +57,23 @@ class Family(NamedTuple):
         counted = (holder != _OUTSIDE) & self.children.sections["is_thing"][inner["section"]]
 
         def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(holder[counted], values[counted], len(bodies))[
-                bodies[own["section"]]
-            ]
+            by_body = np.bincount(holder[counted], values[counted], len(bodies))
+            return by_body[bodies[own["section"]]]
 
         bulk = "volume" if self.parents.has_bodies else "area"
         columns = {"label": own["label"], "parent": own["region"]}
-        columns |= {
-            "count": total(np.ones(len(holder))).astype(int),
-            bulk: total(inner[bulk]).astype(float),
-        }
+        columns["count"] = total(np.ones(len(holder))).astype(int)
+        columns[bulk] = total(inner[bulk]).astype(float)
         columns |= {f"parent_{bulk}": own[bulk], "fraction": quotient(columns[bulk], own[bulk])}
-        columns |= {
-            n: own[n]
-            for n in ("centroid_x", "centroid_y", "touches_edge", "frame", "seconds")
-            if n in own
-        }
+        columns |= {name: own[name] for name in _WHERE_AND_WHEN if name in own}
         if self.parents.bands:
             inside, rest = (
                 per_region(replace(self.parents, bands=stacked_bands(part)))
                 for part in zip(*(plane.parts for plane in self.planes))
             )
             for name in (n for n in own if n.startswith(("mean_", "sum_"))):
-                columns |= {
-                    name: inside[name],
-                    f"rest_{name}": rest[name],
-                    f"parent_{name}": own[name],
-                }
+                columns |= {name: inside[name], f"rest_{name}": rest[name]}
+                columns[f"parent_{name}"] = own[name]
                 if name.startswith("mean_"):
                     columns[name.replace("mean", "ratio", 1)] = quotient(inside[name], rest[name])
         return columns
@@ -108,9 +94,8 @@ def families(
     """
     parents = source.derive(parents.header, _as_parents, parents)
     # The filters choose among the regions. Only a parent that the edge cuts off is left out too.
-    holders = inventories(
-        parents, images, replace(settings, keep=(), min_area=0, min_size=0), run, bands=bands
-    )
+    unfiltered = replace(settings, keep=(), min_area=0, min_size=0)
+    holders = inventories(parents, images, unfiltered, run, bands=bands)
     counted, things = dict[str, np.ndarray](), dict[str, np.ndarray]()
     for inner, outer in zip(found, holders):
         counted |= inner.by_key(inner.sections["kept"] & inner.sections["is_thing"])
@@ -122,10 +107,7 @@ def families(
 
     work = partial(_compared, settings, bands)
     planes = dict(run.by_key(work, source, "parents", parents.fetch, extras))
-    return [
-        _family(inner, outer, [planes[key] for key in inner.keys])
-        for inner, outer in zip(found, holders)
-    ]
+    return [_family(inner, outer, planes) for inner, outer in zip(found, holders)]
 
 
 def _as_parents(record: Record, parents: Record) -> Record:
@@ -141,10 +123,9 @@ def _compared(
     parents: Record,
     extras: tuple[np.ndarray, np.ndarray, Image | None],
 ) -> _Plane:
+    """In a worker: how one plane's regions overlap its parents, and the parents' values."""
     (counted, things, image), inner, outer = extras, regions_of(record), regions_of(parents)
-    rows = np.concatenate(
-        [overlaps(a.pixels(), b.pixels()) for a, b in zip(inner.runs, outer.runs)]
-    )
+    rows = common_pixels(inner, outer)
 
     def is_in(inside: bool, window: Window) -> np.ndarray:
         return np.r_[False, counted][inner[window]] == inside
@@ -157,18 +138,15 @@ def _compared(
     return _Plane(rows[rows[:, 0] > 0] - [1, 1, 0], parts)
 
 
-def _family(children: Inventory, parents: Inventory, planes: list[_Plane]) -> Family:
-    table = parents.sections
+def _family(children: Inventory, parents: Inventory, by_key: dict[str, _Plane]) -> Family:
+    """Pool the planes' overlaps by body, and give each of the children its parent."""
+    table, planes = parents.sections, [by_key[key] for key in children.keys]
     inner = children.by_key(children.sections["body"]).values()
     outer = parents.by_key(np.where(table["is_thing"], table["body"], _OUTSIDE)).values()
-    rows = [
-        np.c_[
-            own[plane.overlaps[:, 0]],
-            np.r_[other, _OUTSIDE][plane.overlaps[:, 1]],
-            plane.overlaps[:, 2],
-        ]
-        for own, other, plane in zip(inner, outer, planes)
-    ]
+    rows = []
+    for own, other, plane in zip(inner, outer, planes):
+        region, parent, pixels = plane.overlaps.T
+        rows.append(np.c_[own[region], np.r_[other, _OUTSIDE][parent], pixels])
     parent_of = largest(summed(*np.concatenate(rows).T))[:, 1][children.sections["body"]]
     parents = replace(parents, sections=table | {"kept": table["kept"] & table["is_thing"]})
     return Family(children, parents, parent_of, planes)

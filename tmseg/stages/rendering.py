@@ -12,6 +12,7 @@ import numpy as np
 
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
+from tmseg.core.planes import has_t
 from tmseg.core.records import Source, unchanged
 from tmseg.core.settings.boundaries import PredictSettings
 from tmseg.core.settings.images import ImageSettings
@@ -31,7 +32,7 @@ from tmseg.report.scores import Scores
 from tmseg.report.sheet import contact_sheet
 from tmseg.report.summary import stage_lines
 from tmseg.stages.inventory import Inventory, inventories
-from tmseg.stages.measuring import set_table
+from tmseg.stages.measuring import Table
 from tmseg.stages.run import Run
 from tmseg.stages.scenes import drawn, overlay_png, report_entry
 from tmseg.stages.scoring import evaluate
@@ -155,7 +156,7 @@ class Rendering:
             stack: paths(self.run.records(source, keys))
             for stack, keys in source.stacks().items()
             if source.header.facts.objects and keys[0] not in source.too_large
-            if keys[0] in source.planes and "T" in source.planes[keys[0]].axes
+            if has_t(source.planes.get(keys[0]))
         }
 
     def _trails(self, key: str) -> dict[int, np.ndarray]:
@@ -231,7 +232,7 @@ class Rendering:
             found = distributions(self._inventories, self.source.header, wanted=painter.paints)
         except DataError as error:  # The pictures are of use all the same.
             return sizes_section([], error.message, None, True)
-        table = set_table(found)
+        table = Table.of(found.summary())
         rows = [dict(zip(table.heading, row)) for row in table.rows()][:_MOST_SUMMARY_ROWS]
         is_open = not self.truth and len(rows) <= _MOST_ROWS_UNFOLDED
         note = (

@@ -10,6 +10,7 @@ import numpy as np
 from tmseg.core.errors import DataError
 from tmseg.core.raster import windows
 from tmseg.core.records import VOID, Record, Source
+from tmseg.maps.measures import on_map
 from tmseg.maps.regions import WINDOW_SIDE
 from tmseg.stages.run import Run
 
@@ -18,9 +19,8 @@ Row = dict[str, Any]
 
 def untaught(source: Source, run: Run) -> list[str]:
     """The images and stacks that the model did not learn from. Only they can check it."""
-    taught = {
-        source.file_key(key) for key, is_so in run.by_key(_is_taught, source, "sample") if is_so
-    }
+    marks = run.by_key(_is_taught, source, "sample")
+    taught = {source.file_key(key) for key, is_taught in marks if is_taught}
     if not (others := [name for name in source.stacks() if name not in taught]):
         raise DataError(
             f"{source.name}: the model learnt from all these images, so none can check it"
@@ -71,7 +71,8 @@ def random_points(record: Record, count: int, seed: int) -> list[Row]:
     if not best:
         raise DataError(f"{record.key} has no labels to check")
     points = rng.permutation(np.concatenate(list(best.values())))[:, 1:].astype(int).tolist()
-    return [{"x": x, "y": y, **_on_map(record, x + 0.5, y + 0.5), "class": None} for x, y in points]
+    place = record.calibration
+    return [{"x": x, "y": y, **on_map(place, x + 0.5, y + 0.5), "class": None} for x, y in points]
 
 
 def random_windows(record: Record, count: int, side: int, seed: int) -> list[Row]:
@@ -84,21 +85,14 @@ def random_windows(record: Record, count: int, side: int, seed: int) -> list[Row
         x, y = columns.start, rows.start
         width, height = columns.stop - x, rows.stop - y
         row: Row = {"x": x, "y": y, "width": width, "height": height}
-        if record.calibration.transform:  # A GIS draws the window from this column.
+        if (place := record.calibration).transform:  # A GIS draws the window from this column.
             steps = (0, 0), (width, 0), (width, height), (0, height), (0, 0)
-            corners = ("{map_x} {map_y}".format(**_on_map(record, x + a, y + b)) for a, b in steps)
+            corners = ("{map_x} {map_y}".format(**on_map(place, x + a, y + b)) for a, b in steps)
             row["wkt"] = f"POLYGON(({', '.join(corners)}))"
         drawn.append(row)
     if not drawn:
         raise DataError(f"{record.key} has no labels to check")
     return drawn
-
-
-def _on_map(record: Record, x: float, y: float) -> Row:
-    if not (transform := record.calibration.transform):
-        return {}
-    a, b, c, d, e, f = transform
-    return {"map_x": a * x + b * y + c, "map_y": d * x + e * y + f}
 
 
 def _generator(seed: int) -> np.random.Generator:

@@ -18,7 +18,7 @@ from tmseg.report import overlays
 from tmseg.report.legend import example
 from tmseg.report.page import Entry, Inline
 from tmseg.report.panels import PanelPainter, Scene
-from tmseg.stages.inventory import PIXELS, check_fits, regions_of, scale_of
+from tmseg.stages.plane_measures import PIXELS, check_fits, regions_of, scale_of
 
 # The long side at which an image too large for memory is drawn.
 _REDUCED_SIDE = 4096

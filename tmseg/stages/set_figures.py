@@ -11,6 +11,7 @@ import numpy as np
 from tmseg.core.columns import SIZES
 from tmseg.core.errors import DataError, SettingError, some, suggestion
 from tmseg.core.header import Header
+from tmseg.core.planes import frame_of
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.measuring import MeasureSettings
 from tmseg.core.units import METRES
@@ -21,7 +22,7 @@ from tmseg.maps.overlaps import overlaps
 from tmseg.metrics.estimates import by_points
 from tmseg.report.distributions import Checks, Distributions, SizeSample, as_columns, interval_cells
 from tmseg.stages import checks
-from tmseg.stages.inventory import Inventory, frame_of
+from tmseg.stages.inventory import Inventory
 from tmseg.stages.inventory_rows import per_region
 from tmseg.stages.sampling import only_map
 
@@ -50,10 +51,8 @@ def units_of(inventory: Inventory, area_unit: str | None) -> tuple[list[str | No
         raise SettingError(
             f"--area-unit needs the size of {inventory.name}'s pixels, as in --pixel-size 10m"
         )
-    names[2], square_metres = (
-        area_unit,
-        _HECTARE if area_unit == "ha" else METRES[area_unit[:-1]] ** 2,
-    )
+    names[2] = area_unit
+    square_metres = _HECTARE if area_unit == "ha" else METRES[area_unit[:-1]] ** 2
     return names, METRES[unit] ** 2 / square_metres
 
 
@@ -82,21 +81,20 @@ def distributions(
         sizes, owners, weights = _sizes(each, columns, size, settings.weight)
         labelled = each.sections["area"].sum() * (each.scale.depth or 0 if each.has_bodies else 1)
         weight_power = 1 if size == "local_width" else SIZES.get(settings.weight, 0)
-        samples.append(
-            SizeSample(
-                experiment.groups.get(each.name),
-                experiment.replicates.get(each.name, each.name),
-                len({frame_of(plane) for plane in each.planes}),
-                labelled * factors[SIZES[bulk]],
-                np.full_like(columns["label"], VOID) if classless else columns["label"],
-                columns[bulk] * factors[SIZES[bulk]],
-                {name: values for name, values in columns.items() if name.startswith("mean_")},
-                sizes * factors[SIZES[size]],
-                owners,
-                weights * factors[weight_power],
-            )
+        sample = SizeSample(
+            experiment.groups.get(each.name),
+            experiment.replicates.get(each.name, each.name),
+            len({frame_of(plane) for plane in each.planes}),
+            labelled * factors[SIZES[bulk]],
+            np.full_like(columns["label"], VOID) if classless else columns["label"],
+            columns[bulk] * factors[SIZES[bulk]],
+            {name: values for name, values in columns.items() if name.startswith("mean_")},
+            sizes * factors[SIZES[size]],
+            owners,
+            weights * factors[weight_power],
         )
-    names = {each.id: each.name for each in header.classes or ()} | {VOID: "all regions"}
+        samples.append(sample)
+    names = header.names | {VOID: "all regions"}
     labels = np.unique(np.concatenate([each.labels for each in samples])).tolist()
     return Distributions(samples, list(filter(wanted, labels)), names, size, bulk, units, settings)
 
@@ -152,39 +150,33 @@ class Correction:
     experiment: Experiment
     take_stock: Callable[[Source], list[Inventory]]
 
-    def by(self, truth: TruthSet | Path, window_file: Path | None) -> Distributions | Columns:
-        """The set with its checks. Points correct only areas, so they give a finished table."""
+    def by(self, truth: TruthSet | Path, window_file: Path | None) -> tuple[Columns, Distributions]:
+        """The corrected table, and the set with its checks. Points give no checks of sizes."""
         source = self.source
         if isinstance(truth, Path):
             labels = np.unique(self.found[0].sections["label"]).tolist()
-            names = {label: str(label) for label in labels} | {
-                each.id: each.name for each in source.header.classes or ()
-            }
-            return self._by_points(
-                checks.read_points(truth, only_map(source), names), source.header
-            )
-        true = checks.true_labels(source, truth)
+            names = {label: str(label) for label in labels} | source.header.names
+            points = checks.read_points(truth, only_map(source), names)
+            return self._by_points(points, source.header), self.plain
+        true, parts = checks.true_labels(source, truth), None
         if window_file or len(source.keys) == 1:
             both = only_map(source), only_map(true)
-            parts = (
-                checks.read_windows(window_file, both[0])
-                if window_file
-                else checks.drawn_parts(*both)
-            )
-            if isinstance(parts, np.ndarray):
-                return self._by_points(parts, true.header)
-            if parts:
-                return self._by_windows(checks.in_windows(*both, parts), true.header)
-        return self._by_images(checks.without_taught(true, self.found))
+            listed = window_file and checks.read_windows(window_file, both[0])
+            parts = listed or checks.drawn_parts(*both)
+        if isinstance(parts, np.ndarray):
+            return self._by_points(parts, true.header), self.plain
+        if parts:
+            checked = self._by_windows(checks.in_windows(*both, parts), true.header)
+        else:
+            checked = self._by_images(checks.without_taught(true, self.found))
+        return checked.summary(), checked
 
     def _by_images(self, true: Source) -> Distributions:
         checked, stocks = true.stacks(), self.take_stock(true)
         found = [s for s, each in zip(self.plain.samples, self.found) if each.name in checked]
         samples = self._samples(stocks, true.header)
         pairs = zip(checked, samples, found)
-        if part := [
-            key for key, one, other in pairs if one.labelled < _LEAST_DRAWN * other.labelled
-        ]:
+        if part := [key for key, a, b in pairs if a.labelled < _LEAST_DRAWN * b.labelled]:
             raise DataError(
                 f"the truth of {some(part)} is mostly void; a check must be drawn on the whole "
                 "image. If void stands for the background, give --truth-void none"
@@ -200,9 +192,8 @@ class Correction:
         (whole,), sides = self.plain.samples, []
         for records in zip(*pairs):
             samples = self._samples(self.take_stock(Source.of(header, records)), header)
-            sides.append(
-                [s._replace(group=whole.group, frames=s.labelled / whole.labelled) for s in samples]
-            )
+            shares = (each.labelled / whole.labelled for each in samples)
+            sides.append([s._replace(group=whole.group, frames=f) for s, f in zip(samples, shares)])
         tables = [overlaps(one.arrays["labels"], other.arrays["labels"]) for one, other in pairs]
         return self._with(Checks(sides[0], sides[1], [t[t[:, 0] != VOID] for t in tables]), header)
 
@@ -215,7 +206,7 @@ class Correction:
         true = set(np.concatenate([each.labels for each in checked.true]).tolist())
         labels = {*self.plain.labels, *true}
         labels -= set(background_ids(header.classes)) - true.intersection(self.plain.labels)
-        names = {**self.plain.names, **{each.id: each.name for each in header.classes or ()}}
+        names = {**self.plain.names, **header.names}
         return replace(self.plain, labels=sorted(labels), names=names, checks=checked)
 
     def _by_points(self, pairs: np.ndarray, header: Header) -> Columns:
@@ -229,31 +220,18 @@ class Correction:
         areas = np.bincount(labels.searchsorted(sections["label"]), sections["area"], len(labels))
         points, shares = np.zeros((len(labels), len(labels))), areas / areas.sum()
         points[tuple(labels.searchsorted(pairs[:, :2].T))] = pairs[:, 2]
-        names = {each.id: each.name for each in header.classes or ()}
-        if len(few := labels[(points.sum(axis=1) < 2) & (areas > 0)]):
-            listed = some(names.get(label, str(label)) for label in few)
-            log.warning(
-                "under two points lie in what is mapped as %s, which widens every interval", listed
-            )
-        kept, total, rows = (
-            ids_named(settings.keep, header.classes, "--keep"),
-            self.plain.samples[0].labelled,
-            [],
-        )
-        for label, share, figures in zip(labels.tolist(), shares, by_points(points, shares)):
-            row = {
-                "label": label,
-                "name": names.get(label, str(label)),
-                "area_unit": self.plain.units[2],
-            }
-            cells = {
-                n: cell for each in figures.items() for n, cell in interval_cells(*each).items()
-            }
+        names = {label: header.names.get(label, str(label)) for label in labels.tolist()}
+        if few := some(names[label] for label in labels[(points.sum(axis=1) < 2) & (areas > 0)]):
+            log.warning("under two points are mapped as %s, which widens every interval", few)
+        kept, whole = ids_named(settings.keep, header.classes, "--keep"), self.plain.samples[0]
+        rows = []
+        for (label, name), share, figures in zip(names.items(), shares, by_points(points, shares)):
+            row, cells = {"label": label, "name": name, "area_unit": self.plain.units[2]}, {}
+            for figure, estimate in figures.items():
+                cells |= interval_cells(figure, estimate)
             cells["area_fraction_plain"] = share
-            row |= {
-                f"area{end}": cells[f"area_fraction{end}"] * total
-                for end in ("", "_low", "_high", "_plain")
-            }
+            for end in "", "_low", "_high", "_plain":
+                row[f"area{end}"] = cells[f"area_fraction{end}"] * whole.labelled
             # The error falls with the square root of the number of points.
             row |= cells | {"checked": int(points.sum()), "more_to_halve": 3 * int(points.sum())}
             rows += [row] * (label in kept or not kept)

@@ -85,11 +85,7 @@ class Legend:
 
     def voided(self, arrays: Arrays) -> Arrays:
         """A record's arrays, less the classes that were made void."""
-        if not self.void_ids:
-            return arrays
-        gone = np.isin(arrays["labels"], self.void_ids)
-        blanks = {"labels": VOID, "unmasked": VOID, "objects": 0}
-        return arrays | {n: np.where(gone, blanks[n], arrays[n]) for n in blanks if n in arrays}
+        return voided(arrays, np.isin(arrays["labels"], self.void_ids)) if self.void_ids else arrays
 
     def apply(self, stored: StoredMap) -> Arrays:
         """`labels` as int32 with VOID, and `objects` where the map numbers them."""
@@ -138,6 +134,12 @@ class Legend:
             if (arrays["labels"] == STRAY).any():
                 raise DataError(f"{stored.name}: it has a class that the rest of its set lacks")
         return arrays
+
+
+def voided(arrays: Arrays, where: np.ndarray) -> Arrays:
+    """A record's arrays, with no label and no object `where` that is true."""
+    blanks = {"labels": VOID, "unmasked": VOID, "objects": 0}
+    return arrays | {n: np.where(where, blanks[n], arrays[n]) for n in blanks if n in arrays}
 
 
 def _own_indices(stored: StoredMap, written: np.ndarray) -> np.ndarray:
