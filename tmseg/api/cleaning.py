@@ -55,11 +55,8 @@ def sweep(given: Invocation) -> None:
     ]
     with ExitStack() as files:
         table = files.enter_context(whole_file(path, given.inputs))
-        plot = (
-            None
-            if is_stream(path)
-            else files.enter_context(whole_file(path.with_suffix(".png"), given.inputs, "sweep"))
-        )
+        picture = whole_file(path.with_suffix(".png"), given.inputs, "sweep")
+        plot = None if is_stream(path) else files.enter_context(picture)
         labels = inputs.source(given, Kind.LABELS)
         rows = sweeping.sweep(labels, inputs.truth_for(given, labels), grid, given.run)
         table.write(csv_text([list(rows[0]), *(list(row.values()) for row in rows)]).encode())
@@ -68,7 +65,5 @@ def sweep(given: Invocation) -> None:
 
             plot.write(sweep_plot(rows))
     best = {name: v for name, v in max(rows, key=lambda row: row["ari"]).items() if v != ""}
-    shown = (
-        f"{name} {v:.4g}" if isinstance(v, float) else f"{name} {v}" for name, v in best.items()
-    )
+    shown = (f"{n} {v:.4g}" if isinstance(v, float) else f"{n} {v}" for n, v in best.items())
     log.info("best ari: %s", ", ".join(shown))

@@ -96,9 +96,8 @@ def run_compare(given: Invocation) -> dict[str, Any]:
     if plot:
         write_plot(plot, entries, given.inputs)
     by_ending = TABLE_FORMATS[output.suffix.lower()] if output else "text"
-    table = comparison_table(
-        compared, "json" if given["json"] else given["format"] or by_ending, scores
-    )
+    form = "json" if given["json"] else given["format"] or by_ending
+    table = comparison_table(compared, form, scores)
     if output:
         write_file(output, table, given.inputs)
     elif given.shell:

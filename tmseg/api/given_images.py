@@ -44,7 +44,12 @@ def with_keys(items: Iterable[Any]) -> list[tuple[str, Any]]:
 
 def keyed(images: Any) -> dict[str, Picture]:
     """One image or several, by key."""
-    pairs = with_keys([images] if is_single(images) else images)
+    return by_key([images] if is_single(images) else images, "images", "image")
+
+
+def by_key(items: Iterable[Any], argument: str, noun: str) -> dict[str, Any]:
+    """The items of a list or mapping under `with_keys`, which must be distinct."""
+    pairs = with_keys(items)
     if not pairs or len(dict(pairs)) < len(pairs):
-        raise DataError("images: give at least one image, and each a key of its own")
+        raise DataError(f"{argument}: give at least one {noun}, and each a key of its own")
     return dict(pairs)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image as Picture
 
-from tmseg.api.given_images import with_keys
+from tmseg.api.given_images import by_key
 from tmseg.core.errors import DataError
 from tmseg.core.label_array import LabelArray, own_labels
 from tmseg.core.records import Source
@@ -27,12 +27,11 @@ def given_labels(labels: Maps) -> Mapping[str, MapFile] | Source:
     Arrays that tmseg returned know their classes, and become a source at once. Any other array is
     read as another tool's mask would be.
     """
-    maps = _by_key(labels, "labels")
+    maps = as_made = _by_key(labels, "labels")
     if isinstance(labels, LabelArray) and labels.records:
         first = labels.records[0]
-        maps_as_made = {first.plane.stack if first.plane else first.key: labels}
-        return own_labels(maps_as_made) or _as_files(maps, "labels")
-    return own_labels(maps) or _as_files(maps, "labels")
+        as_made = {first.plane.stack if first.plane else first.key: labels}
+    return own_labels(as_made) or _as_files(maps, "labels")
 
 
 def given_truth(truth: Maps, source: Source) -> TruthFiles | Source:
@@ -71,12 +70,7 @@ def _named_files(maps: Mapping[str, Any], example: str) -> list[Path]:
 def _by_key(maps: Any, argument: str) -> dict[str, Any]:
     """One map, or a list or mapping of maps, as a mapping. A single map gets the key "0"."""
     is_list = isinstance(maps, Sequence) and not all(map(_is_row, maps[:1] or [None]))
-    if not (is_list or isinstance(maps, Mapping)):
-        return {"0": maps}
-    pairs = with_keys(maps)
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise DataError(f"{argument}: give at least one map, and each a key of its own")
-    return dict(pairs)
+    return by_key(maps, argument, "map") if is_list or isinstance(maps, Mapping) else {"0": maps}
 
 
 def _as_files(maps: Mapping[str, Any], argument: str) -> dict[str, MapFile]:

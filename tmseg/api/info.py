@@ -13,6 +13,5 @@ def info(given: Invocation) -> None:
     """Run `tmseg info`: print what an artifact holds and how it was made."""
     summary = describe_source(inputs.source(given, *MADE_BY, Kind.BERKELEY))
     assert given.shell
-    given.shell.show(
-        (json.dumps(summary, indent=1) if given["json"] else summary_text(summary)) + "\n"
-    )
+    text = json.dumps(summary, indent=1) if given["json"] else summary_text(summary)
+    given.shell.show(text + "\n")

@@ -75,9 +75,8 @@ def images(given: Invocation, model: HeaderFacts | None = None) -> Images:
 
 def all_images(given: Invocation) -> Images:
     """The `--images` that a model is to be applied to."""
-    return images_read_with(
-        given, ImageSettings(axes=given["axes"]), {"recursive": given["recursive"]}
-    )
+    settings = ImageSettings(axes=given["axes"])
+    return images_read_with(given, settings, {"recursive": given["recursive"]})
 
 
 def images_for(given: Invocation, source: Source) -> Images | None:

@@ -99,9 +99,8 @@ def _parents(given: Invocation, source: Source) -> Source:
     recursive = any("/" in key for key in source.keys)
     parents = open_maps(maps, (Kind.LABELS,), reading, None, recursive, given.run.workers, source)
     given.inputs.add(parents.files.values())
-    if len(parents.stacks()) == 1 == len(source.stacks()) and not (
-        isinstance(named, Path) and named.is_dir()
-    ):
+    is_folder = isinstance(named, Path) and named.is_dir()
+    if len(parents.stacks()) == 1 == len(source.stacks()) and not is_folder:
         # Two single files or arrays pair whatever their names.
         parents = replace(parents, files={parents.keys[0]: Path(parents.name)})
     return parents.paired_with(source)

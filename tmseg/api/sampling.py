@@ -26,17 +26,15 @@ def sample(labels: Maps, **options: Any) -> list[dict[str, Any]]:
 def run_sample(given: Invocation) -> list[dict[str, Any]]:
     """The job of `sample`."""
     path, source, run = table_path(given), inputs.source(given, Kind.LABELS), given.run
+    count, side = given["count"], given["side"]
     if given["of"] == "images":
         groups = assigned("group", given["groups"], source.stacks())
-        keys = sampling.random_images(
-            sampling.untaught(source, run), given["count"] or 5, run.seed, groups
-        )
+        others = sampling.untaught(source, run)
+        keys = sampling.random_images(others, count or 5, run.seed, groups)
         rows: list[dict[str, Any]] = [{"image": key} for key in keys]
     elif given["of"] == "points":
-        rows = sampling.random_points(sampling.only_map(source), given["count"] or 50, run.seed)
+        rows = sampling.random_points(sampling.only_map(source), count or 50, run.seed)
     else:
-        rows = sampling.random_windows(
-            sampling.only_map(source), given["count"] or 20, given["side"], run.seed
-        )
+        rows = sampling.random_windows(sampling.only_map(source), count or 20, side, run.seed)
     write_table(given, path, list(rows[0]), (list(row.values()) for row in rows))
     return rows

@@ -154,10 +154,8 @@ def _fitted(given: Invocation, output: Destination | None) -> tuple[ModelAndLabe
         request.refuse(METHOD_OPTIONS - kind.options, f"does not apply to --method {method}")
         setup = kind.setup(request, given.run.workers)
         images = _images(given, kind, setup.reading_of(HeaderFacts()))
-        recipe, planned = (
-            kind.fit_recipe(images, setup),
-            replace(images, header=Header(Kind.LABELS)),
-        )
+        recipe = kind.fit_recipe(images, setup)
+        planned = replace(images, header=Header(Kind.LABELS))
         if output and recipe and (kept := output.check(planned, recipe, KEPT_MODEL)):
             # `--resume` applies the model that the folder keeps.
             model, recipe = load_model(open_model(kept), request, given.run.workers), None

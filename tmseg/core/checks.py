@@ -19,11 +19,17 @@ def as_labels(labels: Any, name: str = "labels") -> np.ndarray:
     return np.ascontiguousarray(labels, np.int32)
 
 
-def as_map(values: Any, name: str) -> np.ndarray:
-    """A 2-D map of finite numbers."""
-    values = np.asarray(values)
-    if values.ndim != 2 or not values.size or values.dtype.kind not in "iubf":
-        raise DataError(f"{name} must be a 2-D array of numbers")
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
+def as_map(values: Any, name: str, dimensions: int = 2) -> np.ndarray:
+    """An array of finite numbers that is not empty. A map has two `dimensions`."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{name} must be an array with rows of one length") from error
+    if array.dtype.kind not in "biuf" or array.ndim != dimensions or not array.size:
+        raise DataError(
+            f"{name} must be a {dimensions}-D array of numbers that is not empty, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise DataError(f"{name} must not hold NaN or infinity")
-    return values
+    return array

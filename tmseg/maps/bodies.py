@@ -83,10 +83,8 @@ def bodies_by_block(
     `margin` along Z, Y and X, which should be about a body's diameter. Results wait on disk.
     """
     shape = len(planes), *planes[0].geometry.size
-    tiles = (
-        ObjectsInTile(each, outer, *find(outer))
-        for each, outer in blocks(shape, margin, most_voxels)
-    )
+    parts = blocks(shape, margin, most_voxels)
+    tiles = (ObjectsInTile(block, outer, *find(outer)) for block, outer in parts)
     found, confidences = stitched_planes(planes[0].key, shape, tiles, min_area)
     for record, arrays in zip(planes, map(in_memory, found)):
         labels = replace(record, kind=Kind.LABELS, arrays=arrays)

@@ -33,20 +33,17 @@ def contour_map(hierarchy: Hierarchy, regions: np.ndarray | None = None) -> np.n
 
     `regions` stands in for the hierarchy's own, to draw it at another size.
     """
-    hierarchy = checked(hierarchy)
-    return _contours(
-        *(hierarchy if regions is None else checked(hierarchy._replace(regions=regions)))
-    )
+    if regions is not None:
+        hierarchy = checked(hierarchy)._replace(regions=regions)
+    return _contours(*checked(hierarchy))
 
 
 def checked(hierarchy: Hierarchy) -> Hierarchy:
     """The hierarchy in the types that the kernels take, if it is a tree."""
     if not isinstance(hierarchy, Hierarchy):
         raise DataError("hierarchy must be a Hierarchy, as build_hierarchy makes it")
-    regions, (merges, heights) = (
-        as_labels(hierarchy.regions, "regions"),
-        map(np.asarray, hierarchy[1:]),
-    )
+    regions = as_labels(hierarchy.regions, "regions")
+    merges, heights = np.asarray(hierarchy.merges), np.asarray(hierarchy.heights)
     shaped = heights.ndim == 1 and merges.shape == (len(heights), 2)
     if not (shaped and merges.dtype.kind in "iu" and heights.dtype.kind in "iuf"):
         raise DataError("a hierarchy needs (n - 1, 2) integer merges, and a height for each")

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmseg.core.columns import BAND_STATISTICS
 from tmseg.core.raster import Window, windows
+from tmseg.maps.mosaic import widened, within
 from tmseg.maps.regions import WINDOW_SIDE, Regions, Runs
 
 _MOST_BANDS_IN_A_FULL_WINDOW = 4
@@ -85,15 +86,11 @@ class Rings:
         from scipy.ndimage import distance_transform_edt
 
         margin = int(_RING_GAP + self.width) + 1
-        rows, columns = (slice(max(span.start - margin, 0), span.stop + margin) for span in window)
-        numbers = self.regions[rows, columns]
+        numbers = self.regions[outer := widened(window, (margin, margin), self.shape)]
         own = numbers * np.r_[False, self.chosen][numbers]
         distance, nearest = distance_transform_edt(own == 0, return_indices=True)
         in_ring = (distance > _RING_GAP) & (distance <= _RING_GAP + self.width) & (numbers > 0)
-        inner = (
-            slice(s.start - o.start, s.stop - o.start) for s, o in zip(window, (rows, columns))
-        )
-        return (own[tuple(nearest)] * in_ring)[tuple(inner)]
+        return (own[tuple(nearest)] * in_ring)[within(window, outer)]
 
 
 def intensities(

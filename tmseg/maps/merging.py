@@ -83,11 +83,8 @@ def _average_linkage(
     between = {ends[2 * b] * count + ends[2 * b + 1]: b for b in range(len(means))}
     weakest_part = np.arange(len(means))
     queue = [(means[b], b) for b in range(len(means))]  # Sorted, and so a heap.
-    weakest, roots, smaller = (
-        np.empty(count - 1, np.int64),
-        np.empty(count - 1),
-        np.empty(count - 1),
-    )
+    weakest = np.empty(count - 1, np.int64)
+    roots, smaller = np.empty(count - 1), np.empty(count - 1)
     for merge in range(count - 1):
         mean, border = heapq.heappop(queue)
         while ends[2 * border] < 0 or means[border] != mean:

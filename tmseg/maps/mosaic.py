@@ -51,7 +51,7 @@ class StoredVolume:
 
     def __init__(self, name: str, size: tuple[int, ...]) -> None:
         self.name, self.size, self.on_disk = name, size, DiskList()
-        # For each plane, the window of each of its parts, and that part's place on the shelf.
+        # For each plane, the window of each of its parts, and that part's place in `on_disk`.
         self.parts: dict[int, list[tuple[Window, int]]] = defaultdict(list)
 
     def write(self, block: Block, arrays: Arrays) -> None:
@@ -84,21 +84,27 @@ def mosaic(
     kinds = {array: (first.shape[2:], first.dtype) for array, first in tile(0).items()}
 
     def read(array: str, window: Window) -> np.ndarray:
-        shape = [span.stop - span.start for span in window]
-        values = np.empty((*shape, *kinds[array][0]), kinds[array][1])
+        values = np.empty((*shape_of(window), *kinds[array][0]), kinds[array][1])
         for index, place in enumerate(places):
-            rows, columns = (
-                slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, place)
-            )
-            if rows.start < rows.stop and columns.start < columns.stop:
-                part = tile(index)[array][within((rows, columns), place)]
-                values[within((rows, columns), window)] = part
+            if both := shared(window, place):
+                values[within(both, window)] = tile(index)[array][within(both, place)]
         return values
 
     return {
         array: Raster(name, (*size[:2], *bands), dtype, partial(read, array))
         for array, (bands, dtype) in kinds.items()
     }
+
+
+def shape_of(block: Block) -> list[int]:
+    """The shape of an array that holds this window or block."""
+    return [span.stop - span.start for span in block]
+
+
+def shared(first: Block, second: Block) -> Block:
+    """The window or block in which two overlap. It is the empty tuple if they do not."""
+    both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second))
+    return both if min(shape_of(both)) > 0 else ()
 
 
 def within(block: Block, outer: Block) -> Any:

@@ -112,10 +112,8 @@ def _gather(
 def likeness(lab: np.ndarray, y: int, x: int, tints: np.ndarray, lane: int, scale: float) -> float:
     """A weight that falls slowly with the distance between a pixel's colour and a tint."""
     light = (np.float32(lab[y, x, 0]) - tints[0, lane]) * LIGHTNESS
-    red, yellow = (
-        np.float32(lab[y, x, 1]) - tints[1, lane],
-        np.float32(lab[y, x, 2]) - tints[2, lane],
-    )
+    red = np.float32(lab[y, x, 1]) - tints[1, lane]
+    yellow = np.float32(lab[y, x, 2]) - tints[2, lane]
     distance = np.float32(1) + (light * light + red * red + yellow * yellow) * np.float32(scale**-2)
     return np.float32(1) / (distance * np.sqrt(distance))
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from tmseg.core.records import Record
 from tmseg.maps.overlaps import largest, overlaps, summed, totals
+from tmseg.maps.regions import joined
 from tmseg.maps.splitting import only
 
 
@@ -39,11 +38,9 @@ class Pieces:
 
     def join(self, min_area: float) -> tuple[np.ndarray, np.ndarray]:
         """By piece, its object's number, or 0 for a small one; and by number, the class."""
-        links, size = np.concatenate(self.links), self.count + 1
-        graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (size, size))
-        joined = connected_components(graph, directed=False)[1]
+        whole = joined(size := self.count + 1, np.concatenate(self.links).T)
         pieces, labels, pixels = np.concatenate(self.tables).T
-        numbers = only(joined, np.bincount(joined[pieces], pixels, size) >= max(min_area, 1))
+        numbers = only(whole, np.bincount(whole[pieces], pixels, size) >= max(min_area, 1))
         return numbers, largest(summed(numbers[pieces], labels, pixels))[:, 1]
 
     def confidences(self, numbers: np.ndarray) -> dict[int, float]:

@@ -12,6 +12,7 @@ from skimage import measure
 from tmseg.core.errors import DataError
 from tmseg.core.raster import Raster, Window, windows
 from tmseg.core.records import VOID
+from tmseg.maps.mosaic import shape_of, shared, widened, within
 from tmseg.maps.overlaps import overlaps
 
 WINDOW_SIDE = 4096
@@ -29,6 +30,7 @@ class Runs(NamedTuple):
 
     @classmethod
     def of(cls, window: Window, pixels: np.ndarray) -> "Runs":
+        """The runs of the `pixels` that fill this window."""
         begins = np.ones(pixels.shape, bool)
         begins[:, 1:] = pixels[:, 1:] != pixels[:, :-1]
         starts = np.flatnonzero(begins)
@@ -42,7 +44,8 @@ class Runs(NamedTuple):
         return y + rows.start, x + columns.start
 
     def pixels(self) -> np.ndarray:
-        return self.values.repeat(self.lengths).reshape([s.stop - s.start for s in self.window])
+        """The window's map again."""
+        return self.values.repeat(self.lengths).reshape(shape_of(self.window))
 
 
 @dataclass(frozen=True)
@@ -63,29 +66,20 @@ class Regions:
         return len(self.labels)
 
     def __getitem__(self, window: Window) -> np.ndarray:
-        wanted = [slice(*span.indices(length)[:2]) for span, length in zip(window, self.shape)]
-        result = np.empty([span.stop - span.start for span in wanted], np.int32)
+        wanted = tuple(slice(*span.indices(length)[:2]) for span, length in zip(window, self.shape))
+        result = np.empty(shape_of(wanted), np.int32)
         for runs in self.runs:
-            shared = [
-                (max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(wanted, runs.window)
-            ]
-            if all(start < stop for start, stop in shared):
-                there, here = (
-                    tuple(slice(a - span.start, b - span.start) for (a, b), span in zip(shared, w))
-                    for w in (wanted, runs.window)
-                )
-                result[there] = runs.pixels()[here]
+            if both := shared(wanted, runs.window):
+                result[within(both, wanted)] = runs.pixels()[within(both, runs.window)]
         return result
 
     def padded(self, margin: int) -> Iterator[tuple[Window, np.ndarray]]:
         """Each window, and its map with a margin on every side, which is 0 beyond the image."""
         for runs in self.runs:
-            rows, columns = (slice(max(s.start - margin, 0), s.stop + margin) for s in runs.window)
-            beyond = [
-                (max(margin - span.start, 0), max(span.stop + margin - length, 0))
-                for span, length in zip(runs.window, self.shape)
-            ]
-            yield runs.window, np.pad(self[rows, columns], beyond)
+            outer = widened(runs.window, (margin, margin), self.shape)
+            spans = zip(runs.window, outer)
+            beyond = [(margin - s.start + o.start, margin - o.stop + s.stop) for s, o in spans]
+            yield runs.window, np.pad(self[outer], beyond)
 
 
 def find_regions(

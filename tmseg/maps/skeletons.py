@@ -69,9 +69,8 @@ def skeletons(regions: Regions, wanted: np.ndarray, calibration: Calibration) ->
         widths = _widths(numbers, points, smooth, links, depth, spacing)
         tables.append(np.array([owners - 1, widths, shares])[:, own & (widths * shares > 0)])
     table = np.hstack(tables)
-    return Skeletons(
-        np.where(known, lengths, np.nan)[1:], table[:, known[table[0].astype(int) + 1]]
-    )
+    has_skeleton = known[table[0].astype(int) + 1]
+    return Skeletons(np.where(known, lengths, np.nan)[1:], table[:, has_skeleton])
 
 
 def _pruned(skeleton: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -27,9 +27,9 @@ class Crossings:
         self.steps = np.array([*flat, *product([1], (-down, 0, down), (-across, 0, across))])
         lengths = np.linalg.norm(self.steps * sides, axis=1)
         units = self.steps * sides / lengths[:, None]
-        shares = SphericalVoronoi(np.r_[units, -units]).calculate_areas()[: len(units)] / (
-            2 * np.pi
-        )
+        # Each direction stands for the part of a half sphere that is nearest to it.
+        nearest = SphericalVoronoi(np.r_[units, -units]).calculate_areas()
+        shares = nearest[: len(units)] / (2 * np.pi)
         # The area that one exit stands for, in each direction. A lone voxel has their sum.
         self.areas = 4 * shares * np.prod(sides) / lengths
 

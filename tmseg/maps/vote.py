@@ -5,6 +5,7 @@ import numpy as np
 from tmseg.core.checks import as_labels
 from tmseg.core.errors import DataError
 from tmseg.core.records import VOID
+from tmseg.maps.overlaps import largest, overlaps
 
 
 def vote(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
@@ -16,17 +17,9 @@ def vote(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
     labels, regions = as_labels(labels), as_labels(regions, "regions")
     if labels.shape != regions.shape:
         raise DataError(f"labels of shape {labels.shape} do not fit regions of {regions.shape}")
-    voting = (labels != VOID) & (regions != VOID)
-    if not voting.any():
-        return labels.astype(np.int32)
-    base = int(labels.max()) + 1
-    pairs, counts = np.unique(
-        regions[voting].astype(np.int64) * base + labels[voting], return_counts=True
-    )
-    region, label = np.divmod(pairs, base)
-    order = np.lexsort((-counts, region))
-    voted, first = np.unique(region[order], return_index=True)
+    rows = overlaps(regions, labels)
+    voted, winners, _ = largest(rows[(rows[:, :2] != VOID).all(axis=1)]).T.astype(np.int32)
+    if not len(voted):
+        return labels.copy()
     position = np.minimum(voted.searchsorted(regions), len(voted) - 1)
-    return np.where(voted[position] == regions, label[order][first][position], labels).astype(
-        np.int32
-    )
+    return np.where(voted[position] == regions, winners[position], labels)

@@ -86,9 +86,8 @@ def _weighted(tables: list[Any]) -> Callable[[np.ndarray], Confusion]:
     rows = np.concatenate([np.array(table, np.int64).reshape(-1, 3) for table in tables])
     image = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     pairs, positions = np.unique(rows[:, :2], axis=0, return_inverse=True)
-    return lambda weights: Confusion(
-        pairs[:, 0], pairs[:, 1], np.bincount(positions.ravel(), rows[:, 2] * weights[image])
-    )
+    (labels, classes), positions = pairs.T, positions.ravel()
+    return lambda w: Confusion(labels, classes, np.bincount(positions, rows[:, 2] * w[image]))
 
 
 def _class_pool(counts: list[Mapping[str, Any]], match: str) -> Pool:
@@ -108,14 +107,7 @@ def _boundary_pool(counts: np.ndarray) -> Pool:
     best = boundary.own_best_counts(counts, levels)
 
     def pool(weights: np.ndarray) -> dict[str, float]:
-        summary = boundary.summarise_pooled(
-            np.tensordot(weights, counts, 1), weights @ best, levels
-        )
-        return {
-            "boundary_ods": summary.ods.f,
-            "boundary_ois": summary.ois.f,
-            "boundary_ap": summary.average_precision,
-            "boundary_r50": summary.r50,
-        }
+        pooled = np.tensordot(weights, counts, 1)
+        return boundary.summarise_pooled(pooled, weights @ best, levels).scores
 
     return pool

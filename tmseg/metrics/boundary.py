@@ -29,6 +29,12 @@ class BoundarySummary(NamedTuple):
     curve: np.ndarray  # (levels, 4): threshold, recall, precision, F
     r50: float  # The recall where precision falls to 0.5.
 
+    @property
+    def scores(self) -> dict[str, float]:
+        """The four scores, under their names in a score file."""
+        best = {"boundary_ods": self.ods.f, "boundary_ois": self.ois.f}
+        return best | {"boundary_ap": self.average_precision, "boundary_r50": self.r50}
+
 
 def even_thresholds(count: int) -> np.ndarray:
     """k / (count + 1), rounded as in the benchmark: that decides whether 85 / 255 reaches 1 / 3."""
@@ -78,9 +84,8 @@ def boundary_counts(
         previous = mask
         matcher = Matcher(thin(mask) if ignored is None else thin(mask) & ~ignored, radius)
         matched = np.array([matcher.match(pixels) for pixels in true_pixels])
-        counts.append(
-            (matched.sum(), sum(map(len, true_pixels)), matched.any(axis=0).sum(), matched.shape[1])
-        )
+        correct = matched.any(axis=0)
+        counts.append((matched.sum(), sum(map(len, true_pixels)), correct.sum(), len(correct)))
     if not counts:
         raise DataError("masks must hold at least one map")
     return np.array(counts, np.int64)
@@ -109,6 +114,7 @@ def best_point(curve: np.ndarray) -> Point:
 
 
 def average_precision(curve: np.ndarray) -> float:
+    """The area under a `precision_recall` curve, sampled at 101 recalls as in the benchmark."""
     # Of equal recalls, the highest threshold's precision stands.
     recalls, positions = np.unique(curve[::-1, 1], return_index=True)
     sampled = np.interp(np.arange(101) / 100, recalls, curve[::-1, 2][positions], left=0, right=0)

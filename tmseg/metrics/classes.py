@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ class Areas(NamedTuple):
         return 2 * self.common / (self.true + self.predicted)
 
     def means(self) -> dict[str, float]:
+        """The class scores of the whole table, by name."""
         present = self.true > 0
         dice = float(self.dice.mean())
         return {
@@ -102,6 +104,7 @@ class Confusion:
 
 
 def translated(labels: np.ndarray, assignment: Mapping[int, int]) -> np.ndarray:
+    """The class of each of a list of labels, or VOID for one that stands for none."""
     return np.array([assignment.get(label, VOID) for label in labels.tolist()], np.int64)
 
 
@@ -130,8 +133,8 @@ def _best_partners(labels: np.ndarray, classes: np.ndarray, pixels: np.ndarray) 
     # A private column of negligible weight lets each class stay unmatched.
     every = np.arange(len(class_ids))
     weights = np.concatenate([pixels, np.full(len(every), 1 / (2 * len(every)))])
-    places = np.r_[rows, every].astype(np.int32), np.r_[columns, len(label_ids) + every]
-    table = sparse.csr_array((weights, (places[0], places[1].astype(np.int32))))
+    places = np.array([np.r_[rows, every], np.r_[columns, len(label_ids) + every]], np.int32)
+    table = sparse.csr_array((weights, tuple(places)))
     partner = min_weight_full_bipartite_matching(table, maximize=True)[1]
     matched = partner < len(label_ids)
     return dict(zip(label_ids[partner[matched]].tolist(), class_ids[matched].tolist()))
@@ -180,15 +183,13 @@ def match_classes(
     """
     ScoreSettings(match=str(match))
     images = []
-    labels, truths = iter(labels), iter(truths)
-    for found in labels:
-        if (truth := next(truths, None)) is None:
-            raise DataError("there are more label maps than truths")
+    for found, truth in zip_longest(labels, truths):
+        if found is None or truth is None:
+            more = "truths than label maps" if found is None else "label maps than truths"
+            raise DataError(f"there are more {more}")
         ids, positions = compact(checks.label_map(found, "each of labels"))
         table = Contingency.of(positions, checks.label_map(truth, "each of truths"))
         images.append(overlaps(table, ids))
-    if next(truths, None) is not None:
-        raise DataError("there are more truths than label maps")
     if not any(map(len, images)):
         raise DataError("there is no truth to score against, apart from void")
     confusion = Confusion.of(images)
@@ -196,24 +197,15 @@ def match_classes(
 
 
 def class_scores(confusion: Confusion, assignment: Mapping[int, int]) -> ClassScores:
+    """The scores of each class and their means, once labels stand for the assigned classes."""
     areas = confusion.assigned(assignment).areas()
     labels_of: dict[int, list[int]] = {id_: [] for id_ in areas.ids.tolist()}
     for label in sorted(assignment):
         labels_of.get(assignment[label], []).append(label)
-    each = {
-        id_: {
-            "label": labels[0] if labels else None,
-            "labels": labels,
-            "pixels": int(true),
-            "iou": float(iou),
-            "f1": float(dice),
-            "accuracy": float(common / true) if true else None,
-        }
-        for (id_, labels), common, true, iou, dice in zip(
-            labels_of.items(), areas.common, areas.true, areas.iou, areas.dice
-        )
-    }
-    means = areas.means()
-    return ClassScores(
-        means["accuracy"], means["miou"], means["class_f1"], each, means["mean_accuracy"]
-    )
+    classes, figures = {}, zip(areas.common, areas.true, areas.iou.tolist(), areas.dice.tolist())
+    for (id_, labels), (common, true, overlap, dice) in zip(labels_of.items(), figures):
+        row = {"label": labels[0] if labels else None, "labels": labels, "pixels": int(true)}
+        recall = float(common / true) if true else None
+        classes[id_] = row | {"iou": overlap, "f1": dice, "accuracy": recall}
+    means = {name: value for name, value in areas.means().items() if name != "dice"}
+    return ClassScores(classes=classes, **means)

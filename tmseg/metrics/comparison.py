@@ -35,21 +35,18 @@ class Entry(NamedTuple):
 
 
 def check_comparable(entries: Sequence[Entry]) -> None:
-    """Suppression and the match belong to a run, so they may differ."""
+    """Refuse runs that were scored on other images or truth, or by other rules.
+
+    Suppression and the match belong to a run, so they may differ.
+    """
     runs = [entry for entry in entries if not entry.published]
     for name, document, _ in runs[1:]:
         first_name, first, _ = runs[0]
         both = f"{first_name} and {name} were scored"
         ours, theirs = first["truth"], document["truth"]
         if ours.keys() != theirs.keys():
-            only = [
-                f"only {owner} has {some(keys)}"
-                for owner, keys in (
-                    (first_name, [key for key in ours if key not in theirs]),
-                    (name, [key for key in theirs if key not in ours]),
-                )
-                if keys
-            ]
+            extra = {first_name: ours.keys() - theirs.keys(), name: theirs.keys() - ours.keys()}
+            only = (f"only {run} has {some(sorted(keys))}" for run, keys in extra.items() if keys)
             raise DataError(f"{both} on other images: {'; '.join(only)}")
         if changed := other_truth(first, document):
             raise DataError(f"{both} on other truth for {some(changed)}")

@@ -119,10 +119,8 @@ def _add_boundaries(
     result: Evaluation, counts: Mapping[str, np.ndarray], thresholds: np.ndarray, with_area: bool
 ) -> None:
     summary = result.boundaries = boundary.summarise_boundaries(list(counts.values()), thresholds)
-    result.scores |= {"boundary_ods": summary.ods.f, "boundary_ois": summary.ois.f}
-    if with_area:
-        result.scores["boundary_ap"] = summary.average_precision
-        result.scores["boundary_r50"] = summary.r50
+    # A label map has a single level, and so no curve whose area or end could be scored.
+    result.scores |= dict(list(summary.scores.items())[: 4 if with_area else 2])
     level = np.abs(thresholds - summary.ods.threshold).argmin()
     for key, image in counts.items():
         curve = boundary.precision_recall(image, thresholds)

@@ -22,6 +22,7 @@ _PER_IMAGE = {
     **dict.fromkeys(("boundary_ap", "boundary_r50"), ("boundary_ois",)),
 }
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_REQUIREMENT = re.compile(r"\s*([\w-]+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*")
 # Sums differ in their last digits between machines.
 _ROUNDING = 1e-9
 
@@ -38,16 +39,20 @@ class Failure(NamedTuple):
 
 
 def better_sign(name: str) -> int:
+    """1 for a score that is better when higher, and -1 for one that is better when lower."""
     return -1 if name.startswith("vi") or name == "count_error" else 1
 
 
 def score_names(text: str) -> list[str]:
     """The names in `--scores`."""
-    names = [_KEYS.get(name, name) for name in map(str.strip, text.split(","))]
-    for name in names:
-        if name not in SCORE_NAMES:
-            raise SettingError(f"--scores: no score '{name}'; {suggestion(name, SCORE_NAMES)}")
-    return names
+    return [_score_named(name.strip(), "--scores") for name in text.split(",")]
+
+
+def _score_named(name: str, option: str) -> str:
+    """The key of a score that an option names, by that key or as tables show it."""
+    if (key := _KEYS.get(name, name)) not in SCORE_NAMES:
+        raise SettingError(f"{option}: no score '{name}'; {suggestion(name, SCORE_NAMES)}")
+    return key
 
 
 @dataclass(frozen=True)
@@ -60,21 +65,15 @@ class Requirement:
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
-        found = re.fullmatch(
-            r"\s*([\w-]+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*", text
-        )
-        if not found:
+        """From the text of `--require`."""
+        if not (found := _REQUIREMENT.fullmatch(text)):
             raise SettingError(f"--require '{text}': write it in quotes, like 'covering>=0.55'")
-        if (name := _KEYS.get(found[1], found[1])) not in SCORE_NAMES:
-            hint = suggestion(found[1], SCORE_NAMES)
-            raise SettingError(f"--require '{text}': no score '{found[1]}'; {hint}")
-        return cls(name, found[2], float(found[3]))
+        return cls(_score_named(found[1], f"--require '{text}'"), found[2], float(found[3]))
 
     def failure(self, document: Document) -> Failure | None:
-        test, value = (
-            f"{self.name}{self.comparison}{self.bound:g}",
-            document["scores"].get(self.name),
-        )
+        """How the scores in a score file's `document` miss the bound, or None if they meet it."""
+        test = f"{self.name}{self.comparison}{self.bound:g}"
+        value = document["scores"].get(self.name)
         if value is None:
             return Failure(test, None)
         if _COMPARISONS[self.comparison](value, self.bound):
@@ -87,9 +86,8 @@ class Requirement:
 def per_image(score: str, *documents: Document) -> tuple[str, list[dict[str, float]]]:
     """The name of the figure that tells images apart on a score, and each document's values."""
     for name in _PER_IMAGE.get(score, (score,)):
-        values = [
-            {k: row[name] for k, row in d["images"].items() if name in row} for d in documents
-        ]
+        tables = (each["images"].items() for each in documents)
+        values = [{key: row[name] for key, row in table if name in row} for table in tables]
         if all(values):
             break
     return name, values
@@ -110,11 +108,8 @@ def other_truth(first: Document, second: Document) -> list[str]:
 
 def benchmark_rules(document: Document) -> list[str]:
     """Which of `--thresholds` and `--tolerance` had a part in the scores."""
-    used = {
-        "thresholds": document.get("best_thresholds"),
-        "tolerance": "boundary_ods" in document["scores"],
-    }
-    return [name for name in used if used[name]]
+    rules = ["thresholds"] if document.get("best_thresholds") else []
+    return [*rules, "tolerance"] if "boundary_ods" in document["scores"] else rules
 
 
 @dataclass(frozen=True)

@@ -188,19 +188,15 @@ def object_bias(images: Iterable[ObjectOverlaps]) -> dict[str, float]:
     if found:
         bias["size_bias"] = float(np.median(found) / np.median(true) - 1)
     thirds = np.array_split(np.array(matched)[np.argsort(true, kind="stable")], 3)
-    return bias | {
-        name: float(each.mean()) for name, each in zip(_RECALLS, thirds) if len(true) > 2
-    }
+    recalls = zip(_RECALLS, thirds) if len(true) > 2 else ()
+    return bias | {name: float(each.mean()) for name, each in recalls}
 
 
 def bias_lines(scores: Mapping[str, float]) -> list[str]:
     """The figures of `object_bias` among these scores, in words for a log or a table."""
     names = {"count_bias": "count", "size_bias": "median size"}
-    ratios = [
-        f"{word} {1 + scores[name]:.2f} ({scores[name]:+.0%})"
-        for name, word in names.items()
-        if name in scores
-    ]
+    biases = {word: scores[name] for name, word in names.items() if name in scores}
+    ratios = [f"{word} {1 + bias:.2f} ({bias:+.0%})" for word, bias in biases.items()]
     recalls = [f"{n.removeprefix('recall_')} {scores[n]:.2f}" for n in _RECALLS if n in scores]
     lines = {"found over true": ratios, "recall by size": recalls}
     return [f"{title}: {', '.join(figures)}" for title, figures in lines.items() if figures]

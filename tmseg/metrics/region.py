@@ -66,11 +66,8 @@ def region_scores(labels: np.ndarray, annotators: Sequence[np.ndarray]) -> dict[
     if all the truth is void.
     """
     positions = compact(checks.label_map(labels, "labels"))[1]
-    tables = [
-        Contingency.of(positions, checks.label_map(truth, "each of annotators"))
-        for truth in annotators
-    ]
-    if not tables:
+    truths = (checks.label_map(truth, "each of annotators") for truth in annotators)
+    if not (tables := [Contingency.of(positions, truth) for truth in truths]):
         raise DataError("annotators must hold at least one map")
     if not (tables := [table for table in tables if table.counts.size]):
         return {}
@@ -89,6 +86,5 @@ def summarise_regions(images: Sequence[RegionCurves]) -> RegionSummary:
         return Best(int(curve.argmax()), abs(float(curve.max())), abs(float(ois)), np.abs(curve))
 
     covering_best = np.average([image.covering_best for image in images], weights=areas)
-    return RegionSummary(
-        best("covering", 1, areas), best("pri", 1), best("vi", -1), float(covering_best)
-    )
+    covering = best("covering", 1, areas)
+    return RegionSummary(covering, best("pri", 1), best("vi", -1), float(covering_best))

@@ -41,17 +41,12 @@ def _runs(comparison: Comparison) -> dict[str, Any]:
 
 def _protocols(comparison: Comparison) -> dict[str, dict[str, str]]:
     """Each run's suppression and match, where they apply to any."""
-    runs = comparison["runs"]
-    columns = {
-        "suppression": {
-            name: suppression_of(run["settings"])
-            for name, run in runs.items()
-            if "boundary_ap" in run["scores"]
-        },
-        "match": {
-            n: str(r["settings"]["match"]) for n, r in runs.items() if r["settings"]["match"]
-        },
-    }
+    columns: dict[str, dict[str, str]] = {"suppression": {}, "match": {}}
+    for name, run in comparison["runs"].items():
+        if "boundary_ap" in run["scores"]:
+            columns["suppression"][name] = suppression_of(run["settings"])
+        if run["settings"]["match"]:
+            columns["match"][name] = str(run["settings"]["match"])
     return {heading: column for heading, column in columns.items() if column}
 
 
@@ -97,9 +92,7 @@ def _text(comparison: Comparison, scores: Sequence[str]) -> str:
     rows = [["score", "run", "value", "difference", "95% interval", *_protocols(comparison)]]
     for score, name, value, difference, low, high, *stated in _long_rows(comparison, scores):
         rows.append([score, name, value, _signed(difference, 4), _interval(low, high, 4), *stated])
-    return (
-        "".join([aligned(rows, flush_left=2), *(f"\n{note}" for note in _notes(comparison))]) + "\n"
-    )
+    return "\n".join([aligned(rows, flush_left=2), *_notes(comparison)]) + "\n"
 
 
 def _csv(comparison: Comparison, scores: Sequence[str]) -> str:
@@ -165,20 +158,18 @@ def _only(comparison: Comparison, scores: Sequence[str]) -> Comparison:
     runs = _runs(comparison).values()
     if absent := [score for score in scores if not any(score in run["scores"] for run in runs)]:
         raise SettingError(f"--scores: no run has {some(absent)}")
-    chosen = {
-        part: {
-            name: run | {"scores": kept(run["scores"])} for name, run in comparison[part].items()
-        }
-        for part in ("runs", "published")
-    }
+    chosen = dict(comparison)
+    for part in "runs", "published":
+        chosen[part] = {n: run | {"scores": kept(run["scores"])} for n, run in chosen[part].items()}
     differences = {name: kept(table) for name, table in comparison["differences"].items()}
-    return {**comparison, **chosen, "differences": differences}
+    return chosen | {"differences": differences}
 
 
 _WRITERS = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv, "json": _json}
 
 
 def comparison_table(comparison: Comparison, format: str, scores: Sequence[str] = ()) -> str:
+    """The comparison in one of the formats, with these `scores` or else all that tell anything."""
     if scores:
         return _WRITERS[format](_only(comparison, scores), scores)
     return _WRITERS[format](comparison, shown_scores(comparison))

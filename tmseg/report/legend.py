@@ -1,5 +1,6 @@
 """What each label is: its name, its share of the area, and examples of it in their context."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -35,27 +36,23 @@ class LegendRow(NamedTuple):
 
 
 def legend_rows(header: Header, areas: Mapping[str, Mapping[int, int]]) -> list[LegendRow]:
-    """From each image's pixels by label. There are none unless the images share their ids."""
+    """A row for each label, largest first, from each image's pixels by label.
+
+    There are none unless the images share their ids.
+    """
     if not (header.kind.has_labels and header.shared_ids):
         return []
-    pixels: dict[int, list[int]] = {}
+    pixels, images = Counter[int](), Counter[int]()
     for own in areas.values():
-        for label, count in own.items():
-            pixels.setdefault(label, []).append(count)
-    total = sum(sum(counts) for label, counts in pixels.items() if label != VOID)
-    names, colours = {each.id: each.name for each in header.classes or ()}, Colours(header.classes)
-    unnamed = "topic" if header.classes is None else "class"
-    largest = sorted(pixels.keys() - {VOID}, key=lambda label: (-sum(pixels[label]), label))
-    return [
-        LegendRow(
-            label,
-            name if (name := names.get(label, str(label))) != str(label) else f"{unnamed} {label}",
-            colours[label],
-            sum(pixels[label]) / total,
-            len(pixels[label]),
-        )
-        for label in largest[:MOST_ROWS]
-    ]
+        pixels.update(own)
+        images.update(own.keys())
+    del pixels[VOID]
+    rows, colours, total = [], Colours(header.classes), pixels.total()
+    for label in sorted(pixels, key=lambda label: (-pixels[label], label))[:MOST_ROWS]:
+        if (name := header.names.get(label, str(label))) == str(label):
+            name = f"topic {label}" if header.classes is None else f"class {label}"
+        rows.append(LegendRow(label, name, colours[label], pixels[label] / total, images[label]))
+    return rows
 
 
 def example(labels: np.ndarray, label: int, photograph: Image.Image, colour: Colour) -> Image.Image:

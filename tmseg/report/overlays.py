@@ -199,6 +199,5 @@ def _principal_colours(descriptors: np.ndarray) -> np.ndarray:
     flat = descriptors.reshape(-1, descriptors.shape[-1]).astype(np.float64)
     flat -= flat.mean(axis=0)
     components = flat @ np.linalg.eigh(flat.T @ flat)[1][:, :-4:-1]
-    return (0.5 + components / (4 * components.std(axis=0) + 1e-9)).reshape(
-        *descriptors.shape[:2], -1
-    )
+    colours = 0.5 + components / (4 * components.std(axis=0) + 1e-9)
+    return colours.reshape(*descriptors.shape[:2], -1)

@@ -32,6 +32,7 @@ class Scene(NamedTuple):
     paths: Mapping[int, np.ndarray] = {}
 
     def photograph_at(self, shape: tuple[int, ...]) -> Image.Image | None:
+        """The photograph, if there is one, resized to this height and width."""
         size = shape[1], shape[0]
         return self.photograph and self.photograph.resize(size, Image.Resampling.LANCZOS)
 
@@ -52,9 +53,11 @@ class PanelPainter:
     scores_objects: bool = False
 
     def paints(self, label: int | None) -> bool:
+        """Whether this label is painted over the image."""
         return label in self.kept if self.kept else label not in self.colours.background
 
     def result(self, scene: Scene, shape: tuple[int, ...]) -> Image.Image:
+        """The scene's record over its photograph, with any numbers, paths and scale bar."""
         photograph, shown = scene.photograph_at(shape), None
         if scene.regions:
             regions, numbers = scene.regions
@@ -76,11 +79,8 @@ class PanelPainter:
 
     def panels(self, scene: Scene) -> dict[str, Image.Image]:
         """Thumbnails, by caption."""
-        record, truth, shape = (
-            scene.record,
-            scene.truth,
-            thumbnail_shape(scene.record.geometry.size),
-        )
+        record, truth = scene.record, scene.truth
+        shape = thumbnail_shape(record.geometry.size)
         photograph = scene.photograph_at(shape)
         scene, pictures = scene._replace(photograph=photograph), {}
         if photograph:
@@ -122,8 +122,6 @@ def thumbnail(
     scene = Scene(result or image, Image.fromarray(overlays.to_rgb(image.arrays["image"])))
     shape = thumbnail_shape(scene.record.geometry.size)
     photograph = scene.photograph_at(shape)
-    return (
-        photograph
-        if photograph and not result
-        else PanelPainter(Colours(classes)).result(scene, shape)
-    )
+    if photograph and not result:
+        return photograph
+    return PanelPainter(Colours(classes)).result(scene, shape)

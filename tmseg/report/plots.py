@@ -79,14 +79,10 @@ def sweep_plot(rows: Sequence[Mapping[str, Any]]) -> bytes:
             panel.set(title=title, xlabel="iterations I", ylabel=score)
             panel.legend(fontsize=7, ncols=2)
         if connection:
-            ends = {
-                (r["size"], r["proportion"]): r[score]
-                for r in connection
-                if r["iterations"] == last
-            }
-            shown = axes[3].imshow(
-                [[ends[s, p] for p in shares] for s in sizes], origin="lower", aspect="auto"
-            )
+            final = (row for row in connection if row["iterations"] == last)
+            ends = {(row["size"], row["proportion"]): row[score] for row in final}
+            grid = [[ends[size, share] for share in shares] for size in sizes]
+            shown = axes[3].imshow(grid, origin="lower", aspect="auto")
             axes[3].set_xticks(range(len(shares)), shares)
             axes[3].set_yticks(range(len(sizes)), sizes)
             axes[3].set(title=f"C-mask, I = {last}", xlabel="proportion P", ylabel="size S")

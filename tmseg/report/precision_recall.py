@@ -24,13 +24,11 @@ def precision_recall_figure(entries: Sequence[Entry], format: str = "png") -> by
         recall = np.linspace(f / (2 - f), 1, 100)
         axes.plot(recall, f * recall / (2 * recall - f), color="#b5d8b5", linewidth=0.7)
         axes.text(1.005, f / (2 - f), f"F={f:.1f}", color="#4c8c4c", fontsize=7, va="center")
-    ranked = sorted(
-        zip(entries, _names(entries)), key=lambda e: -e[0].document["scores"]["boundary_ods"]
-    )
+    named = zip(entries, _names(entries))
+    ranked = sorted(named, key=lambda each: -each[0].document["scores"]["boundary_ods"])
     for rank, ((_, document, published), name) in enumerate(ranked):
-        recall, precision, f = (
-            np.array(document["curve"][c]) for c in ("recall", "precision", "f")
-        )
+        curve = document["curve"]
+        recall, precision, f = np.array([curve["recall"], curve["precision"], curve["f"]])
         style: dict[str, Any] = {"color": f"C{rank}", "zorder": 3 + len(ranked) - rank}
         label = f"[F={document['scores']['boundary_ods']:.3f}] {name}"
         if len(recall) > 1:

@@ -18,12 +18,14 @@ PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 
 
 def check_output(flag: str, path: Path, suffixes: Sequence[str], inputs: Inputs) -> None:
+    """Refuse, before the work, an output that has another ending or may not be written."""
     if path.suffix.lower() not in suffixes:
         raise SettingError(f"{flag} {path}: must end in {' or '.join(suffixes)}")
     check_writable(path, inputs)
 
 
 def write_plot(path: Path, entries: Sequence[Entry], inputs: Inputs) -> None:
+    """Write the runs' precision-recall figure, in the format of the file's ending."""
     from tmseg.report.precision_recall import precision_recall_figure
 
     check_comparable(entries)
@@ -32,7 +34,7 @@ def write_plot(path: Path, entries: Sequence[Entry], inputs: Inputs) -> None:
 
 @dataclass(frozen=True)
 class ScoreOutputs:
-    """Making one checks that each file can be written."""
+    """The files that one run of `evaluate` writes. Each is checked when this is created."""
 
     inputs: Inputs
     output: Path | None = None
@@ -52,7 +54,7 @@ class ScoreOutputs:
                 check_writable(self.official / name, self.inputs)
 
     def write(self, name: str, scores: Scores, failed: bool) -> None:
-        """After a failed gate, `output` gets another name, so that make tries again."""
+        """Write them all. After a failed gate, `output` gets another name, so make tries again."""
         if self.plot:
             write_plot(self.plot, [Entry(name, scores.document()), *self.others], self.inputs)
         if self.official:
@@ -63,10 +65,8 @@ class ScoreOutputs:
                 elif (self.official / file).exists():
                     log.info("%s is from another run; it does not apply", self.official / file)
         if path := self.output:
-            as_csv = path.suffix.lower() == ".csv"
-            text = (
-                tables.csv_text(tables.image_rows(scores.document())) if as_csv else scores.json()
-            )
+            rows = path.suffix.lower() == ".csv" and tables.image_rows(scores.document())
+            text = tables.csv_text(rows) if rows else scores.json()
             target = path.with_suffix(".failed" + path.suffix) if failed else path
             write_file(target, text, self.inputs)
 

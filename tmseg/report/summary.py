@@ -41,13 +41,13 @@ def _weights(model: Mapping[str, np.ndarray]) -> dict[str, float]:
 
 
 def stage_lines(stages: list[Stage]) -> list[str]:
+    """A line for each stage, with its settings. A setting may itself be a list of stages."""
+
     def shown(value: Any) -> Any:
-        return (
-            f"[{'; '.join(stage_lines(value))}]"
-            if isinstance(value, list)
-            and all(isinstance(each, dict) and "settings" in each for each in value)
-            else value
-        )
+        is_list = isinstance(value, list)
+        if is_list and all(isinstance(each, dict) and "settings" in each for each in value):
+            return f"[{'; '.join(stage_lines(value))}]"
+        return value
 
     return [
         " ".join([stage["stage"], *(f"{name}={shown(v)}" for name, v in stage["settings"].items())])
@@ -56,13 +56,13 @@ def stage_lines(stages: list[Stage]) -> list[str]:
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
+    """What `info` prints, from the result of `describe_source`."""
     lines = [f"kind: {summary['kind']}"]
     if keys := summary["keys"]:
         lines.append(f"images: {len(keys)} ({', '.join(keys[:5])}{', ...' * (len(keys) > 5)})")
     if summary["kind"] in ("labels", "topics"):
-        lines.append(
-            f"label ids: {'shared by all images' if summary['shared_ids'] else 'per image'}"
-        )
+        scope = "shared by all images" if summary["shared_ids"] else "per image"
+        lines.append(f"label ids: {scope}")
     lines += [f"class {each['id']}: {each['name']}" for each in summary["classes"] or ()]
     lines += [f"skipped: {key} ({reason})" for key, reason in summary["skipped"].items()]
     lines += [f"{n}: {v}" for n, v in summary["facts"].items() if not isinstance(v, dict)]

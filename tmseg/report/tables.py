@@ -77,20 +77,15 @@ def failure_table(failures: Sequence[Failure]) -> list[str]:
 
 
 def class_rows(document: Mapping[str, Any]) -> list[list[Any]]:
+    """The table of `--per-class`, with its heading."""
     columns: Sequence[str] = "pixels", "iou", "f1", "accuracy", "boundary_iou"
     if any("object_f1" in row for row in document["classes"].values()):
         columns = "iou", "true", "found", *OBJECT_SCORES
-    return [
-        ["class", "label", *("recall" if name == "accuracy" else name for name in columns)],
-        *(
-            [
-                name,
-                some(map(str, row["labels"]), 4) or "-",
-                *("-" if row.get(column) is None else row[column] for column in columns),
-            ]
-            for name, row in document["classes"].items()
-        ),
-    ]
+    rows = [["class", "label", *("recall" if name == "accuracy" else name for name in columns)]]
+    for name, row in document["classes"].items():
+        cells = ("-" if row.get(column) is None else row[column] for column in columns)
+        rows.append([name, some(map(str, row["labels"]), 4) or "-", *cells])
+    return rows
 
 
 def suppression_of(settings: Mapping[str, Any]) -> str:
@@ -104,16 +99,15 @@ def suppression_of(settings: Mapping[str, Any]) -> str:
 def protocol_lines(settings: Mapping[str, Any]) -> list[str]:
     """The choices that a reader must know of to compare these scores with others."""
     lines = []
-    if settings["match"]:
-        lines.append(
-            f"match: {settings['match']}; labels meet classes by {settings['classes_meet_by']}"
-        )
+    if match := settings["match"]:
+        lines.append(f"match: {match}; labels meet classes by {settings['classes_meet_by']}")
     if settings["suppression"] != Suppression.NONE:
         lines.append(f"suppression: {suppression_of(settings)}")
     return lines
 
 
 def coverage_line(coverage: Mapping[str, Any]) -> str:
+    """How many images were scored, and how many were not, and why."""
     counts = {
         f"image{'s' * (coverage['scored'] > 1)} scored": coverage["scored"],
         "all void": len(coverage["all_void"]),
@@ -124,16 +118,15 @@ def coverage_line(coverage: Mapping[str, Any]) -> str:
 
 
 def image_rows(document: Mapping[str, Any], names: Iterable[str] = SCORE_NAMES) -> list[list[Any]]:
+    """The table of `--per-image`, with its heading. It has those of the `names` that apply."""
     images = document["images"]
     columns = [name for name in names if any(name in row for row in images.values())]
-    return [
-        ["key", *columns],
-        *([k, *(row.get(c, "") for c in columns)] for k, row in images.items()),
-    ]
+    rows = ([key, *(row.get(name, "") for name in columns)] for key, row in images.items())
+    return [["key", *columns], *rows]
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a key as a formula."""
+    """The rows as CSV. A leading apostrophe keeps a spreadsheet from running a key as a formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [f"'{c}" if isinstance(c, str) and c.lstrip().startswith(tuple("=+-@")) else c for c in row]

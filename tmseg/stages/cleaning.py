@@ -59,9 +59,8 @@ def cell_labels(record: Record) -> np.ndarray:
 def _resolved(settings: MaskSettings) -> dict[str, Any]:
     """The settings that the mask really uses, for the header and the notes."""
     resolved = {"method": settings.method, "size": settings.window, "iterations": settings.passes}
-    return resolved | (
-        {"proportion": settings.proportion} if settings.method == "connection" else {}
-    )
+    own = {"proportion": settings.proportion} if settings.method == "connection" else {}
+    return resolved | own
 
 
 def _cleaned(
@@ -88,12 +87,9 @@ def voted_header(labels: Header, regions: Header) -> Header:
 def vote_in_regions(record: Record, regions: Record) -> Record:
     """The labels, with each of the `regions` given the label that most of its pixels have."""
     check_same_size(record, regions, "map of regions")
-    geometry = replace(
-        record.geometry, work=max(record.geometry.work, regions.geometry.work), patch=1
-    )
-    labels, areas = (
-        r.geometry.expand(r.arrays["labels"], geometry.work) for r in (record, regions)
-    )
+    work = max(record.geometry.work, regions.geometry.work)
+    geometry = replace(record.geometry, work=work, patch=1)
+    labels, areas = (r.geometry.expand(r.arrays["labels"], work) for r in (record, regions))
     # Void stays void, as in the masks.
     return _cleaned(record, geometry, np.where(labels < 0, labels, vote(labels, areas)), {})
 
@@ -142,11 +138,8 @@ class Upsampling(Snapping):
             shares = np.eye(labels.max() + 1, dtype=np.float32)[labels]
         (rows, columns), pixels = labels.shape, image.arrays["image"]
         patch = max(1, round(max(pixels.shape[:2]) / max(rows, columns)))
-        full = (
-            image.arrays["full"]
-            if "full" in image.arrays
-            else cv2.convertScaleAbs(pixels, alpha=255)
-        )
+        if (full := image.arrays.get("full")) is None:
+            full = cv2.convertScaleAbs(pixels, alpha=255)
         pixels = cv2.resize(pixels, (columns * patch, rows * patch))
         found = label_pixels(shares.astype(np.float32), patch, pixels, full)
         kept = {name: array for name, array in record.arrays.items() if name != "probabilities"}

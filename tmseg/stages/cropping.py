@@ -18,6 +18,7 @@ from tmseg.core.settings.images import MAX_PIXELS
 from tmseg.io.images.image import Cutout
 from tmseg.io.images.sources import Images
 from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.maps.mosaic import shape_of, shared, within
 
 # What each array of a result holds outside the crop.
 _OUTSIDE = {"labels": VOID, "objects": 0, "probabilities": np.nan}
@@ -53,20 +54,10 @@ def _in_whole_image(decode: Callable[[Any], Record], fetched: tuple[Any, Cutout]
 
 def _padded(part: Any, place: Window, fill: float, window: Window) -> np.ndarray:
     """A window of the whole map, which has `part` at `place` and `fill` everywhere else."""
-    shape = (span.stop - span.start for span in window)
-    padded = np.full((*shape, *part.shape[2:]), fill, part.dtype)
-    if all(a.start < b.stop and b.start < a.stop for a, b in zip(place, window)):
-        padded[_share(place, window)] = part[_share(window, place)]
+    padded = np.full((*shape_of(window), *part.shape[2:]), fill, part.dtype)
+    if both := shared(place, window):
+        padded[within(both, window)] = part[within(both, place)]
     return padded
-
-
-def _share(window: Window, frame: Window) -> Window:
-    """Where the window overlaps the frame, counted from the frame's corner."""
-    rows, columns = (
-        slice(max(span.start - own.start, 0), min(span.stop, own.stop) - own.start)
-        for span, own in zip(window, frame)
-    )
-    return rows, columns
 
 
 def cropped_truth(truth: TruthSet, images: Images) -> TruthSet:

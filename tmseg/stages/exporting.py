@@ -9,12 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tmseg.core import registry
 from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Header, Kind, LabelClass, json_digest
-from tmseg.core.raster import Raster, windows
+from tmseg.core.raster import Raster
 from tmseg.core.records import VOID, Record, Source
 from tmseg.core.settings.exporting import ExportSettings
 from tmseg.io.annotations.writing import Contents, FileWriter, FolderWriter, Labelled, Writer
@@ -26,11 +24,11 @@ from tmseg.io.output.folder_contents import COMMON
 from tmseg.io.output.folders import OutputFolder
 from tmseg.report.colours import Colours
 from tmseg.stages.exported_images import ExportedImages, ImageInput, frames_of, placed
+from tmseg.stages.relabelling import ids_in
 from tmseg.stages.run import Run
 from tmseg.stages.writing import write
 
 log = logging.getLogger(__name__)
-_WINDOW_SIDE = 4096
 
 
 def export(
@@ -55,7 +53,7 @@ def export(
         for key in filter(source.too_large.__contains__, source.keys):
             raise _too_large(key, settings)
     else:
-        _check_file(writer_class, source, path, folder, clean, resume)
+        _check_file(writer_class, source, output, clean, resume)
     writer = writer_class(_contents(source, settings.keep, run), settings)
     if writer.needs_images and images is None:
         raise SettingError(f"--format {settings.format} needs --images")
@@ -81,14 +79,10 @@ def _write_tiffs(source: Source, images: Images | None, output: Destination, run
 
 
 def _check_file(
-    writer: type[FileWriter],
-    source: Source,
-    path: Path,
-    folder: Path | None,
-    clean: bool,
-    resume: bool,
+    writer: type[FileWriter], source: Source, output: str, clean: bool, resume: bool
 ) -> None:
     """Refuse an output, or a folder's option, that a format of single files cannot serve."""
+    path, folder = Path(output), folder_named(output)
     if (clean or resume) and not folder:
         raise SettingError("--clean and --resume do not apply to one file")
     if resume and writer.name_in_folder:
@@ -210,24 +204,14 @@ def _files(writer: FolderWriter, image: Labelled) -> dict[str, bytes]:
 
 def _contents(source: Source, keep: tuple[str, ...], run: Run) -> Contents:
     """Read the labels once to list their classes. A label without a name is called by its id."""
-    present = set().union(*run.each(_ids, source, "reading"))
+    present = ids_in(source, run)
     named = {id_: LabelClass(id_, str(id_)) for id_ in present - {VOID}}
     named |= {each.id: each for each in source.header.classes or ()}
     colours = Colours(source.header.classes)
     classes = tuple(each._replace(colour=colours[each.id]) for each in sorted(named.values()))
     has_objects = bool(source.header.facts.objects)
-    return Contents(
-        classes, _kept(classes, keep), VOID in present, has_objects, source.stacks(), run.seed
-    )
-
-
-def _ids(record: Record) -> set[int]:
-    """The ids in a record's labels. Only the first pixel of each run of equal ones is sorted."""
-    labels, found = record.arrays["labels"], set()
-    for window in windows(labels.shape, _WINDOW_SIDE):
-        pixels = labels[window].ravel()
-        found.update(np.unique(pixels[np.r_[True, pixels[1:] != pixels[:-1]]]).tolist())
-    return found
+    kept = _kept(classes, keep)
+    return Contents(classes, kept, VOID in present, has_objects, source.stacks(), run.seed)
 
 
 def _kept(classes: ClassList, keep: tuple[str, ...]) -> ClassList:

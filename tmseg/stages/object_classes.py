@@ -37,12 +37,9 @@ def object_classes(labels: Source, keep: Sequence[str]) -> tuple[tuple[int, ...]
     is_classless = is_ours and header.classes is None
     background = background_ids(header.classes) if named else () if is_classless else (0,)
     are_regions = is_classless and not header.shared_ids
-    if (
-        kept
-        and not header.shared_ids
-        and len(labels.keys) > 1
-        and (are_regions or any(_seem_to_be_regions(labels, key) for key in _sampled_keys(labels)))
-    ):
+    has_own_ids = not header.shared_ids and len(labels.keys) > 1
+    looks = (_seem_to_be_regions(labels, key) for key in _sampled_keys(labels))
+    if kept and has_own_ids and (are_regions or any(looks)):
         raise SettingError(
             f"--keep: an id of {labels.name} means something else in each image. Use tmseg "
             "segment --objects or tmseg learn; if the ids are classes, give --shared-ids"
@@ -77,7 +74,7 @@ def _check_ground(labels: Source, background: tuple[int, ...]) -> None:
     for id_, pixels in edges.most_common(1):
         lacks_background = background and not edges[0]
         if id_ not in background and (lacks_background or pixels > most * edges.total()):
-            name = {each.id: each.name for each in labels.header.classes or ()}.get(id_, id_)
+            name = labels.header.names.get(id_, id_)
             raise DataError(
                 f"{labels.name}: class {name} may be the ground; name the classes to count with "
                 "--keep, or if the values number objects, give --objects"

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,7 @@ from PIL import ImageColor
 
 from tmseg.core.errors import DataError, SettingError, some
 from tmseg.core.header import ClassList, Header, HeaderFacts, Kind, LabelClass
+from tmseg.core.raster import windows
 from tmseg.core.records import VOID, Record, Source, Truth
 from tmseg.io.keys.listing import normal
 from tmseg.io.masks.class_lists import (
@@ -22,13 +23,16 @@ from tmseg.io.masks.class_lists import (
     real_classes,
     renamed,
 )
-from tmseg.io.masks.legend import Arrays
+from tmseg.io.masks.legend import Arrays, looked_up
 from tmseg.io.masks.records import changed
+from tmseg.io.masks.stored_map import runs_of
 from tmseg.io.masks.truth import TruthSet, check_size
+from tmseg.maps.overlaps import largest, overlaps, summed
 from tmseg.stages.run import Run
 
 log = logging.getLogger(__name__)
 MODEL_KINDS = Kind.TOPICS, Kind.TOKEN_TOPICS, Kind.CLASSES
+_WINDOW_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,8 @@ class Relabelling:
 
     def header(self, labels: Header) -> Header:
         """The header that labels have after the change."""
-        pairs = ",".join(
-            f"{old}={'void' if new == VOID else new}" for old, new in self.table.items()
-        )
+        shown = {old: "void" if new == VOID else new for old, new in self.table.items()}
+        pairs = ",".join(f"{old}={new}" for old, new in shown.items())
         settings = {"map": pairs, "names": [each.name for each in self.classes]}
         if any(each.colour for each in self.classes):  # So that --resume sees new colours.
             settings["colours"] = [str(each.colour) for each in self.classes]
@@ -61,10 +64,8 @@ class Relabelling:
 
     def _new_arrays(self, arrays: Arrays) -> Arrays:
         """The arrays with the new ids. Probabilities are dropped: they are of the old labels."""
-        lookup = np.full(max(self.table, default=0) + 2, VOID, np.int32)
-        lookup[list(self.table)] = list(self.table.values())
-        names = arrays.keys() & {"labels", "unmasked"}
-        new = {name: lookup[np.minimum(arrays[name], len(lookup) - 1)] for name in sorted(names)}
+        names = sorted(arrays.keys() & {"labels", "unmasked"})
+        new = {name: looked_up(arrays[name], self.table, VOID) for name in names}
         if "objects" in arrays:  # Objects whose class becomes void or background are removed.
             gone = np.isin(new["labels"], [VOID, ids_by_name(self.classes).get("background", VOID)])
             new["objects"] = np.where(gone, 0, arrays["objects"])
@@ -98,12 +99,19 @@ def known_classes(source: Source, run: Run) -> ClassList:
             "them all; relabel one image at a time, with --only"
         )
     else:
-        ids = set().union(*run.each(_ids, source, "reading")) - {VOID}
+        ids = ids_in(source, run) - {VOID}
     return tuple(LabelClass(id_, str(id_)) for id_ in sorted(ids))
 
 
-def _ids(record: Record) -> list[int]:
-    return np.unique(record.arrays["labels"]).tolist()
+def ids_in(source: Source, run: Run) -> set[int]:
+    """Every id in the source's labels, which are read once for this. VOID may be among them."""
+    return set().union(*run.each(_ids, source, "reading"))
+
+
+def _ids(record: Record) -> set[int]:
+    labels = record.arrays["labels"]
+    runs = (runs_of(labels[window])[0] for window in windows(labels.shape, _WINDOW_SIDE))
+    return {id_ for values in runs for id_ in np.unique(values).tolist()}
 
 
 def keeping_ids(known: ClassList, names: ClassList | None) -> Relabelling:
@@ -216,29 +224,23 @@ def by_majority(labels: Source, known: ClassList, truth: TruthSet, run: Run) -> 
     if truth.kind != Kind.LABELS or not truth.classes:
         raise DataError("--truth must be masks of classes, with ids that mean the same in all")
     masked = replace(labels, keys=[key for key in labels.keys if key in truth.files])
-    overlaps = sum(run.each(_overlaps, masked, "relabel", truth.fetch), Counter[tuple[int, int]]())
+    rows = summed(*np.concatenate(list(run.each(_overlaps, masked, "relabel", truth.fetch))).T)
     table, names = dict[int, int](), {each.id: each.name for each in truth.classes}
-    for (label, id_), _ in sorted(overlaps.items(), key=lambda item: (-item[1], item[0])):
-        table.setdefault(label, id_)
-    for each in (each for each in known if each.id in table):
-        total = sum(count for (label, _), count in overlaps.items() if label == each.id)
-        share = overlaps[each.id, table[each.id]] / total
-        log.info(
-            "%s -> %s (%.0f%% of its masked pixels)", each.name, names[table[each.id]], 100 * share
-        )
+    for label, id_, pixels in largest(rows).tolist():
+        table[label], share = id_, 100 * pixels / rows[rows[:, 0] == label, 2].sum()
+        name = {each.id: each.name for each in known}.get(label, label)
+        log.info("%s -> %s (%.0f%% of its masked pixels)", name, names[id_], share)
     if unseen := [each.name for each in known if each.id not in table]:
         log.warning("no mask covers label %s, which becomes void", some(unseen))
     return _checked({each.id: VOID for each in known} | table, truth.classes)
 
 
-def _overlaps(record: Record, truth: Truth) -> Counter[tuple[int, int]]:
-    """The number of pixels for each pair of a label and a true class."""
+def _overlaps(record: Record, truth: Truth) -> np.ndarray:
+    """Rows of a label, a true class and their common pixels, with neither void."""
     check_size(truth, record.geometry.size, record.key)
     labels = record.geometry.expand(np.asarray(record.arrays["labels"]))
-    mask = truth.segmentations[0]
-    both = (labels != VOID) & (mask != VOID)
-    codes, counts = np.unique(labels[both].astype(np.int64) << 32 | mask[both], return_counts=True)
-    return Counter({divmod(code, 2**32): n for code, n in zip(codes.tolist(), counts.tolist())})
+    rows = overlaps(labels, np.asarray(truth.segmentations[0]))
+    return rows[(rows[:, :2] != VOID).all(axis=1)]
 
 
 def _checked(table: dict[int, int], classes: ClassList) -> Relabelling:

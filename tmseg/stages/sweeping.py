@@ -87,6 +87,5 @@ def _sweep_image(
                 rest = counts[:, :, position, number:]
                 rest[:] = 0
                 rest[merged[0].labels, merged[0].regions] = merged[0].counts[:, None]
-    return scores, {
-        (int(ids[i]), int(classes[j])): counts[i, j] for i, j in np.ndindex(counts.shape[:2])
-    }
+    pairs = np.ndindex(counts.shape[:2])
+    return scores, {(int(ids[i]), int(classes[j])): counts[i, j] for i, j in pairs}

@@ -9,6 +9,7 @@ from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
 from tmseg.core.records import VOID, Record
 from tmseg.io.artifacts.schema import parse_classes
 from tmseg.io.class_choice import background_ids, ground_class
+from tmseg.maps.overlaps import largest, overlaps
 
 # The notes that a map's file keeps. A stack's file keeps the first three for each of its planes.
 _PLANE_NOTES = "confidences", "mothers", "taught"
@@ -24,14 +25,10 @@ class ObjectClasses:
 
     def codes(self, labels: np.ndarray, objects: np.ndarray, plane_number: int = 0) -> np.ndarray:
         """The pixels of a plane, or of a window of it: numbers, 0 and VOID."""
-        # Every pair of an object and a class begins a run somewhere.
-        begins = np.ones(labels.shape, bool)
-        begins[:, 1:] = (labels[:, 1:] != labels[:, :-1]) | (objects[:, 1:] != objects[:, :-1])
-        begins &= labels != VOID
-        numbers, classes = objects[begins], labels[begins]
-        self._outside.update(np.unique(classes[numbers == 0]).tolist())
-        found = zip(numbers[numbers > 0].tolist(), classes[numbers > 0].tolist())
-        self._planes[plane_number].update(found)
+        rows = overlaps(objects, labels)
+        rows = rows[rows[:, 1] != VOID]
+        self._outside.update(rows[rows[:, 0] == 0, 1].tolist())
+        self._planes[plane_number].update(largest(rows[rows[:, 0] > 0])[:, :2].tolist())
         return np.where(labels == VOID, np.int32(VOID), objects)
 
     def marked(self, mark: dict[str, Any]) -> dict[str, Any]:
