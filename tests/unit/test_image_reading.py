@@ -303,16 +303,3 @@ def test_a_no_data_value_with_too_few_digits_is_still_found(tiff):
     values = np.float32([[np.finfo(np.float32).min, 1]])
     image = open_image(tiff(values, extratags=[(42113, "s", 0, "-3.402823e+38", True)]))
     assert image.values().compressed().tolist() == [1]
-
-
-def test_a_file_is_opened_once(tmp_path, monkeypatch):
-    Pillow.fromarray(RGB).save(tmp_path / "a.png")
-    tifffile.imwrite(tmp_path / "b.tif", BANDS[..., 0])
-    opened, plain = [], open
-    monkeypatch.setattr("builtins.open", lambda *a, **k: opened.append(a[0]) or plain(*a, **k))
-    images = with_fitted_view(open_images([tmp_path]), Run())
-    assert all(images.stamp(record.key) for record in images)
-    assert sorted(str(each)[-5:] for each in opened if str(tmp_path) in str(each)) == [
-        "a.png",
-        "b.tif",
-    ]

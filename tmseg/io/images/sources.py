@@ -29,8 +29,7 @@ from tmseg.io.output.folder_index import ResultFinder
 
 log = logging.getLogger(__name__)
 PathName = str | os.PathLike[str]
-# Files are kept in memory from the check of their headers, up to this much in all.
-_HELD_BYTES = 256 << 20
+_FIRST_THREE = "%s: only the first three bands are used; --bands chooses them"
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,16 @@ class Images(Source):
             whole, plane = self.opened[key]
             return in_use(id(whole)).at(plane.index) if plane else in_use(id(whole))
 
+        @cache
+        def many_bands() -> list[str]:
+            return [each.name for each in self.headers() if len(settings.bands or each.bands) > 3]
+
         def read(key: str) -> Image:
             found = image(key)
-            if not (settings.view or self._said) and len(found.chosen(settings.bands)) > 3:
-                self._say_first_three(settings)
+            # The first image is read before any worker is forked, so this is said only once.
+            if not (settings.view or self._said) and many_bands():
+                self._said.update(many_bands())
+                log.warning(_FIRST_THREE, some(many_bands(), 3))
             # A worker can measure the exposure of an image that it gets whole.
             alone = not (found.plane or found.is_large)
             return (replace(found, exposure=None) if alone else found).portable()
@@ -99,11 +104,6 @@ class Images(Source):
         """A plane for a worker that needs its values, and no view of them."""
         return replace(self.image(key), exposure=None).portable()
 
-    def _say_first_three(self, settings: ImageSettings) -> None:
-        names = [each.name for each in self.headers() if len(each.chosen(settings.bands)) > 3]
-        self._said.update(names)
-        log.warning("%s: only the first three bands are used; --bands chooses them", some(names, 3))
-
 
 def read_image(
     path: PathName, max_side: int = MAX_SIDE, bands: Any = None, axes: str | None = None
@@ -131,10 +131,8 @@ def open_images(
     name = str(paths[0]) + (", ..." if len(paths) > 1 else "")
     header = Header(Kind.IMAGES)
     unnamed = header.skipped if skip_bad else None
-    opener = _FileOpener(paths, settings)
-    # Files are held from their first opening only if all of them will be needed.
-    results = ResultFinder(paths, ImageFile if only or wanted else opener.file)
-    files = find_files(paths, IMAGE_SUFFIXES, recursive, results.is_result, unnamed)
+    files = find_files(paths, IMAGE_SUFFIXES, recursive, ResultFinder(paths).is_result, unnamed)
+    file_of = cache(partial(_file, paths))
     keys = needed = select(files, only, name)
     if wanted is not None:
         needed = [*{key if key in files else key.rpartition("@")[0] for key in wanted} & {*keys}]
@@ -147,7 +145,7 @@ def open_images(
         if joined and files[key].resolve() in joined:
             continue  # It is part of an OME-TIFF that is listed already.
         try:
-            wholes[key] = opener.open(key, files[key])
+            wholes[key] = _opened(key, file_of(files[key]), str(files[key]), settings)
             joined.update(wholes[key].other_files)
         except BadImageError as error:
             if needed and not skip_bad:
@@ -156,44 +154,29 @@ def open_images(
     if not wholes:
         raise none_readable(name, reasons, files)
     images = _images(name, header, wholes, files, settings)
-    stamp = cache(lambda key: opener.stamp(files[key], wholes[key]))
+    stamp = cache(lambda key: _stamp(file_of(files[key]), wholes[key], settings))
     return replace(images, skip_bad=skip_bad, stamp=lambda key: stamp(images.file_key(key)))
 
 
-class _FileOpener:
-    """Opens each file once, for its header, its stamp and its pixels, while memory allows."""
+def _file(named: list[Path], path: Path) -> ImageFile:
+    """An ordinary file by its path, for a worker to read, or the content of a `named` pipe."""
+    with reading(str(path)):
+        if not path.exists() or path.is_file():
+            return ImageFile(path)
+        if path not in named:
+            raise ValueError("it is not an ordinary file")
+        return ImageFile(None, path.read_bytes())  # A pipe can be read only once.
 
-    def __init__(self, named: list[Path], settings: ImageSettings) -> None:
-        self._named, self._settings, self._room = set(named), settings, _HELD_BYTES
-        self._files: dict[Path, ImageFile] = {}
 
-    def file(self, path: Path) -> ImageFile:
-        if path in self._files:
-            return self._files[path]
-        if path.exists() and not path.is_file():
-            if path not in self._named:
-                raise ValueError("it is not an ordinary file")
-            file = ImageFile(None, path.read_bytes())  # A pipe can be read only once.
-        elif (size := path.stat().st_size) <= self._room:
-            self._room -= size
-            file = ImageFile(path).held()
-        else:
-            file = ImageFile(path)
-        return self._files.setdefault(path, file)
-
-    def open(self, key: str, path: Path) -> Image:
-        with reading(str(path)):
-            return _opened(key, self.file(path), str(path), self._settings)
-
-    def stamp(self, path: Path, image: Image) -> str | None:
-        try:
-            own = self._files[path].digest()
-            others = [ImageFile(other).digest() for other in image.other_files]
-        except OSError:
-            return None
-        axes, crop = self._settings.axes, self._settings.crop
-        others += [str(crop)] if crop else []
-        return json_digest([own, others, axes]) if others or axes else own
+def _stamp(file: ImageFile, image: Image, settings: ImageSettings) -> str | None:
+    """A digest of the image's files, and of the settings that decide what they hold."""
+    try:
+        own = file.digest()
+        others = [ImageFile(other).digest() for other in image.other_files]
+    except OSError:
+        return None
+    others += [str(settings.crop)] if settings.crop else []
+    return json_digest([own, others, settings.axes]) if others or settings.axes else own
 
 
 def given_images(

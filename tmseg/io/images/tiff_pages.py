@@ -1,6 +1,7 @@
 """The pages of a TIFF, read by window: only the tiles, strips or rows that it touches."""
 
 import math
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -188,12 +189,14 @@ class Paged:
     stands_alone: bool  # Whether no other file belongs to it.
 
     @cached_property
-    def _pages(self) -> TiffPages:
-        return TiffPages(self.file)
+    def _pages_in(self) -> Callable[[int], TiffPages]:
+        """By process id, since a forked worker would share an open file's position."""
+        file = self.file
+        return lru_cache(1)(lambda _: TiffPages(file))
 
     def read(self, plane: tuple[int, ...], window: Window | None) -> Samples:
         """A window of one plane, joined from the pages that hold its bands."""
-        pages, layout = self._pages, self.layout
+        pages, layout = self._pages_in(os.getpid()), self.layout
         leading = len(layout.shape) - len(pages.page.shape)
         at = dict(zip(layout.plane_axes, plane))
         numbers = np.arange(math.prod(layout.shape[:leading])).reshape(layout.shape[:leading])

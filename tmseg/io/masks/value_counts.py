@@ -88,11 +88,15 @@ def count_values(
     needed = [(each, window) for each in maps for window in each.windows()]
     spare = [each for each in others if not each.is_large]
 
+    def sent(plane: MapPlane) -> MapPlane:
+        # A worker on this machine reads a picture's file itself.
+        return plane.fetched() if plane.image or workers.scheduler else plane
+
     def fetched() -> Iterator[tuple[MapPlane, Window | None, bool]]:
-        yield from ((each.fetched(), window, True) for each, window in needed)
+        yield from ((sent(each), window, True) for each, window in needed)
         for each in spare:
             with suppress(DataError, OSError):
-                yield each.fetched(), None, False
+                yield sent(each), None, False
 
     whole = ValueCounts()
     for part in workers.map(partial(_scan, wanted), fetched(), len(needed) + len(spare), "scan"):
@@ -105,7 +109,7 @@ def _scan(wanted: Wanted, item: tuple[MapPlane, Window | None, bool]) -> ValueCo
     if is_needed:
         return _count(stored, wanted) if (stored := plane.read(window)) else ValueCounts()
     # A file that is not asked for may add values to the set, but must not get it refused.
-    with suppress(DataError):
+    with suppress(DataError, OSError):
         if (stored := plane.read()) and not appearance.is_photograph(stored.values):
             found = _count(stored, wanted)
             return ValueCounts() if found.smoothed or found.fractions else found

@@ -1,13 +1,12 @@
 """The index of an output folder, which lists its finished results."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tmseg.core.errors import DataError
 from tmseg.core.header import FORMAT_VERSION, Kind
-from tmseg.io.images.storage import ImageFile
 from tmseg.io.keys.listing import check_key, normal, read_text
 from tmseg.io.output.marks import mark_in
 
@@ -63,10 +62,8 @@ def _map_names(index: dict[str, Any]) -> dict[str, str]:
 class ResultFinder:
     """Tells earlier results from the images among which they lie."""
 
-    def __init__(
-        self, roots: Iterable[Path], file: Callable[[Path], ImageFile] = ImageFile
-    ) -> None:
-        self._roots, self._file = set(roots), file
+    def __init__(self, roots: Iterable[Path]) -> None:
+        self._roots = set(roots)
         self._listed: dict[Path, set[str]] = {}
 
     def is_result(self, path: Path) -> bool:
@@ -76,7 +73,7 @@ class ResultFinder:
                 return True
             if folder in self._roots:
                 break
-        return "kind" in mark_in(path, self._file)
+        return "kind" in mark_in(path)
 
     def _names(self, folder: Path) -> set[str]:
         if folder not in self._listed:

@@ -1,22 +1,20 @@
 """tmseg's mark in a PNG or TIFF that may be anyone's."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from PIL.PngImagePlugin import PngImageFile
 
-from tmseg.io.images.storage import ImageFile
 from tmseg.io.output import png_mark
 from tmseg.io.output.seals import sealed_origin
 
 
-def mark_in(path: Path, file: Callable[[Path], ImageFile] = ImageFile) -> dict[str, Any]:
+def mark_in(path: Path) -> dict[str, Any]:
     """Empty unless tmseg wrote the file."""
     suffix = path.suffix.lower()
     if suffix in (".png", ".tif", ".tiff") and path.is_file():
-        with suppress(Exception), file(path).open() as content:  # Parsers raise many types.
+        with suppress(Exception), path.open("rb") as content:  # Parsers raise many types.
             if suffix == ".png":
                 return png_mark.mark_of(PngImageFile(content), path)
             from tmseg.io.images.tiff_metadata import first_mark
