@@ -63,10 +63,9 @@ def _by_folder(what: str, keys: Collection[str]) -> dict[str, str]:
 
 def has_replicates(table: object) -> bool:
     """Whether this is a file of groups that has a column of replicates too."""
-    is_file = isinstance(table, Path) and table != FOLDERS and table.is_file()
-    return (
-        is_file and under_headings(table_rows(Path(str(table))), "image", "replicate") is not None
-    )
+    if not (isinstance(table, Path) and table != FOLDERS and table.is_file()):
+        return False
+    return under_headings(table_rows(table), "image", "replicate") is not None
 
 
 def _rows(path: Path, what: str) -> list[list[str]]:

@@ -12,11 +12,17 @@ def table_rows(path: Path) -> list[list[str]]:
     """The rows that are not empty. Cells are parted by commas, semicolons or tabs."""
     text = read_text(path).strip()
     separator = max("\t;,", key=lambda each: sum(each in line for line in text.splitlines()))
+    return list(rows_by_line(text, separator, path).values())
+
+
+def rows_by_line(text: str, separator: str, path: Path) -> dict[int, list[str]]:
+    """The cells of each row that is not empty, by the number of the line on which it ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in reader if "".join(row).strip()]
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
-        raise DataError(f"{path}: {error}") from error
+        raise DataError(f"{path}: line {reader.line_num}: {error}") from error
+    return {line: cells for line, cells in rows if any(cells)}
 
 
 def under_headings(rows: list[list[str]], *names: str) -> list[list[str]] | None:

@@ -38,6 +38,7 @@ class _Annotation(NamedTuple):
 
 
 def read(request: AnnotationRequest) -> AnnotationSet | None:
+    """The annotations in a COCO file, or in a folder's such files. None for any other path."""
     path = request.path
     files = _files_in(path) if path.is_dir() else [path] * (path.suffix.lower() == ".json")
     documents = {file: checks.read_json(file) for file in files if file.is_file()}
@@ -83,7 +84,7 @@ def _holds_masks(folder: Path, documents: dict[Path, Any]) -> bool:
 
 
 def _categories(document: Any, file: Path) -> dict[int, FoundClass]:
-    """By their ids in the file."""
+    """A document's classes, by their ids in the file."""
     found: dict[int, FoundClass] = {}
     with entry(file, "the file"):
         used = {str(each.get("category_id")) for each in document["annotations"]}
@@ -95,9 +96,8 @@ def _categories(document: Any, file: Path) -> dict[int, FoundClass]:
                 raise ValueError(f"an earlier category has the id {id_} too")
             name, code = checks.class_name(category["name"]), category.get(_COLOUR)
             # Roboflow's category 0 only heads the others, and may have the name of one.
-            heads = file.name == _ROBOFLOW or (
-                category.get("supercategory") == "none" and name in parents
-            )
+            is_root = category.get("supercategory") == "none" and name in parents
+            heads = file.name == _ROBOFLOW or is_root
             if id_ or not heads or not used.isdisjoint({"0", "0.0"}):
                 label = checks.whole_number(category.get(_LABEL, id_), _LABEL)
                 found[id_] = FoundClass(name, label, code and colour_of(int(code[1:7], 16)))
@@ -126,7 +126,7 @@ def _images(
 def _annotations(
     document: Any, categories: dict[int, FoundClass], file: Path
 ) -> dict[str, list[_Annotation]]:
-    """By their image's id."""
+    """A document's annotations, by their image's id."""
     found: dict[str, list[_Annotation]] = defaultdict(list)
     for number, each in enumerate(document["annotations"]):
         if "segments_info" in each:
@@ -161,9 +161,8 @@ def _drawing(
             runs = run_lengths.of_segmentation(each.segmentation, size)
         left, right = run_lengths.columns_of(runs, size[0])
         number = 0 if each.is_crowd else len(masks) + 1
-        shape = Shape(
-            numbering[each.name], number, (left, 0, right, size[0]), runs, each.confidence
-        )
+        bounds = left, 0, right, size[0]
+        shape = Shape(numbering[each.name], number, bounds, runs, each.confidence)
         (beneath if each.name == _VOID_NAME else masks).append(shape)
     masks.sort(key=lambda shape: -shape.outline[1::2].sum())
     return Drawing(Frame(size), beneath + masks, partial(_paint, size[0]), numbering.uncovered)
@@ -192,6 +191,7 @@ class Writer(FileWriter):
         return int(any(each.id == 0 for each in self.contents.kept))
 
     def part(self, image: Labelled) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """The image's entry and its annotations, still without their ids."""
         from tmseg.maps.regions import WINDOW_SIDE
 
         height, width = size = image.labels.shape
@@ -199,9 +199,8 @@ class Writer(FileWriter):
             raise DataError(f"{image.key}: too large for COCO's masks; use --format geojson")
         parts = ((window, image.labels[window]) for window in windows(size, WINDOW_SIDE))
         per_class = self.settings.per_class
-        classes = (
-            dict(run_lengths.masks(parts, size)) if per_class or self.contents.has_void else {}
-        )
+        needs_classes = per_class or self.contents.has_void
+        classes = dict(run_lengths.masks(parts, size)) if needs_classes else {}
         described = {"file_name": image.file_name, "height": height, "width": width}
         if VOID in classes:
             described[_VOID] = classes[VOID]["segmentation"]
@@ -223,6 +222,7 @@ class Writer(FileWriter):
             yield int(regions.labels[index]), image.objects is not None and not number, mask
 
     def write(self, parts: Iterable[Any], file: IO[bytes]) -> None:
+        """Number the images and annotations, and write the document with a digest of itself."""
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for number, (image, own) in enumerate(parts, 1):

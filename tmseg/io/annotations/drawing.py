@@ -38,6 +38,7 @@ class Shape(NamedTuple):
 
 
 def bounds_of(points: np.ndarray, margin: float = 1) -> Sequence[float]:
+    """The left, top, right and bottom of (n, 2) points, with a margin."""
     return [*(points.min(axis=0) - margin), *(points.max(axis=0) + margin)]
 
 
@@ -49,23 +50,19 @@ def overlapping(bounds: np.ndarray, other: Any) -> Any:
 class Drawing:
     """Later shapes cover earlier ones. Each format is painted as its own tool would.
 
+    `ground` is the label of the pixels that no shape covers.
     Shapes that were drawn on a TIFF's stored rows are painted so, and turned by its `orientation`.
     """
 
     def __init__(
-        self,
-        frame: Frame,
-        shapes: list[Shape],
-        paint: Painter,
-        uncovered: int,
-        orientation: int = 1,
+        self, frame: Frame, shapes: list[Shape], paint: Painter, ground: int, orientation: int = 1
     ) -> None:
         self._frame, self._paint, self._orientation = frame, paint, orientation
         self._outlines = [shape.outline for shape in shapes]
         self._bounds = np.array([shape.bounds for shape in shapes], float).reshape(-1, 4)
-        labels = np.array([uncovered, *(shape.label for shape in shapes)], np.int32)
+        labels = np.array([ground, *(shape.label for shape in shapes)], np.int32)
         numbers = np.array([0, *(shape.number for shape in shapes)], np.int32)
-        numbers[np.isin(labels, [uncovered, VOID])] = 0
+        numbers[np.isin(labels, [ground, VOID])] = 0
         self._by_ink = {"labels": labels, "objects": numbers}
         self._confidences = {
             number: shape.confidence
@@ -74,6 +71,7 @@ class Drawing:
         }
 
     def record(self, key: str, has_objects: bool, plane: Plane | None) -> Record:
+        """The shapes as a record of labels. A map too large for memory is drawn as it is read."""
         size, calibration = self._frame.size, self._frame.calibration
         names = ["labels", "objects"] if has_objects else ["labels"]
         arrays: dict[str, Any]
@@ -85,8 +83,8 @@ class Drawing:
             inks = self._inks((slice(0, height), slice(0, width)))
             inks = np.ascontiguousarray(upright(inks, self._orientation))
             arrays = {name: self._by_ink[name][inks] for name in names}
-        notes: dict[str, Any]
-        notes = {"plane": plane and plane.to_json(), "calibration": calibration.to_json()}
+        notes: dict[str, Any] = {"plane": plane and plane.to_json()}
+        notes["calibration"] = calibration.to_json()
         notes["orientation"] = self._frame.orientation != 1 and self._frame.orientation
         notes = {name: note for name, note in notes.items() if note}
         record = Record(key, Kind.LABELS, Geometry.plain(size), arrays, notes)
@@ -103,14 +101,16 @@ class Drawing:
 
 
 def blank(window: Window) -> np.ndarray:
+    """An int32 map of the window, all 0."""
     return np.zeros([span.stop - span.start for span in window], np.int32)
 
 
 def corner_of(window: Window) -> np.ndarray:
-    """Its x and y."""
+    """The x and y of the window's top left corner."""
     return np.array([window[1].start, window[0].start])
 
 
 def paint_box(canvas: np.ndarray, corners: np.ndarray, ink: int) -> None:
+    """Fill the box between two (x, y) corners with `ink`."""
     (left, top), (right, bottom) = np.rint(corners).clip(0).astype(int)
     canvas[top:bottom, left:right] = ink

@@ -36,6 +36,7 @@ _DEGREE_DIGITS = 10
 
 
 def read(request: AnnotationRequest) -> AnnotationSet | None:
+    """The shapes in a GeoJSON file, or in a folder of them. None for any other path."""
     files = {
         name: file
         for name, file in files_in(request, {".geojson", ".json"}).items()
@@ -124,7 +125,7 @@ def _system(crs: Any) -> str | None:
 
 
 def _features(feature: Any, class_property: str | None) -> list[Feature]:
-    """An empty list if it has no geometry. Of a collection with areas, only those count."""
+    """The feature in a list, or none if it has no geometry. Of a collection, only areas count."""
     import shapely
 
     stated = feature.get("geometry") if feature["type"] == "Feature" else feature
@@ -183,6 +184,7 @@ class Writer(FileWriter):
     suffixes = ".geojson", ".json"
 
     def part(self, image: Labelled) -> list[bytes]:
+        """One plane's features, each as a line of JSON."""
         return [line for some in self.outlines(image) for line in self._lines(image, *some)]
 
     def _lines(
@@ -190,10 +192,8 @@ class Writer(FileWriter):
     ) -> list[bytes]:
         import shapely
 
-        frame, on_earth = (
-            Frame(image.labels.shape, image.calibration),
-            is_on_earth(image.calibration),
-        )
+        frame = Frame(image.labels.shape, image.calibration)
+        on_earth = is_on_earth(image.calibration)
         is_local = bool(image.calibration.transform) and not on_earth
         if on_earth:
             geometries = _in_degrees(geometries, MapGrid(frame, LONGITUDE_LATITUDE))
@@ -218,6 +218,7 @@ class Writer(FileWriter):
         return lines
 
     def write(self, parts: Iterable[list[bytes]], file: IO[bytes]) -> None:
+        """Write the planes' features as one collection."""
         file.write(b'{"type": "FeatureCollection", "features": [')
         for count, line in enumerate(line for lines in parts for line in lines):
             file.write((b",\n" if count else b"\n") + line)

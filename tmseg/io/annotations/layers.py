@@ -148,7 +148,7 @@ def _owners(
 def _numbering(
     found: dict[FoundClass | None, FoundClass], request: AnnotationRequest, strokes: bool
 ) -> tuple[Numbering, dict[FoundClass | None, int]]:
-    """Also the label of each class as it was found. A list names those that are only numbers."""
+    """The numbering, and each found class's label. A list names those that are only numbers."""
     listed = request.names or (exported_classes(request.path) if request.path.is_dir() else None)
     names = {str(each.id): each.name for each in listed or ()}
     if all(each.name.isdecimal() and each.name not in names.values() for each in found.values()):
@@ -211,6 +211,4 @@ def _indices_at(
         position = {"T": position["Z"]}  # Viewers take a film whose file names no axes for Z.
     if any(index >= lengths.get(axis, 1) for axis, index in position.items()):
         return []
-    return list(
-        product(*([position[a]] if a in position else range(n) for a, n in lengths.items()))
-    )
+    return list(product(*([position[a]] if a in position else range(lengths[a]) for a in lengths)))

@@ -46,6 +46,7 @@ class _Row(NamedTuple):
 
 
 def read(request: AnnotationRequest) -> AnnotationSet | None:
+    """The polygons of a YOLO data set, or of a model's predictions. None for any other path."""
     if (layout := find_layout(request.path, request.recursive)) is None:
         return None
     own = layout.classes(request.names)
@@ -124,7 +125,10 @@ def _rows(file: Path, known: Collection[int] = ()) -> list[_Row]:
 
 
 def _undetected(images: Source, found: set[str], path: Path) -> list[str]:
-    """A model writes no file where it finds nothing. A split with no file at all was not run."""
+    """The images in which a model found nothing, and for which it therefore wrote no file.
+
+    A split with no file at all was not run, and is left out.
+    """
     unrun = {key.partition("/")[0] for key in images.keys if "/" in key} & set(SPLITS)
     unrun -= {key.partition("/")[0] for key in found}
     keys = [key for key in images.keys if key not in found and key.partition("/")[0] not in unrun]
@@ -134,11 +138,9 @@ def _undetected(images: Source, found: set[str], path: Path) -> list[str]:
 
 
 def _drawing(
-    labels: dict[int | None, int],
-    uncovered: int,
-    rows: list[tuple[int, np.ndarray]],
-    frame: Frame,
+    labels: dict[int | None, int], uncovered: int, rows: list[tuple[int, np.ndarray]], frame: Frame
 ) -> Drawing:
+    """From each row's class number and points. Boxes are void, and smaller polygons lie on top."""
     import cv2
 
     size, boxes, polygons = frame.size, [], list[Shape]()

@@ -11,7 +11,7 @@ from tmseg.core.header import ClassList, LabelClass
 from tmseg.io.annotations import checks
 from tmseg.io.annotations.reading import image_path
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, walk
-from tmseg.io.masks.class_lists import read_class_list
+from tmseg.io.masks.class_lists import parsed_yaml, read_class_list
 
 log = logging.getLogger(__name__)
 SPLITS = "train", "val", "valid", "validation", "test"
@@ -28,7 +28,7 @@ class YoloLayout(NamedTuple):
     class_list: Path | None
 
     def classes(self, given: ClassList | None) -> ClassList | None:
-        """The set's own. If it names none, its numbers count in the `given` list."""
+        """The set's own classes. If it names none, its numbers count in the `given` list."""
         if self.class_list is None:
             return given
         content = _description(self.class_list) if self.class_list.suffix != ".txt" else {}
@@ -42,6 +42,7 @@ class YoloLayout(NamedTuple):
 
 
 def find_layout(path: Path, recursive: bool) -> YoloLayout | None:
+    """The YOLO set that a `data.yaml` describes or a folder holds. None for any other path."""
     if path.suffix.lower() in _YAML and path.is_file():
         return _described(path)
     if not path.is_dir():
@@ -101,12 +102,7 @@ def _described(file: Path) -> YoloLayout:
 
 
 def _description(file: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        content = yaml.safe_load(checks.limited_text(file))
-    except yaml.YAMLError as error:
-        raise DataError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from error
+    content = parsed_yaml(checks.limited_text(file), file)
     return content if isinstance(content, dict) else {}
 
 

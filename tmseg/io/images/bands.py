@@ -51,6 +51,7 @@ def plain_view(images: Iterable[Image], bands: Bands) -> tuple[BandView, bool]:
 
 
 def check_view(image: Image, settings: ImageSettings) -> None:
+    """Refuse an image whose bands do not suit the method, or are not those of its model."""
     chosen = image.chosen(settings.bands)
     is_picture = _is_picture(image, settings.bands) or len(settings.bands or ()) == 3
     if settings.pictures_only and not is_picture:
@@ -88,17 +89,15 @@ def _listed(count: int, names: Sequence[str] | None) -> str:
 
 
 def band_sample(pixels: Pixels) -> BandSample | None:
-    """None if nothing is seen."""
+    """Each band's range, and random pairs of neighbouring pixels. None if no pixel is visible."""
     samples = pixels.samples
     seen = np.ones(samples.shape[:2], bool) if pixels.opacity is None else pixels.opacity > 0
     if not seen.any():
         return None
     each = (pixels._replace(samples=samples[..., band, None]) for band in range(samples.shape[2]))
     ranges = np.array([found[:2] for found in map(occupied_range, each) if found])
-    places = np.flatnonzero(seen)
-    places = np.random.default_rng(0).choice(
-        places, min(len(places), _SAMPLED_PAIRS), replace=False
-    )
+    places, rng = np.flatnonzero(seen), np.random.default_rng(0)
+    places = rng.choice(places, min(len(places), _SAMPLED_PAIRS), replace=False)
     rows, columns = np.unravel_index(places, seen.shape)
     beside = np.minimum(columns + 1, seen.shape[1] - 1)
     beside = np.where(seen[rows, beside], beside, columns)
@@ -106,7 +105,7 @@ def band_sample(pixels: Pixels) -> BandSample | None:
 
 
 def fitted_view(view: BandView, samples: Iterable[BandSample]) -> BandView:
-    """With a range for each band that suits all the samples, and the bands' mix into three."""
+    """The view with a range for each band that suits all the samples, and a mix into three."""
     low, high = np.full(view.bands, np.inf), np.full(view.bands, -np.inf)
     kept: list[np.ndarray] = []
     for number, sample in enumerate(samples):

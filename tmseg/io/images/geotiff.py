@@ -40,15 +40,14 @@ def map_calibration(page: Any) -> Calibration | None:
     if not (a * e - b * d and (metres := _metres_in_a_unit(placed))):
         return placed
     width = math.hypot(a, d)
-    placed = replace(
-        placed, spacing=(abs(a * e - b * d) / width * metres, width * metres), unit="m"
-    )
+    height = abs(a * e - b * d) / width
+    placed = replace(placed, spacing=(height * metres, width * metres), unit="m")
     heights, widths = placed.row_spacing([(page.imagelength - 1) / 2])
     return replace(placed, spacing=(float(heights[0]), float(widths[0])))
 
 
 def _metres_in_a_unit(placed: Calibration) -> float | None:
-    """1 for degrees, which `row_spacing` converts."""
+    """The map's unit in metres, if it is known. Degrees give 1: `row_spacing` converts those."""
     if placed.is_geographic:
         return 1.0 if placed.geo_key(_ANGULAR_UNIT) in _DEGREES else None
     if stated := _METRES.get(placed.geo_key(LINEAR_UNIT)) or placed.geo_key(_LINEAR_UNIT_SIZE):

@@ -22,9 +22,10 @@ def open_image(
     as_map: bool = False,
     pages_are_bands: bool = False,
 ) -> Image:
-    """Check the header of a path, a file's bytes, an array or a Pillow image.
+    """Open a path, a file's bytes, an array or a Pillow image, and check its header.
 
-    The pages of a TIFF that states no axes are planes `as_map`, where a palette is never applied.
+    With `as_map` it is read as labels: a palette is never applied, and the pages of a TIFF that
+    states no axes are planes.
     """
     axes = axes and parse_axes(axes)
     if isinstance(given, Picture) and is_unread(given):
@@ -48,10 +49,9 @@ def open_image(
 
 
 def is_unread(picture: Picture) -> bool:
-    """Then its file tells more than Pillow would: 16-bit colour, planes, a calibration."""
-    return bool(getattr(picture, "tile", None) and getattr(picture, "filename", "")) and (
-        picture.tell() == 0
-    )
+    """Whether a Pillow image is still only its file, which is then read in its place.
 
-
-_is_unread = is_unread
+    The file tells more than Pillow would: 16-bit colour, planes, a calibration.
+    """
+    is_pending = getattr(picture, "tile", None) and getattr(picture, "filename", "")
+    return bool(is_pending) and picture.tell() == 0

@@ -203,9 +203,8 @@ class Paged:
         numbers = numbers[tuple(at.get(letter, slice(None)) for letter in layout.letters[:leading])]
         bands = [pages.read(int(number), window) for number in np.ravel(numbers)]
         stored = bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
-        return Samples(
-            stored.view(np.uint8) if stored.dtype == bool else stored, pages.valid(window)
-        )
+        stored = stored.view(np.uint8) if stored.dtype == bool else stored
+        return Samples(stored, pages.valid(window))
 
     def portable(self) -> "Paged | None":
         """A copy that holds the file's bytes, unless the image needs other files too."""

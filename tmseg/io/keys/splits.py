@@ -42,10 +42,8 @@ def select(keys: Collection[str], only: Path | None, source: object) -> list[str
         if line in known or any(map(key_of, _names_in(line, None))):
             break
         if headed := [n for n, cell in enumerate(_cells(line)) if _HEADING.fullmatch(cell)]:
-            column, lines = (
-                min(headed, key=lambda n: _cells(line)[n].lower() == "id"),
-                lines[number + 1 :],
-            )
+            column = min(headed, key=lambda n: _cells(line)[n].lower() == "id")
+            lines = lines[number + 1 :]
             break
     named = {line: next(filter(None, map(key_of, _names_in(line, column))), None) for line in lines}
     named |= {line: line for line in lines if line in known}

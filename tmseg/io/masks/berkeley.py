@@ -1,6 +1,7 @@
 """MATLAB files of truth, `ucm2`, `segs` or one plain map, and BSDS300's `.seg` text."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,12 +17,7 @@ from tmseg.io.artifacts.schema import require
 _BERKELEY_VARIABLES = {"groundTruth", "ucm2", "segs"}
 # SBD's structs, of class ids and of instance ids.
 _SBD_VARIABLES = "GTcls", "GTinst"
-_NUMBERS = {
-    "double",
-    "single",
-    "logical",
-    *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
-}
+_NUMBERS = re.compile(r"double|single|logical|u?int\d+")  # MATLAB's numeric classes.
 
 
 @contextmanager
@@ -52,6 +48,7 @@ def _load_mat(data: bytes, *names: str) -> dict[str, Any]:
 
 
 def is_berkeley(data: bytes, name: str) -> bool:
+    """Whether a MATLAB file holds one of the Berkeley benchmark's own variables."""
     with _reading(name, "MATLAB file"):
         return not _BERKELEY_VARIABLES.isdisjoint(_variables(data))
 
@@ -60,10 +57,9 @@ def read_mat_map(data: bytes, name: str) -> np.ndarray | None:
     """The one map in a file, whatever it is called; None for the Berkeley formats."""
     with _reading(name, "MATLAB file"):
         variables = _variables(data)
-        maps = [
-            n for n, (shape, type_) in variables.items() if type_ in _NUMBERS and max(shape) > 1
-        ]
-        maps = [n for n in maps if sum(side > 1 for side in variables[n][0]) > 1] or maps
+        numeric = {n: shape for n, (shape, type_) in variables.items() if _NUMBERS.fullmatch(type_)}
+        long_sides = {n: sum(side > 1 for side in shape) for n, shape in numeric.items()}
+        maps = [n for n in numeric if long_sides[n] > 1] or [n for n in numeric if long_sides[n]]
         if _BERKELEY_VARIABLES & variables.keys() and maps != ["groundTruth"]:
             return None
         for struct in _SBD_VARIABLES:
@@ -121,14 +117,12 @@ def mat_record(key: str, data: bytes, name: str) -> Record:
             return Record(key, Kind.UCM2, Geometry.plain(ucm2[1::2, 1::2].shape), {"ucm2": ucm2})
         require("segs" in variables, "it holds neither 'ucm2' nor 'segs'")
         cells = variables["segs"]
-        segs = np.stack(
-            [_label_map(m) for m in (cells.ravel() if cells.dtype == object else [cells])]
-        )
+        segs = np.stack(list(map(_label_map, cells.ravel() if cells.dtype == object else [cells])))
         return Record(key, Kind.SEGS, Geometry.plain(segs.shape[1:]), {"segs": segs})
 
 
 def read_seg(data: bytes, name: str) -> np.ndarray:
-    """A header, then lines of label, row, first column and last column."""
+    """The labels in a `.seg` file: a header, then lines of label, row, first and last column."""
     with _reading(name, ".seg file"):
         lines = [line.split("#")[0].split() for line in data.decode("utf-8-sig").splitlines()]
         require(["data"] in lines, "it has no 'data' line")

@@ -30,11 +30,12 @@ def canonical(name: str) -> str:
 
 
 def is_void(name: str) -> bool:
+    """Whether a class of this name stands for no label."""
     return name.lower() in ("void", _IGNORE)
 
 
 def is_named(classes: ClassList | None) -> bool:
-    """A class that nobody named is called by its id."""
+    """Whether any of the classes has a name. One that nobody named is called by its id."""
     return any(each.name != str(each.id) for each in classes or ())
 
 
@@ -83,6 +84,7 @@ def renamed(classes: ClassList | None, names: ClassList | None) -> ClassList | N
 
 
 def counted(count: int, one: str, several: str | None = None) -> str:
+    """Such as '1 plane' or '3 planes'."""
     return f"{count} {one if count == 1 else several or one + 's'}"
 
 
@@ -98,26 +100,29 @@ def class_list(names: Names | None) -> ClassList | None:
 
 
 def read_class_list(path: Path) -> ClassList:
-    """Entries that are void stay in the list, since their ids and colours must be known."""
+    """The classes in a file. Void entries stay, since their ids and colours must be known."""
     text = read_text(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json") or text.lstrip().startswith(("[", "{")):
         return _checked(_entries(_yaml_names(text, path)), path)
     return _checked(_text_entries(text, path), path)
 
 
-def _yaml_names(text: str, path: Path) -> Any:
+def parsed_yaml(text: str, path: Path, as_text: bool = False) -> Any:
+    """A YAML document. With `as_text` no value is converted, so "no" or "007" stays as written."""
     import yaml
 
     try:
-        # The base loader keeps every value as text, so a class "no" or "007" stays as written.
-        # JSON is YAML, except that it may be indented with tabs.
-        content = yaml.load(text.expandtabs(), yaml.BaseLoader)
+        return yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise DataError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _yaml_names(text: str, path: Path) -> Any:
+    # JSON is YAML, except that it may be indented with tabs.
+    content = parsed_yaml(text.expandtabs(), path, as_text=True)
     names = content.get("names", content) if isinstance(content, dict) else content
-    if not isinstance(names, list | dict) or (
-        isinstance(names, dict) and not all(key.isdecimal() for key in names)
-    ):
+    by_id = isinstance(names, dict) and all(key.isdecimal() for key in names)
+    if not (by_id or isinstance(names, list)):
         raise DataError(f"{path}: it needs 'names:', as a list or as lines such as '0: person'")
     return {int(key): name for key, name in names.items()} if isinstance(names, dict) else names
 
@@ -212,10 +217,8 @@ def _checked(entries: list[LabelClass], source: object) -> ClassList:
             raise DataError(f"{source}: the colour of '{each.name}' is below 0 or above 255")
         if each.colour and owners.setdefault(each.colour, each.name) != each.name:
             raise DataError(f"{source}: '{owners[each.colour]}' and '{each.name}' have one colour")
-    classes = tuple(
-        LabelClass(each.id, _tidy(each.name, source), each.colour)
-        for each in sorted(entries, key=lambda each: each.id)
-    )
+    in_order = sorted(entries, key=lambda each: each.id)
+    classes = tuple(each._replace(name=_tidy(each.name, source)) for each in in_order)
     if not real_classes(classes):
         raise DataError(f"{source}: the list names no class")
     return classes
@@ -236,6 +239,7 @@ def code_of(colour: Colour) -> int:
 
 
 def colour_of(code: int) -> Colour:
+    """The colour of a code 0xRRGGBB."""
     return code >> 16, code >> 8 & 255, code & 255
 
 

@@ -1,13 +1,11 @@
 """Class tables, as spreadsheets and annotation tools write them. Columns go by their headings."""
 
-import csv
-import io
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from tmseg.core.errors import DataError, some
 from tmseg.core.header import LabelClass
+from tmseg.io.user_tables import rows_by_line
 
 # Headings are compared in lower case, with only their letters.
 _OF_CLASS = "(class|label|category|pixel|gr[ae]y|mask|train)?"
@@ -17,14 +15,11 @@ _ID_OR_NAME = re.compile("class(es)?|labels?|classlabel|category")
 _CHANNELS = [re.compile(f"(colou?r)?({word[0]}|{word})") for word in ("red", "green", "blue")]
 _COLOUR = re.compile("(rgb|hex|colou?r)+(code|values?)?")
 _HEX = re.compile(r"#?([0-9a-f]{6})", re.IGNORECASE)
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
+_Rows = dict[int, list[str]]  # The cells of each row, by its line in the file.
 
 
 def is_heading(text: str) -> bool:
+    """Whether a cell is one of the headings that a class table may have."""
     patterns = _ID, _NAME, _ID_OR_NAME, _COLOUR, *_CHANNELS
     return any(pattern.fullmatch(_letters(text)) for pattern in patterns)
 
@@ -42,20 +37,18 @@ def _integer(text: str) -> int | None:
 
 
 def read_table(text: str, path: Path) -> list[LabelClass] | None:
-    """None for a list with a name on each line, in which a name may hold a comma."""
-    rows = max((_rows(text, separator, path) for separator in "\t;,"), key=_wide_rows)
+    """The classes in a table. None for a list of one name a line, whose names may hold commas."""
+    rows = max((rows_by_line(text, separator, path) for separator in "\t;,"), key=_wide_rows)
     is_spreadsheet = path.suffix.lower() in (".csv", ".tsv")
     if not _wide_rows(rows) or (_wide_rows(rows) <= len(rows) / 2 and not is_spreadsheet):
         return None
     headings, rows = _split_heading(rows)
-    width = max(len(row.cells) for row in (_Row(0, headings), *rows))
-    headings, *table = (
-        each + [""] * (width - len(each)) for each in (headings, *dict(rows).values())
-    )
+    width = max(map(len, (headings, *rows.values())))
+    headings, *table = (each + [""] * (width - len(each)) for each in (headings, *rows.values()))
     columns = {n: column for n, column in enumerate(zip(*table)) if any(column)}
     id_, name, colour = _find_columns(list(map(_letters, headings)), columns, path)
     classes = []
-    for position, (row, cells) in enumerate(zip(rows, table)):
+    for position, (line, cells) in enumerate(zip(rows, table)):
         number = position if id_ is None else _integer(cells[id_])
         try:
             if number is None or not cells[name]:
@@ -63,34 +56,31 @@ def read_table(text: str, path: Path) -> list[LabelClass] | None:
             classes.append(LabelClass(number, cells[name], _colour([cells[n] for n in colour])))
         except ValueError:
             raise DataError(
-                f"{path}: line {row.line}, '{','.join(row.cells)}', lacks a name, a whole number "
+                f"{path}: line {line}, '{','.join(rows[line])}', lacks a name, a whole number "
                 "as its id, or a colour like #804080 or 128,64,128"
             ) from None
     if id_ is None and classes and classes[-1].name.lower() in ("total", "sum"):
-        raise DataError(f"{path}: line {rows[-1].line} is a total, not a class; delete it")
+        raise DataError(f"{path}: line {max(rows)} is a total, not a class; delete it")
     return classes
 
 
-def _rows(text: str, separator: str, path: Path) -> list[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise DataError(f"{path}: line {reader.line_num}: {error}") from error
-    return [row for row in rows if any(row.cells)]
+def _wide_rows(rows: _Rows) -> int:
+    """How many rows have more than one cell filled."""
+    return sum(sum(map(bool, cells)) > 1 for cells in rows.values())
 
 
-def _wide_rows(rows: list[_Row]) -> int:
-    return sum(sum(map(bool, row.cells)) > 1 for row in rows)
-
-
-def _split_heading(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
+def _split_heading(rows: _Rows) -> tuple[list[str], _Rows]:
     """The heading, and the rows below it. What stands above a heading is a title."""
-    wordy = [r for r in rows if all(_integer(c) is None and not _HEX.fullmatch(c) for c in r.cells)]
-    best = max(wordy, key=lambda row: sum(map(is_heading, row.cells)), default=None)
-    if best and (any(map(is_heading, best.cells)) or (wordy == rows[:1] and _wide_rows(wordy))):
-        return best.cells, rows[rows.index(best) + 1 :]
+    wordy = {line: cells for line, cells in rows.items() if all(map(_is_word, cells))}
+    best = max(wordy, key=lambda line: sum(map(is_heading, wordy[line])), default=None)
+    only_first_is_wordy = [*wordy] == [min(rows)] and _wide_rows(wordy)
+    if best and (only_first_is_wordy or any(map(is_heading, rows[best]))):
+        return rows[best], {line: cells for line, cells in rows.items() if line > best}
     return [], rows
+
+
+def _is_word(cell: str) -> bool:
+    return _integer(cell) is None and not _HEX.fullmatch(cell)
 
 
 def _find_columns(

@@ -1,5 +1,6 @@
 """The rules that decide, once for a whole set, which of its masks' values is which class."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +33,13 @@ def class_legend(counts: ValueCounts, options: MapOptions, source: str) -> Legen
     legend = rules.listed(options.names) if options.names else rules.unlisted()
     table = legend.table or {}
     void = [*legend.void_values, *(value for value in rules.kept if table.get(value) == VOID)]
-    words = [*map(reading.as_option, void), *["transparent or no data"] * counts.has_void]
-    return replace(legend, void_words=tuple(dict.fromkeys(words))).with_void(class_words)
+    return replace(legend, void_words=void_words(reading, void, counts)).with_void(class_words)
+
+
+def void_words(reading: Reading, values: Iterable[int], counts: ValueCounts) -> tuple[str, ...]:
+    """What is void in a set, for the line that describes it: these values, and any transparency."""
+    words = [*map(reading.as_option, values), *["transparent or no data"] * counts.has_void]
+    return tuple(dict.fromkeys(words))
 
 
 def stored_void(
@@ -103,7 +109,7 @@ class _Rules:
             )
 
     def check_strokes(self, counts: ValueCounts) -> None:
-        """napari and ilastik save what was not painted as 0, as most masks save the background."""
+        """Stop if 0 could be either the background or unpainted, as napari and ilastik save it."""
         kept, names = self.kept, self.options.names or ()
         has_void = counts.has_void or self.reading.void or self.top_stands_apart()
         sparse = all(each.zero_share > STROKES_GROUND_SHARE for each in counts.maps)
@@ -118,6 +124,7 @@ class _Rules:
             )
 
     def unlisted(self) -> Legend:
+        """The legend where there is no class list: ids stay, and colours and levels are ranked."""
         kept, no_void, told_void = self.kept, self.options.no_void, self.legend.void_values
         if self.in_colour:
             rare = self.tally.where(self.tally.counts < _RARE_COLOUR_PIXELS)
@@ -149,6 +156,7 @@ class _Rules:
         return replace(self.legend, table=table, classes=classes, void_ids=(0,) * (0 in void))
 
     def listed(self, names: ClassList) -> Legend:
+        """The legend by a class list, which the values meet as colours, as levels or as ids."""
         by_name = ids_by_name(names)
         ids = {each.id: by_name.get(canonical(each.name), VOID) for each in names}
         table = self._by_colour(names, ids) or self._by_level(names, ids) or self._by_id(names, ids)
@@ -211,11 +219,8 @@ class _Rules:
                 raise self.error(
                     f"the class list counts from 0, but the masks' classes start at 1; {hint}"
                 )
-            if (
-                self.options.strokes
-                and is_0_void
-                and not real[0].name.lower().startswith("unlabel")
-            ):
+            means_void = real[0].name.lower().startswith("unlabel")
+            if self.options.strokes and is_0_void and not means_void:
                 dropped = f"{self.flag} 0 drops the listed class '{real[0].name}'"
                 self.warn(f"{dropped}; if that is painted as 1, {hint}")
         if unlisted := [value for value in kept if value not in ids]:

@@ -35,6 +35,8 @@ MapFile = Path | NamedArray
 
 @dataclass(frozen=True)
 class MapPlane:
+    """A map that has been found, but not yet decoded."""
+
     name: str
     content: Any  # A path or its bytes, an array, a Pillow image, or an `Image`.
     path: Path | None = None
@@ -66,7 +68,7 @@ class MapPlane:
         return list(windows(self.content.size, _COUNTED_SIDE)) if self.is_large else [None]
 
     def fetched(self) -> "MapPlane":
-        """With the I/O done, so that a worker without the file can read it."""
+        """A copy that holds its content, so that a worker without the file can read it."""
         if self.image:
             with reading(self.name):
                 return replace(self, content=self.image.portable())
@@ -77,7 +79,7 @@ class MapPlane:
         return replace(self, content=self.content.read_bytes())
 
     def read(self, window: Window | None = None) -> StoredMap | None:
-        """None for the Berkeley formats, which say themselves what they hold."""
+        """Decode the map, or a window of it. None for the Berkeley formats, which are not maps."""
         if self.image:
             return stored_image(self.name, self.image, window)
         return stored_map(self.name, self.fetched().content)
@@ -109,9 +111,7 @@ def planes_of(
         )
     if isinstance(content, Image):
         mark = with_background(content.mark)
-        contents = [
-            replace(each, mark=mark_of_plane(mark, number)) for number, each in enumerate(contents)
-        ]
+        contents = [replace(each, mark=mark_of_plane(mark, n)) for n, each in enumerate(contents)]
     if not shape:
         return {key: MapPlane(name, contents[0], path)}
     model: Any = like or contents[0].plane
@@ -123,7 +123,7 @@ def planes_of(
 
 
 def _open_tiff(path: Path, axes: str) -> Image:
-    """The axes count only where the file's own do not make it a stack."""
+    """Open a TIFF of labels. `axes` apply only if its own do not make it a stack."""
     with suppress(*[BadImageError] * bool(axes)):
         image = open_image(path, as_map=True)
         if image.stack or image.stored_bands == 1 or not axes:

@@ -55,7 +55,11 @@ def decide(
     options: MapOptions,
     workers: Workers,
 ) -> tuple[Header, Meaning, ValueCounts]:
-    """`own` is the header of a set that tmseg wrote, which as labels needs no count."""
+    """A set's header, how its values are to be read, and the count that this rests on.
+
+    `planes` are the maps that are needed, and `others` some more of their set. `own` is the header
+    of a set that tmseg wrote. As labels, such a set is not counted at all.
+    """
     maps = [each for annotators in planes.values() for each in annotators]
     is_truth, counts = isinstance(options, TruthOptions), ValueCounts()
     if not (is_truth or own) and _are_berkeley(name, maps):
@@ -85,10 +89,8 @@ def decide(
         options = replace(options, names=MSRC_CLASSES)
     legend = (object_legend if options.objects else class_legend)(counts, options, name)
     shared = is_truth or options.shared_ids or options.objects or bool(options.names)
-    facts, classes = (
-        HeaderFacts(objects=options.objects or None),
-        legend.classes if shared else None,
-    )
+    facts = HeaderFacts(objects=options.objects or None)
+    classes = legend.classes if shared else None
     return Header(kind, [], shared, facts, classes=classes), legend, counts
 
 
@@ -136,9 +138,7 @@ def _own_legend(
     if not (all_own or objects):
         foreign = replace(counts, colours=Tally(), entries=Tally()) if edited else counts
         names = classes if is_named(classes) else None
-        if options.names and not set(ids_by_name(classes).items()) <= set(
-            ids_by_name(options.names).items()
-        ):
+        if options.names and ids_by_name(classes).items() - ids_by_name(options.names).items():
             raise DataError(
                 f"{name}: tmseg's files here have other ids than --names gives the rest"
             )

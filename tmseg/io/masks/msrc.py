@@ -24,16 +24,15 @@ MSRC_CLASSES: ClassList = (
 
 
 def is_msrc(names: list[str], counts: ValueCounts) -> bool:
-    """Other sets' files can end in _GT too, so the colours must be MSRC's, bar a few pixels."""
+    """Whether the files of these names are MSRC's truth.
+
+    Other sets' files can end in _GT too, so the colours must be MSRC's, bar a few pixels.
+    """
     if not all(name.rpartition(".")[0].endswith("_GT") for name in names):
         return False
     if not (counts.colours.values.size or all(name.lower().endswith(".bmp") for name in names)):
         return False
-    tallies = (
-        counts.colours,
-        counts.entries,
-        counts.grey._replace(values=counts.grey.values * WHITE),
-    )
-    colours, pixels = map(np.concatenate, zip(*tallies))
+    greys = counts.grey._replace(values=counts.grey.values * WHITE)
+    colours, pixels = map(np.concatenate, zip(counts.colours, counts.entries, greys))
     known = np.isin(colours & 0xFFFFFF, [*_COLOURS.values(), *_VOID_COLOURS[1:]])
     return bool(pixels[known].sum() >= 0.9 * pixels[colours != 0].sum())

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from statistics import median
 
+import numpy as np
+
 from tmseg.core.errors import DataError
 from tmseg.core.header import ClassList, LabelClass
 from tmseg.io.masks.class_lists import real_classes
 from tmseg.io.masks.legend import Legend
-from tmseg.io.masks.legend_rules import stored_void
+from tmseg.io.masks.legend_rules import stored_void, void_words
 from tmseg.io.masks.options import MapOptions
 from tmseg.io.masks.readings import By, pooled
 from tmseg.io.masks.value_counts import ValueCounts
@@ -28,9 +30,7 @@ def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Lege
     if not options.void and reading.by is not By.COLOUR:
         options = replace(options, void=_undrawn_values(counts, options, source))
     legend, class_words = stored_void(reading, tally, replace(options, names=None), source)
-    numbers = [
-        value for value in tally.values.tolist() if value and value not in legend.void_values
-    ]
+    numbers = np.setdiff1d(tally.values, [0, *legend.void_values]).tolist()
     if counts.smoothed and (reading.by is By.COLOUR or not counts.has_grey_area):
         raise DataError(f"{counts.smoothed}: its edges are anti-aliased, so it numbers no objects")
     if len(numbers) == 1 and any(each.pieces > 2 * each.values for each in counts.maps):
@@ -42,10 +42,7 @@ def object_legend(counts: ValueCounts, options: MapOptions, source: str) -> Lege
         if 0 not in tally.values and not (counts.has_void or legend.void_values):
             raise DataError(f"{source}: objects in colour need a black background")
         legend = replace(legend, table={value: n for n, value in enumerate([0, *numbers])})
-    words = (
-        *map(reading.as_option, legend.void_values),
-        *["transparent or no data"] * counts.has_void,
-    )
+    words = void_words(reading, legend.void_values, counts)
     classes = object_classes(options.names) or OBJECT_CLASSES
     return replace(legend, classes=classes, objects=True, void_words=words).with_void(class_words)
 

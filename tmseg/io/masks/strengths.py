@@ -24,19 +24,19 @@ class StrengthScale:
 
     @classmethod
     def of(cls, counts: ValueCounts) -> "StrengthScale":
-        """A set that holds nothing but 0 and 1 is binary, whatever its files' depth."""
+        """The scale of a counted set. One of only 0 and 1 is binary, whatever its files' depth."""
         shown = Tally.of((counts.entries.values & 0xFFFFFF) // WHITE, counts.entries.counts)
-        highest, deep_highest = (
-            tally.values.max(initial=0) for tally in (counts.grey.joined(shown), counts.deep_grey)
-        )
+        highest = counts.grey.joined(shown).values.max(initial=0)
+        deep_highest = counts.deep_grey.values.max(initial=0)
         deep_full = 1 if deep_highest <= 1 else 255 if deep_highest <= 255 else FULL_STRENGTH
         return cls(1 if highest == 1 else 255, deep_full, _edges_are_dark(counts))
 
     def described(self, count: int, has_classes: bool) -> str:
+        """Such as '40 boundary maps'."""
         return counted(count, "boundary map") + ", dark on white" * self.dark
 
     def apply(self, stored: StoredMap) -> dict[str, np.ndarray]:
-        """`strength` as uint16."""
+        """A record's arrays for this map: `strength`, as uint16."""
         grey = stored.grey()
         if grey is None or (stored.form is not Form.FRACTIONS and grey.max() > FULL_STRENGTH):
             raise DataError(
@@ -59,7 +59,10 @@ class StrengthScale:
 
 
 def _edges_are_dark(counts: ValueCounts) -> bool:
-    """A tenth of the maps may be so crowded with edges that they seem the other way round."""
+    """Whether the set has dark edges on white. A set that mixes both ways is refused.
+
+    A tenth of the maps may be so crowded with edges that they seem the other way round.
+    """
     bright = {each.name: each.bright for each in counts.maps if each.bright is not None}
     on_white = [name for name, is_bright in bright.items() if is_bright]
     on_black = [name for name, is_bright in bright.items() if not is_bright]

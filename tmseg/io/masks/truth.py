@@ -114,13 +114,12 @@ def _truth_set(masks: MaskSet, asked: list[str], options: TruthOptions) -> Truth
     if not counts:
         raise DataError(f"{source.name}: nothing is drawn on any of its planes")
     has_classes = source.header.shared_ids and max(counts) == 1
+    description = counted(sum(counts), "Berkeley file")
     return TruthSet(
         files,
         partial(_fetch, masks, has_classes, set(blank * options.empty_planes_are_void)),
         options,
-        description=meaning.described(sum(counts), has_classes)
-        if meaning
-        else counted(sum(counts), "Berkeley file"),
+        meaning.described(sum(counts), has_classes) if meaning else description,
         kind=Kind.BOUNDARIES if source.header.kind == Kind.BOUNDARIES else Kind.LABELS,
         classes=legend.classes if has_classes else None,
         void_ids=legend.void_ids,
@@ -205,7 +204,7 @@ def _asked(source: Source, masks: MaskSet, complete: bool) -> list[str]:
 
 
 def _check_places(source: Source, masks: MaskSet, keys: list[str]) -> None:
-    """Truth of the right size may still show another part of the map."""
+    """Refuse georeferenced truth that has the right size, but shows another part of the map."""
     for key in filter((source.in_tiff & masks.source.in_tiff).__contains__, keys):
         frame, name = frame_in(source, key), str(source.files.get(key, source.name))
         stated = [(each.name, each.calibration) for each in masks.planes.get(key, ())]
@@ -214,7 +213,10 @@ def _check_places(source: Source, masks: MaskSet, keys: list[str]) -> None:
 
 
 def _check_shapes_cover(shapes: Source, keys: list[str]) -> None:
-    """In GIS tools, QuPath and ImageJ, people outline samples of each class and leave the rest."""
+    """Stop if shapes cover so little that the rest may be unlabelled, and not the background.
+
+    In GIS tools, QuPath and ImageJ, people often outline only samples of each class.
+    """
     ids = ids_by_name(shapes.header.classes or ())
     suffixes = {file.suffix.lower() for file in shapes.files.values()}
     if len(ids) < 3 or not (shapes.in_tiff or suffixes & {".geojson", ".zip", ".roi"}):
@@ -248,7 +250,7 @@ def _all_void(load: Callable[[], Truth]) -> Truth:
 
 
 def digests(truth: Truth) -> tuple[str, str]:
-    """Of what the truth means, and of the values that its files hold for that.
+    """Two digests: of what the truth means, and of the values that its files hold for that.
 
     The first survives saving the masks in another form; the second, another numbering.
     """
@@ -258,6 +260,7 @@ def digests(truth: Truth) -> tuple[str, str]:
 
 
 def check_size(truth: Truth, size: tuple[int, int], key: str) -> None:
+    """Raise an error unless the truth has the size of its image, whose key is `key`."""
     if truth.shape != size:
         hint = "; it is transposed, so one of them was rotated" if truth.shape == size[::-1] else ""
         raise DataError(

@@ -15,7 +15,6 @@ from typing import IO
 from tmseg.core.errors import DataError
 from tmseg.io.output import seals
 from tmseg.io.output.replacing import REPORT, check_artifact_keeps_models, check_ours
-from tmseg.io.output.replacing import is_read_only as is_read_only
 
 
 class Inputs:

@@ -182,23 +182,16 @@ class FolderRun:
         made = {"recipe": self._folder.recipe, "model": header.facts.model, "input": stamp}
         return made | {"classes": classes}
 
-    def add(
-        self,
-        key: str,
-        files: Mapping[str, bytes | IO[bytes]],
-        made: Mapping[str, str | None] | None = None,
-    ) -> None:
+    def add(self, key: str, files: Mapping[str, bytes | IO[bytes]]) -> None:
         """Store an image's or a stack's files, or under COMMON those for all the images."""
         if key == COMMON and self._keeps_common:
             return
         self._discard_abandoned()
         self._check_writable(key, list(files))
-        opened = {
-            n: io.BytesIO(each) if isinstance(each, bytes) else each for n, each in files.items()
-        }
+        opened = {n: io.BytesIO(c) if isinstance(c, bytes) else c for n, c in files.items()}
         for name, content in opened.items() if self._folder.kind in _MAPS else ():
             seal(content, Path(name), self._folder.kind)
-        made = made or self.made(key)
+        made = self.made(key)
         with uninterrupted():
             self._held.stage(key, self._folder.kind, opened, made)
             self._added.add(key)
@@ -206,7 +199,10 @@ class FolderRun:
                 self._held.put_in_place(key)
 
     def _discard_abandoned(self) -> None:
-        """Not before the run has a result of its own, so that a refused one changes nothing."""
+        """Delete what a stopped run had staged.
+
+        That waits until this run has a result of its own, so that a refused run changes nothing.
+        """
         while self._abandoned:
             self._held.discard_staged(self._abandoned.pop())
 
@@ -218,9 +214,8 @@ class FolderRun:
         removed = self._removable(made)
         for key in held.staged.keys() & held.results.keys():
             self._check_writable(key, [])  # It may have been edited during the run.
-        results = {
-            k: r for k, r in sorted((held.results | held.staged).items()) if k not in removed
-        }
+        everything = held.results | held.staged
+        results = {key: everything[key] for key in sorted(everything.keys() - set(removed))}
         keys = [key for key in results if key != COMMON]
         # Models that were taught the same named classes agree on what a label means.
         mixed = len({results[key].classes or results[key].model for key in keys}) > 1
@@ -257,10 +252,8 @@ class FolderRun:
             log.info("%s: %d images were done already", self._path, len(done))
         if others := sorted(earlier - self._keys):
             kept = f"; edited or read-only: {some(others)}" if self._folder.clean else ""
-            count = len(others)
-            log.info(
-                "%s: also holds %d results that this run did not make%s", self._path, count, kept
-            )
+            said = "%s: also holds %d results that this run did not make%s"
+            log.info(said, self._path, len(others), kept)
         if removed:
             log.info("%s: removed %d earlier results", self._path, removed)
         if unshared:

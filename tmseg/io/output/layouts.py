@@ -46,7 +46,7 @@ _COMPARISON = re.compile(
 _SCORE_FILE_PARTS = {
     *("scores", "images", "settings", "truth", "coverage", "one_region", "classes", "stages"),
     *("best_thresholds", "truth_as_stored", "confusion", "curve", "counts"),
-    *("objects", "true_objects"),
+    *("objects", "true_objects", "bias"),
 }
 _COMPARISON_PARTS = {"runs", "published", "images", "differences", "changes"}
 

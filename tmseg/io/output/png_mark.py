@@ -8,7 +8,6 @@ from typing import Any
 from PIL import Image, PngImagePlugin
 
 from tmseg.core.header import FORMAT_VERSION, bytes_digest
-from tmseg.io.artifacts.schema import marked_header as marked_header
 from tmseg.io.artifacts.schema import parse_mark
 from tmseg.io.output.map_codes import with_background
 

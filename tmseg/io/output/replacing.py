@@ -23,7 +23,7 @@ _ZIP64_VERSION = 45
 
 
 def is_read_only(path: Path) -> bool:
-    """By its mode, since the superuser may write any file."""
+    """Whether the file's mode forbids writing. Trying would not tell, since root always may."""
     return not path.stat().st_mode & stat.S_IWUSR
 
 
@@ -62,9 +62,8 @@ def _png_origin(path: Path) -> Origin | None:
         held = PAINTED
     if "digest" not in mark and held in (Kind.LABELS, Kind.BOUNDARIES):
         raise DataError(f"{path} is from tmseg 0.1.0 and may have been edited; move it away")
-    return Origin(
-        REPORT if held == "picture" else held, "digest" in mark and not is_untouched(path)
-    )
+    is_edited = "digest" in mark and not is_untouched(path)
+    return Origin(REPORT if held == "picture" else held, is_edited)
 
 
 def _artifact_origin(path: Path) -> Origin | None:

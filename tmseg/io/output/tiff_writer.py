@@ -29,6 +29,7 @@ from tmseg.io.output.tile_spool import TILE, TileSpool
 _CLASSIC_BYTES = 1 << 30
 _DESCRIPTION_TAG = 270
 _RASTER_SIDE = 8 * TILE
+_NOTES_OF_A_STACK = "image", "orientation"
 _OME_UNITS = {"um": "\u00b5m", "angstrom": "\u00c5", "inch": "in"}
 
 
@@ -131,9 +132,7 @@ class MapTiff(_TiledTiff):
         spool.finish()
         mark, options = map_mark(self._header, self._first, self._made), {}
         if self._first.plane:  # The other notes are of one plane alone.
-            mark["notes"] = {
-                n: v for n, v in mark["notes"].items() if n in ("image", "orientation")
-            }
+            mark["notes"] = {n: v for n, v in mark["notes"].items() if n in _NOTES_OF_A_STACK}
             mark |= {"planes": self._plane_notes} if self._plane_notes else {}
             mark |= {"times": self._times} if self._times else {}
         mark["notes"].pop("calibration", None)  # The file's own tags hold it.

@@ -28,15 +28,14 @@ class TileSpool:
         self._unfinished: dict[_Place, tuple[np.ndarray, int]] = {}
 
     def add(self, page: int, window: Window, values: np.ndarray) -> None:
+        """Store a window of one page. Each tile is compressed as soon as it is complete."""
         for row, from_rows, to_rows in overlaps(window[0], TILE):
             for column, from_columns, to_columns in overlaps(window[1], TILE):
                 place, part = (page, row, column), values[from_rows, from_columns]
                 tile, filled = self._unfinished.pop(place, None) or (self._blank.copy(), 0)
                 tile[to_rows, to_columns] = part
-                area = min(TILE, self.size[0] - row * TILE) * min(
-                    TILE, self.size[1] - column * TILE
-                )
-                if filled + part.size < area:
+                height, width = self.size[0] - row * TILE, self.size[1] - column * TILE
+                if filled + part.size < min(TILE, height) * min(TILE, width):
                     self._unfinished[place] = tile, filled + part.size
                 else:
                     self._keep(place, tile)
