@@ -99,6 +99,16 @@ def test_a_difference_is_welchs():
     assert difference(average(one), average(other))[1:3] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("omitted", [0.01, 0.02, 0.04])
+def test_a_class_in_which_no_error_was_found_may_still_have_some(omitted):
+    rng, shares, held = np.random.default_rng(0), np.array([0.95, 0.05]), []
+    rates = np.array([[1 - omitted, omitted], [0.1, 0.9]])
+    for _ in range(300):
+        rare = by_points(rng.multinomial(50, rates), shares)[1]["area_fraction"]
+        held.append(rare.low <= shares @ rates[:, 1] <= rare.high)
+    assert np.mean(held) > 0.93
+
+
 def test_the_example_of_olofsson_and_others():
     points = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
     classes = by_points(points, np.array([0.02, 0.015, 0.32, 0.645]))

@@ -186,6 +186,10 @@ def by_points(points: np.ndarray, shares: np.ndarray) -> list[dict[str, Estimate
     rates = np.where(drawn > 0, points / drawn, np.eye(len(points)))
     # A mapped class with under two points could be anything, so it gets the largest variance.
     unsure = np.where(drawn > 1, rates * (1 - rates) / (drawn - 1), 0.25)
+    # No error among n points is no proof of none. By the rule of three, up to 3 / n of the class
+    # may be wrong, and that part may be any other class.
+    is_flawless = (drawn > 1) & (points.diagonal()[:, None] == drawn)
+    unsure = np.where(is_flawless, np.minimum(3 / drawn / stdtrit(np.inf, _TAIL), 0.5) ** 2, unsure)
     cells, variances = shares[:, None] * rates, shares[:, None] ** 2 * unsure
     areas, right, own = cells.sum(axis=0), cells.diagonal(), variances.diagonal()
     producers, others = right / areas, variances.sum(axis=0) - own
