@@ -10,6 +10,7 @@ import shapely
 import tifffile
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
+import tmseg
 from helpers import blobs, call, refused, run, save
 from tmseg.core.errors import DataError, SettingError
 from tmseg.io.annotations import drawing, open_annotations
@@ -301,6 +302,16 @@ def test_rois_lie_on_their_planes(tmp_path):
         tmp_path / "RoiSet.zip", images=open_images([tmp_path / "a.tif"])
     )
     assert annotations.undrawn == {"a@t1z3", "a@t2z2"}
+
+
+def test_rois_that_lie_over_one_another_are_one_body(tmp_path):
+    image = film(tmp_path / "a.tif", "ZYX", 3)
+    rois = [square_roi(left, z=z, name=f"{left}-{z}") for left, z in ((0, 0), (1, 1), (20, 1))]
+    roiwrite(tmp_path / "RoiSet.zip", rois)
+    options = {"images": image, "per": "region"}
+    for numbering, sizes in (None, [25, 50]), ("stack", [25, 25, 25]):
+        rows = tmseg.measure(tmp_path / "RoiSet.zip", **options, numbering=numbering)
+        assert sorted(row["pixels"] for row in rows) == sizes
 
 
 def film(path, axes, *lengths):

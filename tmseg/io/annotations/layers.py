@@ -78,8 +78,10 @@ def layer_set(
     parse, stacks = lru_cache(1)(parse), images.stacks()
     owners = _owners(request, files, images, parse)
     found, dimensions, properties = dict[FoundClass | None, None](), set(), set[str]()
+    numbered = False  # Only tmseg's own exports give a shape the number of its object.
     for file in dict.fromkeys(owners.values()):
         features = parse(file).features
+        numbered |= any(each.number for each in features)
         areas = [each for each in features if each.is_area]
         found |= dict.fromkeys(each.found for each in areas or features)
         dimensions |= {each.is_area for each in features}
@@ -118,7 +120,9 @@ def layer_set(
     planes = [key for key in entries if key in images.planes]
     drawn = {key for key in planes if placed(images.file_key(key))[1][key]}
     undrawn = frozenset(planes) - drawn
-    return AnnotationSet(numbering, entries, images=images, undrawn=undrawn, are_layers=True)
+    return AnnotationSet(
+        numbering, entries, images=images, undrawn=undrawn, numbers_bodies=numbered
+    )
 
 
 def _owners(

@@ -57,7 +57,7 @@ class AnnotationSet:
     has_objects: bool = True
     images: Source | None = None  # Those that the sizes come from.
     undrawn: frozenset[str] = frozenset()  # A stack's planes with no shape.
-    are_layers: bool = False  # Whether a stack's shapes are in one file, as GeoJSON or ROIs.
+    numbers_bodies: bool = False  # Whether shapes in different planes say that they are one object.
 
     @property
     def keys(self) -> list[str]:

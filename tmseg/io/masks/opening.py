@@ -137,8 +137,7 @@ def _annotations(
     rest = replace(options, names=None, class_property=None, qupath_regions=None)
     masks = _stated(shapes.source(name), rest, shapes.numbering.void_names)
     masks = replace(masks, undrawn=shapes.undrawn, are_shapes=True)
-    # A layer numbers its shapes throughout a stack, and the other formats in each plane.
-    numbering = (options.numbering or "stack") if shapes.are_layers else "plane"
+    numbering = options.numbering or ("stack" if shapes.numbers_bodies else "plane")
     return _with_bodies(masks, images, numbering, options)
 
 
