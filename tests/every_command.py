@@ -31,6 +31,6 @@ def every_command(corpus):
     return [[*map(str, arguments), "--jobs", "2"] for arguments in runs]
 
 
-def contents(folder, without=""):
-    paths = (path for path in folder.rglob("*") if path.is_file() and without not in path.parts)
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}

@@ -6,14 +6,18 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from importlib import import_module
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import tifffile
 
 from every_command import contents, every_command
-from helpers import COMMAND, painted, refused, run, save
+from helpers import COLOURS, COMMAND, painted, refused, run, save
 from tmseg.core.commands import command_named
+from tmseg.segmenters import applying, classes
 
 distributed = pytest.importorskip("distributed", reason="the extra 'cluster' is not installed")
 
@@ -24,18 +28,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.fixture
-def cluster(tmp_path):
+@contextmanager
+def started(folder):
+    """A scheduler and two workers, each a process of its own."""
     port = free_port()
     address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
     local += ["--dashboard-address", "127.0.0.1:0"]
     worker = ["worker", address, "--nthreads", "1", "--no-nanny", *local]
     # In another folder, as on another machine: workers must not need the input files.
-    (tmp_path / "elsewhere").mkdir()
     processes = [
         subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments],
-            cwd=tmp_path / "elsewhere",
+            cwd=folder,
             env=os.environ | {"OPENCV_FOR_THREADS_NUM": "2"},
             stderr=subprocess.DEVNULL,
         )
@@ -53,6 +57,20 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """For the tests that leave it as they found it."""
+    with started(tmp_path_factory.mktemp("elsewhere")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_cluster(tmp_path_factory):
+    """For a test that damages it."""
+    with started(tmp_path_factory.mktemp("elsewhere")) as own:
+        yield own
+
+
 def executed(cluster):
     return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
 
@@ -66,10 +84,33 @@ def test_each_command_gives_the_local_bytes(corpus, cluster, on_threads, tmp_pat
         before = executed(cluster)
         run(*arguments, "--scheduler", cluster.address)
         assert sum(executed(cluster).values()) >= sum(before.values()) + 4, arguments
-    assert contents(tmp_path, without="elsewhere") == on_threads
+    assert contents(tmp_path) == on_threads
     # The workers are somebody else's processes, so their own limits come back after each task.
     threads = cluster.client.run(lambda: import_module("cv2").getNumThreads())
     assert set(threads.values()) == {2}
+
+
+@pytest.mark.parametrize("way", ["--objects", "--model=model.npz"])
+def test_windows_and_stacks_give_the_local_bytes(corpus, cluster, tmp_path, monkeypatch, way):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(applying, "_ALWAYS_WHOLE", 100_000)
+    monkeypatch.setattr(classes, "_WINDOW_FLOATS", 1)
+    if "model" in way:
+        quick = "--features", "texture", "--steps", 5
+        run("learn", corpus.images, "--truth", corpus.truth, *quick, "-o", "model.npz")
+    y, x = np.indices((90, 2800))
+    discs = np.where(np.hypot(y % 40 - 20, x % 40 - 20)[..., None] < 12, COLOURS[3], COLOURS[2])
+    image = np.uint8(discs + np.random.default_rng(0).integers(20, size=discs.shape))
+    save(tmp_path / "large/a.png", image)
+    (tmp_path / "stacks").mkdir()
+    for name, left in ("a", 0), ("b", 17):
+        planes = np.stack([image[:80, left + z :][:, :80] for z in range(3)])
+        tifffile.imwrite(f"stacks/{name}.tif", planes, photometric="rgb", metadata={"axes": "ZYXS"})
+    # Two of the tasks only greet the cluster and send it the model.
+    for folder, parts in ("large", 2), ("stacks", 6):
+        before, remote = sum(executed(cluster).values()), ["--scheduler", cluster.address]
+        assert run("segment", folder, way, *remote) == run("segment", folder, way)
+        assert sum(executed(cluster).values()) >= before + 2 + parts
 
 
 def under_way(cluster, tmp_path, output):
@@ -86,20 +127,22 @@ def under_way(cluster, tmp_path, output):
     return stage, process
 
 
-def test_a_killed_worker_changes_nothing(cluster, tmp_path):
-    stage, process = under_way(cluster, tmp_path, tmp_path / "out.npz")
-    os.kill(cluster.workers[0].pid, signal.SIGKILL)
+def test_a_killed_worker_changes_nothing(own_cluster, tmp_path):
+    stage, process = under_way(own_cluster, tmp_path, tmp_path / "out.npz")
+    os.kill(own_cluster.workers[0].pid, signal.SIGKILL)
     assert process.poll() is None
     assert process.wait(300) == 0 and (tmp_path / "out.npz").read_bytes() == run(*stage)
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
-def test_a_dead_cluster_gets_one_line_and_resume_finishes(cluster, tmp_path, monkeypatch, victim):
+def test_a_dead_cluster_gets_one_line_and_resume_finishes(
+    own_cluster, tmp_path, monkeypatch, victim
+):
     monkeypatch.setenv("TMSEG_WORKER_WAIT", "3")
     out = f"{tmp_path}/out/"
-    stage, process = under_way(cluster, tmp_path, out)
-    cluster.client.close()
-    for each in cluster.workers if victim == "worker" else [cluster.scheduler]:
+    stage, process = under_way(own_cluster, tmp_path, out)
+    own_cluster.client.close()
+    for each in own_cluster.workers if victim == "worker" else [own_cluster.scheduler]:
         each.kill()
     message = process.communicate(timeout=120)[1].decode()
     assert process.returncode == 1 and message.count("\n") == 1, message
@@ -119,11 +162,11 @@ def test_a_folder_of_weights_reaches_the_workers(corpus, cluster, tmp_path, need
     assert run(*stage, "--scheduler", cluster.address, cwd=tmp_path) == run(*stage, cwd=tmp_path)
 
 
-def test_workers_with_another_tmseg_or_none(corpus, cluster):
-    masking = "mask", corpus.topics, "--scheduler", cluster.address
-    cluster.client.run(lambda: setattr(__import__("tmseg"), "__version__", "0.0.9"))
+def test_workers_with_another_tmseg_or_none(corpus, own_cluster):
+    masking = "mask", corpus.topics, "--scheduler", own_cluster.address
+    own_cluster.client.run(lambda: setattr(__import__("tmseg"), "__version__", "0.0.9"))
     assert "has tmseg 0.0.9" in refused(*masking)
-    cluster.client.run(lambda: sys.modules.update(tmseg=None))
+    own_cluster.client.run(lambda: sys.modules.update(tmseg=None))
     assert "tmseg is not installed" in refused(*masking)
 
 
@@ -136,6 +179,7 @@ def test_a_cluster_that_starts_workers_on_demand(corpus):
 
 
 def test_workers_take_the_commands_limit_of_pixels(corpus, cluster):
+    # Each task sets the limit anew, so later tests are not affected.
     cluster.client.run(lambda: setattr(import_module("PIL.Image"), "MAX_IMAGE_PIXELS", 100))
     stage = "describe", corpus.images
     assert run(*stage, "--scheduler", cluster.address) == run(*stage)
