@@ -66,8 +66,10 @@ def _in_folder(root: Path, recursive: bool, class_list: Path | None) -> YoloLayo
     else:
         folders, recursive = [root], recursive or "labels" in root.resolve().parts[-2:]
     texts, pictures = dict[str, Path](), dict[str, Path]()
-    for folder in folders:
-        own = _texts(folder, recursive)
+    texts_in = {folder: _texts(folder, recursive) for folder in folders}
+    if not any(texts_in.values()):  # Every folder of masks comes here, so spare it the listing.
+        return YoloLayout(texts, pictures, class_list)
+    for folder, own in texts_in.items():
         texts |= {_name(file, root): file for file in own}
         place = _swapped(folder, "labels", "images")
         found = list(walk(place, IMAGE_SUFFIXES, recursive)) if place.is_dir() else []
