@@ -400,6 +400,18 @@ def test_tracks(times, speed, unit):
         tmseg.measure(squares(2), per="track")
 
 
+def test_frames_that_are_numbered_afresh_are_not_taken_for_tracks(caplog):
+    film = np.zeros((3, 8, 60), np.uint8)
+    film[:, 2:6, 2:6], film[:, 2:6, 50:54] = 1, 2
+    tmseg.measure(film, per="track", objects=True, axes="TYX")
+    assert "numbered afresh" not in caplog.text
+    film[1] = film[1, :, ::-1]
+    tmseg.measure(film, per="track", objects=True, axes="TYX")
+    assert "numbered afresh" in caplog.text
+    linked = tmseg.objects(film, objects=True, split=False, axes="TYX")
+    assert max(row["path_length"] for row in tmseg.measure(linked, per="track")) < 9
+
+
 def test_the_edge_of_a_crop_is_an_edge():
     mask = squares(4, 10).astype(int)
     mask[9:] = -1

@@ -1,5 +1,6 @@
 """One image's or stack's rows in the tables of `measure`."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 
@@ -11,8 +12,12 @@ from tmseg.maps.measures import Columns
 from tmseg.stages.inventory import Inventory
 from tmseg.stages.plane_measures import Band
 
+log = logging.getLogger(__name__)
+
 # The columns of an inventory's sections that no table of regions shows as they are.
 _INTERNAL = "plane", "body", "kept", "is_thing", "mother", "surface_area"
+# A step of so many diameters is a leap. True tracks have the odd one, where objects are crowded.
+_LEAP, _MOST_LEAPS = 3, 0.02
 
 
 def per_class(inventory: Inventory, classes: Collection[int], only: bool) -> Columns:
@@ -75,6 +80,12 @@ def per_track(inventory: Inventory) -> Columns:
     places = np.array([seen[f"centroid_{a}"] for a in "xyz" if f"centroid_{a}" in seen])
     last = first + frames - 1
     steps = np.linalg.norm(np.diff(places), axis=0) * (np.diff(track) == 0)
+    if _share_of_swaps(seen, places.T, steps) > _MOST_LEAPS:
+        log.warning(
+            "%s: numbers leap from one object to another, so these may be no tracks. If each frame "
+            "is numbered afresh, link them first with tmseg objects --no-split",
+            inventory.name,
+        )
     path = np.bincount(track[1:], steps, len(numbers)).astype(float)
     mothers = np.zeros(inventory.sections["region"].max(initial=0) + 1, int)
     np.maximum.at(mothers, inventory.sections["region"], inventory.sections["mother"])
@@ -87,6 +98,19 @@ def per_track(inventory: Inventory) -> Columns:
     columns["displacement"] = np.linalg.norm(places[:, last] - places[:, first], axis=0)
     columns["speed"] = quotient(path, duration)
     return columns | {"speed_unit": np.full(len(path), unit and f"{unit}/{tick}", object)}
+
+
+def _share_of_swaps(seen: Columns, places: np.ndarray, steps: np.ndarray) -> float:
+    """The share of steps in which a number leaps away, and another stands where it was."""
+    from scipy.spatial import KDTree
+
+    frames, diameters, swaps = seen["frame"], seen["equivalent_diameter"], 0
+    leaps = np.flatnonzero(steps > _LEAP * diameters[:-1])
+    for frame in np.unique(frames[leaps + 1]):
+        starts = leaps[frames[leaps + 1] == frame]
+        distances = KDTree(places[frames == frame]).query(places[starts])[0]
+        swaps += int(np.sum(distances < diameters[starts]))
+    return swaps / max(np.count_nonzero(np.diff(seen["region"]) == 0), 1)
 
 
 def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:
