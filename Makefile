@@ -57,7 +57,7 @@ demo: | $(INSTALLED)
 demo-deep: demo
 
 test: | $(INSTALLED)
-	$(PY) -m pytest -q -n auto --maxprocesses 4
+	$(PY) -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: | $(INSTALLED)
 	$(VENV)/bin/ruff check .

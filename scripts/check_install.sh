@@ -7,6 +7,8 @@ python=$root/${VENV:-.venv}/bin/python
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+# pip compiles nothing below, so each command would compile NumPy and SciPy again.
+unset PYTHONDONTWRITEBYTECODE
 
 if [ "${1:?usage: check_install.sh wheel|git}" = wheel ]; then
   "$python" -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log; exit 1; }
