@@ -27,10 +27,7 @@ def on_cluster(
     try:
         import distributed
     except ImportError as error:
-        raise TmsegError(
-            "--scheduler needs the extra 'cluster': "
-            'in tmseg\'s source folder, run pip install ".[cluster]"'
-        ) from error
+        raise TmsegError("--scheduler needs Dask: pip install dask distributed") from error
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

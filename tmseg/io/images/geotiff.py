@@ -79,7 +79,7 @@ def crs_of(calibration: Calibration) -> Any:
     try:
         import rasterio
     except ImportError as error:
-        raise DataError("coordinate systems need rasterio: pip install 'tmseg[geo]'") from error
+        raise DataError("coordinate systems need rasterio: pip install rasterio") from error
     tiny = io.BytesIO()
     tifffile.imwrite(tiny, np.zeros((1, 1), np.uint8), extratags=place_tags(calibration))
     with rasterio.MemoryFile(tiny.getvalue()) as file, file.open() as dataset:
