@@ -38,7 +38,8 @@ _MISPLACED = 0.5
 BLANKED = 0.25
 # Where a pixel's own bands tell its class, this share of crops is all of one class. The shipped
 # network goes by local contrast, and would otherwise find shapes in the grain of a plain tile.
-# Their grain is from 1 to 8 pixels wide.
+# Their grain is from 1 to 8 pixels wide. Their class goes by area: a tile that is all crack shows
+# something that never occurs, and cost cracks .04 of IoU.
 _PLAIN = 0.1
 # A patchwork takes a class's pixels from within this distance of one of them.
 _PATCH_REACH = 4
@@ -70,7 +71,7 @@ class CropSampler:
     images: Sequence[TrainingImage]
     spread: np.ndarray  # The standard deviation of each band.
     centres: list[np.ndarray]  # For each class that has pixels, (n, 3): image, row and column.
-    shares: np.ndarray  # How often each of those classes is the centre of a crop.
+    areas: np.ndarray  # The share of the labelled pixels that each of those classes has.
     misplaced: float  # The share of crops that get the maps of another place.
     patched: float  # The share of crops whose void is filled with a patchwork.
     plain: float = 0  # The share of crops that are all of one class.
@@ -89,7 +90,6 @@ class CropSampler:
                 found = np.full(len(chosen), number), *np.divmod(chosen, labels.shape[1])
                 centres.setdefault(each, []).append(np.column_stack(found).astype(np.int32))
         areas = np.array(list(sizes.values()))
-        shares = (1 - _EVEN) * areas / areas.sum() + _EVEN / len(areas)
         labelled = areas.sum() / sum(image.labels.size for image in images)
         misplaced = float(_MISPLACED * (1 - labelled) ** 4)
         spread = np.concatenate([sample_of(image.bands) for image in images]).std(axis=0)
@@ -98,7 +98,7 @@ class CropSampler:
             images,
             spread,
             joined,
-            shares,
+            areas / areas.sum(),
             misplaced,
             misplaced * with_patchwork,
             _PLAIN * with_patchwork,
@@ -118,7 +118,7 @@ class CropSampler:
         bands = by_fours(partial(_cut, place), bands)
         labels = _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         if is_plain:
-            (kind, pixels), grains = self._patch(random), SIDE >> random.integers(4)
+            (kind, pixels), grains = self._patch(random, self.areas), SIDE >> random.integers(4)
             bands = resized(random.choice(pixels, (grains, grains)), labels.shape)
             labels = np.full_like(labels, kind)
         elif self.patched and random.random() < self.patched:
@@ -128,9 +128,11 @@ class CropSampler:
             bands = blanked(bands, int(random.integers(bands.shape[2])))
         return Crop(self._exposed(bands, random), by_fours(partial(_cut, on_maps), maps), labels)
 
-    def _patch(self, random: np.random.Generator) -> tuple[int, np.ndarray]:
+    def _patch(
+        self, random: np.random.Generator, odds: np.ndarray | None = None
+    ) -> tuple[int, np.ndarray]:
         """A random class, and the bands of its pixels near a random one of them."""
-        number, *centre = random.choice(self.centres[random.integers(len(self.centres))])
+        number, *centre = random.choice(self.centres[random.choice(len(self.centres), p=odds)])
         bands, labels, _ = self.images[number]
         near = tuple(slice(max(at - _PATCH_REACH, 0), at + _PATCH_REACH + 1) for at in centre)
         kind = labels[tuple(centre)]
@@ -138,7 +140,8 @@ class CropSampler:
 
     def _placed(self, random: np.random.Generator) -> tuple[TrainingImage, np.ndarray]:
         """A random image, and the affine map from a crop's pixels to a random place in it."""
-        centres = self.centres[random.choice(len(self.shares), p=self.shares)]
+        odds = (1 - _EVEN) * self.areas + _EVEN / len(self.areas)
+        centres = self.centres[random.choice(len(odds), p=odds)]
         number, row, column = centres[random.integers(len(centres))]
         centre = np.array([column, row]) + random.integers(-SIDE // 3, SIDE // 3, 2) + 0.5
         turn = np.diag(random.choice([-1.0, 1.0], 2))[random.permutation(2)]

@@ -24,9 +24,9 @@ _SETTLED, _FEWEST_STEPS = 0.04, 12
 _MISLED = 0.1
 # The learning rates of Muon and of Adam. On cracks, 0.005 and 0.03 for Muon both scored lower.
 _MUON_RATE, _ADAM_RATE = 0.012, 0.015
-# Where a pixel's own bands tell its class, the head must unlearn the shapes that it shipped with.
-# At low rates it drew a thin river a quarter too wide, or worse.
-_PATCHWORK_RATE = 0.03
+# Where this share of the crops are patchworks, the head must unlearn the shapes that it shipped
+# with, and Muon's rate rises to this. At the usual one it drew a thin river a quarter too wide.
+_MANY_PATCHWORKS, _PATCHWORK_RATE = 0.25, 0.03
 # The rates rise over this many steps, while the momentum fills, and then fall to 0 at the end.
 _WARM_STEPS = 10
 
@@ -98,5 +98,5 @@ class Trainer:
             self._note_errors(outputs[:, ::2, ::2], labels[:, ::2, ::2])
         gradients = self.workers.gather(lambda n: network.backward(values[n], by_output[n]), batch)
         pace = min((number + 1) / _WARM_STEPS, 1) * (1 - number / self.steps)
-        rate = _PATCHWORK_RATE if self.with_patchwork else _MUON_RATE
+        rate = float(np.interp(crops.patched, (0, _MANY_PATCHWORKS), (_MUON_RATE, _PATCHWORK_RATE)))
         self.optimiser.step(gradients, (pace * rate, pace * _ADAM_RATE), self.workers)
