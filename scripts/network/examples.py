@@ -10,7 +10,8 @@ import tifffile
 
 from network.looks import drawn
 from tmseg.core.random_streams import generator
-from tmseg.detector.crops import Crop, captioned, cut, placement, reexposed
+from tmseg.detector.captions import captioned
+from tmseg.detector.crops import Crop, cut, placement, reexposed
 from tmseg.detector.network import exposure_of, stretched
 from tmseg.detector.targets import OutlinedImage, median_size
 
@@ -91,7 +92,9 @@ class Examples:
     # So many drawn images are at hand, and one is replaced after so many crops of them.
     DRAWN, USES = 150, 7
 
-    def __init__(self, data: Path, shares: dict[str, float], seed: int) -> None:
+    def __init__(self, data: Path, shares: dict[str, float], seed: int, text: float = 0.05) -> None:
+        """The share `text` of the crops gets a caption. As many lie in a corner, like real ones."""
+        self.text = text
         self.real = [real_images(data / folder) for folder in shares]
         self.shares = [*shares.values(), 1 - sum(shares.values())]
         self.random, self.used = generator(seed, "examples"), 0
@@ -108,6 +111,8 @@ class Examples:
             if len(inside):
                 centre = 2 * np.array(divmod(random.choice(inside), (shape[1] + 1) // 2))
                 centre = centre + random.uniform(-0.4, 0.4, 2) * SIDE / zoom
+        if random.random() < self.text:
+            centre = shape * random.integers(2, size=2)
         reach = np.minimum(0.4 * SIDE / zoom, shape / 2)
         centre = np.clip(centre, reach, shape - reach)
         crop = cut(image, placement(centre[::-1], zoom, SIDE, random), SIDE)
@@ -115,7 +120,7 @@ class Examples:
         if random.random() < 0.2:
             bands += random.normal(0, random.uniform(0, 0.08), (SIDE, SIDE, 1))
         crop = crop._replace(bands=reexposed(bands, random) if random.random() < 0.75 else bands)
-        return captioned(crop, random) if random.random() < 0.05 else crop
+        return captioned(crop, random) if random.random() < self.text else crop
 
     def _chosen(self) -> tuple[OutlinedImage, float]:
         """An image, and the zoom for a crop of it."""

@@ -5,7 +5,8 @@ import pytest
 from scipy import ndimage
 
 from helpers import blobs
-from tmseg.detector.crops import captioned, cut, placement
+from tmseg.detector.captions import captioned
+from tmseg.detector.crops import cut, placement
 from tmseg.detector.decoding import at_image_size, candidates_in
 from tmseg.detector.muon import orthogonal
 from tmseg.detector.network import WEIGHTS_FILE, adapted, exposure_of, inputs_of, shipped, stretched
@@ -136,7 +137,7 @@ def test_a_crops_targets_follow_its_pixels_and_void_teaches_nothing():
     crop = cut(image, placement(np.array([40, 40]), 1.5, 64, random), 64)
     assert np.mean((crop.bands[..., 0] > 0.5) == crop.targets[..., 0]) > 0.98
     assert np.mean((crop.bands[..., 1] > 0.5) == (crop.weights == 0)) > 0.98
-    under_ink = (marked := captioned(crop, random)).bands != crop.bands
+    under_ink = abs((marked := captioned(crop, random)).bands - crop.bands) > 0.8
     assert under_ink.any() and not marked.targets[under_ink[..., 0]].any()
     assert not rims_of(objects)[objects <= 0].any()
     assert weights_of(np.int32([[1] + [0] * 9]), np.array([0, 25]))[0, [0, 9]].tolist() == [3, 1]

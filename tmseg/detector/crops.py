@@ -11,7 +11,6 @@ from tmseg.detector.targets import OutlinedImage, rims_of, weights_of
 _SQUEEZE = 0.15
 # How far the exposure varies: the logarithms of gamma and gain, and the ground's rise and slope.
 _GAMMA, _LEAST_GAIN, _MOST_GAIN, _OFFSET, _SLOPE = 0.4, -0.9, 0.3, 0.3, 0.25
-_CAPTIONS = "200 nm", "50 um", "1 mm", "15.0kV x2.0k SE", "(a)", "B", "WD 9.8 mm", "t = 12:30"
 
 
 class Crop(NamedTuple):
@@ -63,22 +62,3 @@ def reexposed(bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
     ramp = np.linspace(-1, 1, len(bands), dtype=np.float32)
     down, across, rise = (random.uniform(-1, 1, 3) * random.random() ** 2).tolist()
     return bands + (_SLOPE * (down * ramp[:, None] + across * ramp) + _OFFSET * rise)[..., None]
-
-
-def captioned(crop: Crop, random: np.random.Generator) -> Crop:
-    """The crop under a scale bar and some text, perhaps on a banner, none of which is an object."""
-    side, ink = len(crop.bands), np.zeros(crop.weights.shape, np.uint8)
-    left, top = random.integers([-side // 4, side // 8], side * 3 // 4).tolist()
-    length, thickness = random.integers([side // 5, 2], [side, 12]).tolist()
-    cv2.rectangle(ink, (left, top), (left + length, top + thickness), 255, cv2.FILLED)
-    if random.random() < 0.7:
-        corner, scale = (left, top + thickness + side // 5), random.uniform(0.3, 1)
-        text, font, stroke = random.choice(_CAPTIONS), random.integers(5), random.integers(1, 3)
-        cv2.putText(ink, text, corner, font, scale, 255, stroke, cv2.LINE_AA)
-    bands, covered, is_white = crop.bands.copy(), ink > 0, random.random() < 0.7
-    if random.random() < 0.6:
-        banner = slice(max(top - int(random.integers(2, 20)), 0), None)
-        bands[banner], covered[banner] = 0 if is_white else 1, True
-    colour = random.uniform(0.9, 1.4) if is_white else 0
-    bands += (colour - bands) * (ink[..., None] / np.float32(255))
-    return Crop(bands, crop.targets * ~covered[..., None], np.where(covered, 1, crop.weights))

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
-from tmseg.detector.crops import Crop, captioned, cut, placement, reexposed, warped
+from tmseg.detector.captions import captioned
+from tmseg.detector.crops import Crop, cut, placement, reexposed, warped
 from tmseg.detector.targets import OutlinedImage
 from tmseg.supervised.scale import Scale, resized
 

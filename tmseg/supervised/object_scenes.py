@@ -59,7 +59,14 @@ def held_out(scenes: list[Scene]) -> tuple[list[Scene], list[Scene]]:
     is_held = np.where(objects > 0, centres[objects.clip(0)], np.arange(objects.shape[2])) > cut
 
     def only(kept: np.ndarray) -> Scene:
-        parts = zip(first.planes, np.where(kept, objects, np.int32(VOID)))
-        return first._replace(planes=[replace(plane, objects=own) for plane, own in parts])
+        planes = [
+            replace(
+                plane,
+                objects=np.where(own, plane.objects, np.int32(VOID)),
+                classes=np.where(own, plane.classes, np.int16(VOID)),
+            )
+            for plane, own in zip(first.planes, kept)
+        ]
+        return first._replace(planes=planes)
 
     return [only(~is_held), *(each for each in scenes if each is not first)], [only(is_held)]
