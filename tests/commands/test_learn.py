@@ -157,6 +157,20 @@ def test_a_tile_of_one_class_is_labelled_so(needs_network):
         assert (model.predict(image) == mask).mean() > 0.99
 
 
+def test_plain_lines_are_labelled_with_no_dinov2(needs_network, monkeypatch, tmp_path):
+    def scene(seed):
+        random, mask = np.random.default_rng(seed), np.zeros((112, 112), np.uint8)
+        cv2.polylines(mask, [random.integers(112, size=(6, 2))], False, 1)
+        return np.uint8(60 + 120 * mask + random.normal(0, 6, mask.shape)), mask
+
+    model = tmseg.learn(*map(list, zip(*map(scene, range(3)))), tokens=100, steps=60)
+    model.save(tmp_path / "model.npz")
+    monkeypatch.setattr("tmseg.features.backbones.dinov2.network.Network.grid_tokens", None)
+    image, mask = scene(7)
+    found = tmseg.load(tmp_path / "model.npz").predict(image)
+    assert (found & mask).sum() > 0.8 * (found | mask).sum()
+
+
 def test_the_head_keeps_a_class_that_only_one_image_shows():
     images, masks = map(list, zip(*map(specks, range(3))))
     images[0][24:60, 24:60], masks[0][24:60, 24:60] = 240, 2

@@ -202,6 +202,15 @@ def test_small_pieces_stay_where_the_truth_has_them_too():
     assert [speck_sizes([found], [each], 2, 100)[1] for each in truths] == [4, 0, 2]
 
 
+def test_crumbs_of_a_large_piece_are_specks():
+    true = np.zeros((40, 40), int)
+    true[:30, :30] = 1
+    found = true.copy()
+    found[27:] = 0
+    found[28:30, :4] = 1
+    assert speck_sizes([found], [true], 2, 100)[1] == 8
+
+
 def test_the_cores_do_not_change_the_model():
     one, three = (
         fit(examples(3), ClassTask(2), replace(PLAN, steps=3), Workers(n)).model for n in (1, 3)

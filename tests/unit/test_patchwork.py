@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import tmseg
-from tmseg.supervised.patchwork import bands_tell_the_class, patchwork
+from tmseg.supervised.crops import TrainingImage
+from tmseg.supervised.patchwork import patchwork
+from tmseg.supervised.prospects import Prospects
 
 
 def test_a_river_that_is_taught_from_a_few_points_keeps_its_width():
@@ -27,7 +29,19 @@ def test_pixels_tell_only_where_they_beat_the_read_out(gap, told):
     labels, folds = random.integers(2, size=(32, 32)), np.arange(64).reshape(8, 8) % 5
     bands = np.float32(gap * labels[..., None] + random.normal(size=(32, 32, 4)))
     mostly_right = np.eye(2)[labels ^ (random.random((32, 32)) < 0.2)]
-    assert bands_tell_the_class([(bands, labels, folds, mostly_right)]) == told
+    image = TrainingImage(bands, labels.astype(np.int16), (mostly_right, mostly_right))
+    assert Prospects.of([image], [folds]).bands_tell_the_class == told
+
+
+@pytest.mark.parametrize("width, is_fine", [(1, True), (24, False)])
+def test_only_errors_of_detail_are_left_to_a_head(width, is_fine):
+    labels = np.zeros((64, 64), np.int16)
+    labels[:, 8 : 8 + width] = 1
+    bands = np.float32(labels[..., None] + np.random.default_rng(0).normal(size=(64, 64, 3)))
+    misses_half = np.eye(2, dtype="f4")[labels * (np.arange(64) % 32 < 16)[:, None]]
+    image = TrainingImage(bands, labels, (misses_half, misses_half))
+    prospects = Prospects.of([image], [np.arange(256).reshape(16, 16) % 5])
+    assert prospects.too_fine == is_fine
 
 
 def test_a_patchwork_fills_the_void_and_leaves_the_truth():

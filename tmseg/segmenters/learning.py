@@ -102,6 +102,11 @@ def learn(
         fitted = fit_strokes(list(examples()), task, backbone)
     else:
         fitted = fit(examples(), task, route, run.workers, run.seed, progress)
+    if fitted.model.readout is None:
+        # Tokens would now serve only to measure the magnification, and filters can do that.
+        settings = replace(settings, features="texture")
+        embedder = replace(embedder, backbone=run.backbone(settings.features))
+        regressor = MagnificationRegressor.fitted(embedder, route.scale, readers)
     familiarity = Familiarity.fitted([e.embedded.bands for e in sampled], summary.has_own_bands)
     model = replace(fitted.model, regressor=regressor, familiarity=familiarity)
     model = replace(model, embedder=embedder, scale=route.scale, taught_size=size)

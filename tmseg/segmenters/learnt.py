@@ -59,7 +59,9 @@ class Learnt(NamedTuple):
     def _report(self, taught: TeachingSet, count: int) -> None:
         model, estimate = self.model, self.estimate
         unit = "window" if taught.by_window else "plane" if taught.images.planes else "image"
-        tokens = f"tokens of {model.scale.cell} pixels" if model.embedder else "no tokens"
+        tokens = (
+            f"tokens of {model.scale.cell} pixels" if model.readout is not None else "no tokens"
+        )
         how = "a head" if model.head else "borders by colour, with no head"
         log.info("learnt from %s: %s, and %s", counted(count, unit), tokens, how)
         held = f"{unit}s" if count >= FEWEST_IMAGES else f"parts of the {unit}"

@@ -38,7 +38,7 @@ _MISPLACED = 0.5
 BLANKED = 0.25
 # Where a pixel's own bands tell its class, this share of crops is all of one class. The shipped
 # network goes by local contrast, and would otherwise find shapes in the grain of a plain tile.
-# Their grain is from 1 to 8 pixels wide. Their class goes by area: a tile that is all crack shows
+# Their grain is from 1 to 16 pixels wide. Their class goes by area: a tile that is all crack shows
 # something that never occurs, and cost cracks .04 of IoU.
 _PLAIN = 0.1
 # A patchwork takes a class's pixels from within this distance of one of them.
@@ -54,6 +54,10 @@ class TrainingImage(NamedTuple):
     labels: np.ndarray
     # First from read-outs that had not seen the tokens, then from the one fitted on everything.
     maps: tuple[np.ndarray, np.ndarray]
+
+    def without_maps(self) -> "TrainingImage":
+        """The image as a model with no read-out sees it: its maps are all 0."""
+        return self._replace(maps=(np.zeros_like(self.maps[0]),) * 2)
 
 
 class Crop(NamedTuple):
@@ -118,23 +122,24 @@ class CropSampler:
         bands = by_fours(partial(_cut, place), bands)
         labels = _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         if is_plain:
-            (kind, pixels), grains = self._patch(random, self.areas), SIDE >> random.integers(4)
+            kind, pixels = self._patch(random, _PATCH_REACH << random.integers(4), self.areas)
+            grains = SIDE >> random.integers(5)
             bands = resized(random.choice(pixels, (grains, grains)), labels.shape)
             labels = np.full_like(labels, kind)
         elif self.patched and random.random() < self.patched:
-            patches = [self._patch(random) for _ in range(PATCHES)]
+            patches = [self._patch(random, _PATCH_REACH) for _ in range(PATCHES)]
             bands, labels = patchwork(bands, labels, patches, random)
         if lacks_band:
             bands = blanked(bands, int(random.integers(bands.shape[2])))
         return Crop(self._exposed(bands, random), by_fours(partial(_cut, on_maps), maps), labels)
 
     def _patch(
-        self, random: np.random.Generator, odds: np.ndarray | None = None
+        self, random: np.random.Generator, reach: int, odds: np.ndarray | None = None
     ) -> tuple[int, np.ndarray]:
-        """A random class, and the bands of its pixels near a random one of them."""
+        """A random class, and the bands of its pixels within `reach` of a random one of them."""
         number, *centre = random.choice(self.centres[random.choice(len(self.centres), p=odds)])
         bands, labels, _ = self.images[number]
-        near = tuple(slice(max(at - _PATCH_REACH, 0), at + _PATCH_REACH + 1) for at in centre)
+        near = tuple(slice(max(at - reach, 0), at + reach + 1) for at in centre)
         kind = labels[tuple(centre)]
         return kind, bands[near][labels[near] == kind]
 

@@ -55,6 +55,8 @@ class Plan:
     mirrored: bool = False  # Whether the read-out also learns from each image's mirror image.
     completes_strokes: bool = False  # Whether `strokes.py` fits the read-out.
     corrections: tuple[str, ...] = ()  # Their names, in the order in which they are fitted.
+    # The parts that are left out if measurements on the teaching images promise too little of them.
+    may_skip: tuple[str, ...] = ()
     # The parts that are dropped if the held-out truth shows that they do harm.
     may_drop: tuple[str, ...] = ()
     # For objects: the size that their median is zoomed to, and whether tokens may join the head.
@@ -89,6 +91,9 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
     # A head is worth training if it can learn something that tokens miss: borders, fine detail or
     # further bands.
     if truth.shows_borders or truth.has_fine_detail or summary.has_own_bands:
+        # Only outlines show how fine the classes are, and only a picture has borders by colour.
+        # Filters are too weak to go without a head, and too quick to be worth leaving out.
+        is_plain = truth.shows_borders and summary.network_tokens and not summary.has_own_bands
         return Plan(
             "classes",
             Scale.for_size(size, settings.tokens, shrink),
@@ -98,6 +103,7 @@ def plan(summary: SetSummary, settings: LearnSettings, max_side: int | None = No
             blanks_bands=summary.has_own_bands and truth.bands > 1,
             mirrored=mirrored,
             corrections=_CLASS_CORRECTIONS,
+            may_skip=("read-out", *["head"] * (settings.steps is None)) if is_plain else (),
             # Borders by colour read exactly three bands, so only then can they replace the head.
             may_drop=("corrections", "head") if truth.bands == 3 else ("corrections",),
         )

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
+from tmseg.maps.splitting import highest
 
 # A piece is real if this share of it is right. Losing a real piece costs as much as keeping three
 # false ones, so specks go up to the size at which over three quarters of them are false.
@@ -13,6 +14,9 @@ _RIGHT_SHARE, _REAL_WORTH = 0.25, 3
 # Strokes miss most specks, so the truth cannot judge them. Pieces up to this area therefore also
 # go, if every real piece is at least four times as large.
 _NOISE = 3
+# A piece of up to this area is a crumb if it lies on a true piece so many times as large. Its
+# pixels are right, but it spoils the count and the sizes as a false piece does.
+_CRUMB, _CRUMBS_IN_WHOLE = 10, 50
 
 
 def speck_sizes(
@@ -27,6 +31,9 @@ def speck_sizes(
                 np.bincount(numbers[where], minlength=len(areas))
                 for where in (true != VOID, true == kind)
             )
+            wholes, whole_areas = _pieces(true == kind)
+            beneath = highest(whole_areas[wholes] * (wholes > 0), numbers)
+            right[(areas <= _CRUMB) & (beneath >= _CRUMBS_IN_WHOLE * areas)] = 0
             judged = (areas <= most) & (2 * known > areas) & (np.arange(len(areas)) > 0)
             worth = np.where(right >= _RIGHT_SHARE * known, -_REAL_WORTH, 1)
             np.add.at(gains[kind], areas[judged], worth[judged])

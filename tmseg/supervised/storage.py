@@ -78,7 +78,8 @@ def from_stored(
     if backbone:
         embedder = Embedder(backbone, stored.checked("colours", bands + 1, 3))
         width = backbone.layers * backbone.width()
-        readout = stored.checked("readout", width + 1, FINER**2 * channels)
+        if "readout" in parts:
+            readout = stored.checked("readout", width + 1, FINER**2 * channels)
         if "regressor" in parts:
             regressor = MagnificationRegressor.from_arrays(stored, backbone)
     if "head" in parts:

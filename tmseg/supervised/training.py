@@ -51,6 +51,7 @@ class Trainer:
         # The share of crops with wrong maps, and the step from which settling is judged.
         self.misled, self.since = 0.0, 0
         self.optimiser = Muon(head.network)
+        self.is_alone = False  # Whether the head has been found to need no read-out.
         # For each class in the last few steps, its wrong pixels and its true ones.
         self.recent = np.zeros((2, classes))
 
