@@ -32,6 +32,7 @@ help:
 	@echo 'bsds-deep                  DINOv2 boundaries               [BSDS=DIR SPLIT=val]'
 	@echo 'models                     rebuild the shipped taggers     [BSDS=DIR]'
 	@echo 'model-objects              train the shipped network again [DATA=DIR]'
+	@echo 'model-clicks               train the network of paint      [DATA=DIR]'
 	@echo 'taught, bench-learn        learn: accuracy; beside peers   [OWN=DIR MSRC=DIR]'
 	@echo 'bench-objects, bench-paint objects beside peers; painting  [OWN=DIR]'
 	@echo 'bench-tracks               simulated films, beside laptrack'
@@ -68,7 +69,7 @@ lint: | $(INSTALLED)
 data: | $(INSTALLED)
 	$(PY) scripts/download.py '$(DATA)'
 
-.PHONY: model-local model-dinov2 model-objects
+.PHONY: model-local model-dinov2 model-objects model-clicks
 models: model-local model-dinov2
 # The first stage leaves own/ out, so that its weights can be tested on kinds that they never saw.
 model-objects: | $(INSTALLED)-deep
@@ -77,6 +78,8 @@ model-objects: | $(INSTALLED)-deep
 	PYTHONPATH=scripts $(PY) -m network '$(DATA)' $(OUT)/network/second.npz --steps 8000 --seed 1 \
 	  --start $(OUT)/network/first.pt
 	cp $(OUT)/network/second.npz tmseg/models/objects.npz
+model-clicks: | $(INSTALLED)
+	PYTHONPATH=scripts $(PY) -m click_network '$(DATA)'
 model-local: | $(INSTALLED)
 	$(TMSEG) maxent-train $(TRAINING) --features local -o tmseg/models/local.npz
 # On a CPU without bfloat16 instructions, FLOATS=float32 is faster.

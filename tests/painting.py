@@ -26,7 +26,7 @@ class Page:
 
     def __init__(self, folder, background=False, **options):
         self.masks = folder / "masks"
-        options = {"masks": self.masks, "features": "texture"} | options
+        options = {"masks": self.masks, "features": "texture", "steps": 2} | options
         self.guard = guarded_application(
             Invocation(request_of("paint", options, images=folder / "photos")), background
         )

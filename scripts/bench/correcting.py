@@ -127,6 +127,18 @@ class User:
             points = outline_of(true == number)
         self.do(key, tool, points)
 
+    def iou_of_click(self, key: str, number: int, remove_first: bool) -> float:
+        """How well a click outlines a true object. The gestures are then undone."""
+        true, shown = self.truth[key] == number, self.shown[key]
+        if remove_first:
+            match = np.bincount(shown[true]).argmax()
+            self.do(key, "remove", [self.point_in(shown == match)])
+        self.do(key, "click", [self.point_in(true & (self.shown[key] == 0))])
+        kept = (self.shown[key] > 0) & (self.shown[key] % 2 == 0)
+        for _ in range(1 + remove_first):
+            self.do(key, "undo", [])
+        return (kept & true).sum() / (kept | true).sum()
+
     def train(self) -> str:
         """Press Train, and return the model's file."""
         state = json.loads(self.client.post(f"{self.root}/start/train").data)
@@ -213,21 +225,24 @@ def curve(folder: Path, at: list[int], whole: bool, seed: int) -> None:
 
 
 def clicks(folder: Path, most: int, seed: int) -> None:
-    """Click on objects that the shipped network missed in the check images, undoing each."""
+    """Click on check objects that the shipped network missed, and on some that it found.
+
+    The found ones are removed first. They give a figure for sets in which little is missed.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        user, missed, ious = User(folder / "check", Path(scratch, "masks"), seed), [], []
+        user, missed, found = User(folder / "check", Path(scratch, "masks"), seed), [], []
         for key, true in user.truth.items():
             user.look(key)
-            missed += [(key, m.true) for m in mistakes(user.shown[key], true) if m.tool == "click"]
-        for place in sorted(user.random.permutation(len(missed))[:most]):
-            key, number = missed[place]
-            true = user.truth[key] == number
-            user.do(key, "click", [user.point_in(true & (user.shown[key] == 0))])
-            kept = (user.shown[key] > 0) & (user.shown[key] % 2 == 0)
-            ious.append((kept & true).sum() / (kept | true).sum())
-            user.do(key, "undo", [])
-    share, cost = np.mean(np.array(ious) > 0.5), 1000 * np.median(user.seconds[::2])
-    row(folder.name, len(missed), len(ious), f"{share:.2f}", f"{cost:.0f}")
+            wrong = {each.true: each.tool for each in mistakes(user.shown[key], true)}
+            missed += [(key, number) for number, tool in wrong.items() if tool == "click"]
+            found += [(key, number) for number in np.unique(true)[1:] if number not in wrong]
+        cells = []
+        for objects in (missed, found):
+            chosen = sorted(user.random.permutation(len(objects))[:most])
+            clicked = (objects[at] for at in chosen)
+            good = sum(user.iou_of_click(key, n, objects is found) > 0.5 for key, n in clicked)
+            cells.append(f"{good} of {len(chosen)}")
+    row(folder.name, len(missed), *cells)
 
 
 if __name__ == "__main__":
@@ -245,6 +260,6 @@ if __name__ == "__main__":
         for name in given.sets:
             curve(given.own / name, at, given.whole, given.seed)
     if given.clicks:
-        header("set", "missed", "clicked", "IoU above .5", "CPU ms a click")
+        header("set", "missed", "of those, IoU above .5", "of found and removed ones")
         for name in given.sets:
             clicks(given.own / name, given.clicks, given.seed)

@@ -71,7 +71,7 @@ def real_images(folder: Path) -> list[list[Sized]]:
     return found
 
 
-def _recoloured(bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def recoloured(bands: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Three bands: as they are, in grey, with their order changed, or through a colour filter."""
     way = random.random()
     if bands.shape[2] == 1 or way < 0.2:
@@ -116,7 +116,7 @@ class Examples:
         reach = np.minimum(0.4 * SIDE / zoom, shape / 2)
         centre = np.clip(centre, reach, shape - reach)
         crop = cut(image, placement(centre[::-1], zoom, SIDE, random), SIDE)
-        bands = _recoloured(crop.bands, random)
+        bands = recoloured(crop.bands, random)
         if random.random() < 0.2:
             bands += random.normal(0, random.uniform(0, 0.08), (SIDE, SIDE, 1))
         crop = crop._replace(bands=reexposed(bands, random) if random.random() < 0.75 else bands)

@@ -12,6 +12,7 @@ from PIL import Image
 
 import tmseg
 from helpers import painted, run, save
+from tmseg.paint.outlining import outline_at
 from tmseg.paint.region import Region
 
 ALL = [[0, 0], [96, 72]]
@@ -56,6 +57,26 @@ def test_an_image_opens_with_what_segment_finds_and_every_gesture_is_undone(tmp_
     assert np.array_equal(seen(page)[0], first) and not (page.masks / "a.png").exists()
 
 
+def test_a_click_outlines_specks_large_and_long_objects_but_no_known_one():
+    y, x = np.indices((200, 300))
+    small, large = np.hypot(x - 30, y - 30) < 4, np.hypot(x - 230, y - 70) < 45
+    rod = (abs(y - 170 - 10 * np.sin(x / 25)) < 5) & (abs(x - 120) < 70)
+    cut, known = np.hypot(x - 90, y - 60) < 12, np.hypot(x - 106, y - 60) < 12
+    noise = np.random.default_rng(0).normal(0, 0.02, x.shape)
+    bands = (0.1 + 0.4 * (small | large | rod | cut | known) + noise)[..., None]
+    clicks = (small, 30, 30), (large, 225, 75), (rod, 118, 160), (cut & ~known, 87, 60)
+    for true, *click in clicks:
+        outlined = outline_at(bands, 20, known, *click)
+        assert (outlined & true).sum() / (outlined | true).sum() > 0.6, click
+        assert not (outlined & known).any()
+
+
+def test_a_click_in_the_corner_of_an_empty_image_keeps_a_speck(tmp_path):
+    save(tmp_path / "photos/a.png", np.zeros(WHOLE.shape, np.uint8))
+    gesture(page := Page(tmp_path, objects=True), "click", [[95.5, 71.5]])
+    assert seen(page)[1] == (1, 0)
+
+
 def test_the_shipped_network_sees_the_chosen_channel_of_a_stack(tmp_path):
     (tmp_path / "photos/day").mkdir(parents=True)
     stack = np.uint16([[discs(z, 3), discs(z, 8)] for z in range(2)])
@@ -86,10 +107,13 @@ def test_from_corrections_to_a_corrected_count(tmp_path, monkeypatch):
     counts = dict(zip("abcdefgh", (8, 5, 6, 7, 9, 10, 11, 12)))
     for seed, (key, count) in enumerate(counts.items()):
         save(tmp_path / f"photos/{key}.png", discs(seed, count))
-    page = Page(tmp_path, background=True, objects=True)
-    monkeypatch.setattr(tmseg, "learn", counted := Counted(tmseg.learn, steps=10))
+    options = {"objects": True, "pixel_size": "0.5um"}
+    page = Page(tmp_path, background=True, **options)
+    monkeypatch.setattr(tmseg, "learn", counted := Counted(tmseg.learn))
+    page.post("start/train")
+    assert "Keep or correct" in page.wait_for(lambda state: not state["running"])["failure"]
     gesture(page, "accept", ALL)
-    page.wait_for(lambda state: state["taught"])
+    assert not page.wait_for(lambda state: state["taught"]).get("failure")
     assert page.get("predict", key="b", **WHOLE._asdict()).json["source"] == "your model"
     page.finish("train")
     assert counted.calls == 1
@@ -108,27 +132,34 @@ def test_from_corrections_to_a_corrected_count(tmp_path, monkeypatch):
     assert row["count_per_image_low"] < row["count_per_image"] < state["set"][0]["count_per_image"]
     assert [path.stem for path in page.masks.glob("*.png")] == ["a"] and not state["outdated"]
     assert {path.stem for path in tmp_path.glob("masks-checked/*.png")} == set(sample)
+    assert row["d50"] == pytest.approx(8, rel=0.15) and "--steps 2" in state["commands"]
+
+    def restarted(**changed):
+        return Page(tmp_path, **options | changed).get("progress").json
+
+    again = restarted()
+    assert not again["outdated"] and all(again["sample"].values())
+    assert all(again[name] == state[name] for name in ("model", "rows", "corrected", "commands"))
+    assert "rows" not in restarted(pixel_size="1um") and restarted(steps=20)["outdated"]
+
     saved = page.get("figures").text
     run(*shlex.split(state["commands"].split("\n")[-1])[1:])
     assert page.get("figures").text == saved
     (printed,) = csv.DictReader(io.StringIO(saved.lstrip("\ufeff")))
     assert float(printed["count_per_image"]) == pytest.approx(row["count_per_image"])
 
-    again = Page(tmp_path, objects=True).get("progress").json
-    assert again["model"] and not again["outdated"] and all(again["sample"].values())
-
 
 class Counted:
-    def __init__(self, function, **options):
-        self.function, self.options, self.calls = function, options, 0
+    def __init__(self, function):
+        self.function, self.calls = function, 0
 
     def __call__(self, *arguments, **options):
         self.calls += 1
-        return self.function(*arguments, **options | self.options)
+        return self.function(*arguments, **options)
 
 
 def test_a_thin_class_is_taught_in_the_background_and_a_broad_one_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(tmseg, "learn", counted := Counted(tmseg.learn, steps=60))
+    monkeypatch.setattr(tmseg, "learn", counted := Counted(tmseg.learn))
     y, x = np.indices(WHOLE.shape)
     lines = ((x + y // 3) % 23 < 2).astype(np.uint8)
     save(tmp_path / "thin/photos/a.png", discs(0, 0) + 120 * lines)
@@ -138,15 +169,14 @@ def test_a_thin_class_is_taught_in_the_background_and_a_broad_one_is_not(tmp_pat
     for label in range(2):
         broad.send("class", name=f"kind{label}")
         broad.edit(label=label, points=[[4, 4 + 60 * label], [14, 4 + 60 * label]])
-    thin = Page(tmp_path / "thin", background=True, truth=tmp_path / "thin/truth")
+    thin = Page(tmp_path / "thin", background=True, truth=tmp_path / "thin/truth", steps=30)
     thin.wait_for(lambda state: state["taught"])
     assert (thin.layer("prediction") == lines).mean() > 0.97
     assert broad.get("predict", key="a", **WHOLE._asdict()).json["source"] == "quick preview"
     assert counted.calls == 1
 
 
-def test_two_kinds_of_object_on_a_plane_reach_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(tmseg, "learn", Counted(tmseg.learn, steps=2))
+def test_two_kinds_of_object_on_a_plane_reach_the_model(tmp_path):
     (tmp_path / "photos/day").mkdir(parents=True)
     tifffile.imwrite(tmp_path / "photos/day/a.tif", np.stack([discs(0), discs(1)]), metadata=None)
     page, key = Page(tmp_path, objects=True, recursive=True, axes="ZYX"), "day/a@z2"

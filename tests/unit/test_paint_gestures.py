@@ -25,7 +25,7 @@ class User:
         values = np.zeros(REGION.shape, np.int32)
         for number, pixels in enumerate(proposals, 1):
             values[pixels] = 1 + OBJECT * number
-        self.found = FoundObjects(REGION, values, outline_at=lambda x, y: disc(x, y, 8))
+        self.found = FoundObjects(REGION, values, outline_at=lambda _, x, y: disc(x, y, 8))
         self.mask = Mask(REGION.shape)
 
     def do(self, gesture, place, *more):

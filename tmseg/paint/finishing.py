@@ -15,14 +15,17 @@ from typing import Any
 import tmseg
 from tmseg.api.invocation import Invocation, call
 from tmseg.core.errors import DataError, TmsegError
+from tmseg.core.header import json_digest
 from tmseg.core.settings.option import flag_of
+from tmseg.paint.notes import Notes
 from tmseg.paint.store import Store
 from tmseg.paint.teaching import Progress, Teacher
 from tmseg.segmenters.classes import ClassSegmenter
 from tmseg.stages.sampling import random_images
 
 _FOR_SEGMENT = "recursive", "only", "axes", "weights", "device"
-FOR_LEARN = "axes", "weights", "bands", "objects", "features", "device", "seed"
+FOR_LEARN = "axes", "weights", "bands", "objects", "features", "steps", "device", "seed"
+_FOR_MEASURE = "recursive", "pixel_size"
 _FIRST_SAMPLE = 5
 _DIVERGED = "The original of {} has changed since you edited it; your version was used."
 
@@ -34,6 +37,8 @@ class Finishing:
         self._store, self._given, self._output, self._teacher = store, given, output, teacher
         self.results: dict[str, Any] = {}
         self._commands: dict[str, str] = {}
+        # These lie apart from the store's notes, which every edit reads, since they can be long.
+        self._saved_figures = Notes(store.folder / ".tmseg-figures.json")
 
     def state(self) -> dict[str, Any]:
         """The results, whether the masks have changed since, and how far the sample is checked."""
@@ -46,14 +51,19 @@ class Finishing:
         return results | {"outdated": outdated, "sample": sample, "commands": commands}
 
     def restore(self) -> None:
-        """Take up the model that an earlier run saved, if its file is still the same."""
+        """Take up the model and the figures of an earlier run, if their files are the same."""
         saved = self._store.notes.read("models").get(self._output, {})
         with suppress(TmsegError, OSError):
             if saved.get("time") == Path(self._output).stat().st_mtime_ns:
                 model = tmseg.load(self._output, **self._options("weights", "device"))
                 assert isinstance(model, ClassSegmenter)
-                self._teacher.adopt(model, saved["stamp"])
+                is_alike = saved.get("options") == json_digest(self._options(*FOR_LEARN))
+                self._teacher.adopt(model, saved["stamp"] if is_alike else "of other options")
                 self._report(model)
+                saved = self._saved_figures.read(self._output)
+                if saved and saved["origin"] == self._origin(saved["results"]):
+                    self.results = saved["results"] | self.results
+                    self._commands = saved["commands"]
 
     def train(self, progress: Progress) -> None:
         """Save a model of the masks as they are now."""
@@ -61,6 +71,7 @@ class Finishing:
         progress(1)
         model.save(self._output)
         saved = {"stamp": self._teacher.stamp, "time": Path(self._output).stat().st_mtime_ns}
+        saved["options"] = json_digest(self._options(*FOR_LEARN))
         with self._store.writing():
             self._store.notes.update("models", {self._output: saved})
         self._report(model)
@@ -94,6 +105,7 @@ class Finishing:
         table = labels.with_name(f"{labels.name}.csv")
         self.results |= {"rows": self._measure("images", output=table), "table": str(table)}
         self.results |= {"labels": str(labels), "set": self._set_figures(), "doubts": warnings}
+        self._save_figures(checked=None)  # The file of figures holds uncorrected ones again.
 
     def draw_sample(self, _: Progress) -> None:
         """Choose the first images to check, or one more. They never teach the model."""
@@ -114,7 +126,20 @@ class Finishing:
         if not all(map(store.is_complete, store.sample())):
             raise DataError("Check every image of the sample first.")
         options = self._options("objects") | {"truth": store.checked_folder}
-        self.results |= {"corrected": self._set_figures(**options), "checked": stamp}
+        self._save_figures(corrected=self._set_figures(**options), checked=stamp)
+
+    def _save_figures(self, **more: Any) -> None:
+        """Add to the results, and keep them for the next run of `paint`."""
+        self.results |= more
+        saved = {"results": self.results, "commands": self._commands}
+        with self._store.writing():
+            self._saved_figures.update(self._output, saved | {"origin": self._origin(self.results)})
+
+    def _origin(self, results: dict[str, Any]) -> str:
+        """A value that changes with the options and files that the figures come from."""
+        files = (Path(results[name]) for name in ("model", "labels", "table", "figures"))
+        options = self._options("images", *_FOR_SEGMENT, *_FOR_MEASURE)
+        return json_digest([options, [file.stat().st_mtime_ns for file in files]])
 
     def _set_figures(self, **options: Any) -> list[dict[str, Any]]:
         """The figures of the whole set, which are also saved beside the table of its images."""
@@ -123,7 +148,7 @@ class Finishing:
         return self._measure("set", per="set", **options, output=self.results["figures"])
 
     def _measure(self, step: str, **options: Any) -> list[dict[str, Any]]:
-        options = self._options("recursive") | options
+        options = self._options(*_FOR_MEASURE) | options
         self._commands[step] = _command("measure", [self._labels_folder()], options)
         return tmseg.measure(self._labels_folder(), **options)
 

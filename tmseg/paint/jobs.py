@@ -26,6 +26,10 @@ class Jobs:
         """Stop the job when it next reports its progress."""
         self._cancelled.set()
 
+    def forget_failure(self) -> None:
+        """Stop telling of the last job's failure, whose cause an edit may have removed."""
+        self.state.pop("failure", None)
+
     def _progress(self, share: float) -> None:
         if self._cancelled.is_set():
             raise CancelledError

@@ -57,7 +57,9 @@ class ModelPreview:
         values = packed(labels, found.arrays["objects"] * (labels != BACKGROUND)).astype(np.int32)
         stored, hidden = image.arrays["bands"], image.arrays.get("transparent")
         bands = stretched_bands(stored, hidden, model.reading.view, model.black_and_white)
-        outliner = partial(outline_at, model.model, bands.astype("f2"), found.notes["diameter"])
+        # A click is outlined in colour, or else in the one channel that is shown first.
+        clicked = bands if bands.shape[2] in (1, 3) else bands[..., [band]]
+        outliner = partial(outline_at, clicked.astype(np.float16), found.notes["diameter"])
         return FoundObjects(part, values, found.confidences, outliner)
 
     def confidence(self, key: str, band: int = 0) -> float:

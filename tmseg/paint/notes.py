@@ -12,8 +12,8 @@ from tmseg.io.output.files import put_in_place
 class Notes:
     """Tables of JSON values by name. They are read anew each time, as another server may write."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / ".tmseg-paint.json"
+    def __init__(self, path: Path) -> None:
+        self._path = path
 
     def read(self, table: str) -> dict[str, Any]:
         """One table, which is empty until something is put in it."""

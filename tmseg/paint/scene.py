@@ -37,8 +37,8 @@ class FoundObjects:
     region: Region
     values: np.ndarray  # As in a mask, with VOID where the image has no data.
     confidences: dict[int, float] = field(default_factory=dict)  # By the objects' numbers.
-    # The pixels of the object at (x, y), for a click on one that was not found.
-    outline_at: Callable[[int, int], np.ndarray] | None = None
+    # From the pixels that are taken and a click's x and y, the pixels of the missed object there.
+    outline_at: Callable[[np.ndarray, int, int], np.ndarray] | None = None
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -88,13 +88,13 @@ class Scene:
         A kept object of another class is not removed, but gets this class.
         """
         if (value := self._object_at(point)) is None:
-            is_free = (np.abs(self.shown) < OBJECT) & (self._found.values != VOID)
             if not (self._found.outline_at and self._holds(point)):
                 raise DeclinedError("There is no prediction here yet.")
-            pixels = self._found.outline_at(*point.astype(int).tolist()) & is_free
-            if not pixels.any():
-                raise DeclinedError("No object was found there. Outline it with the polygon.")
-            self._keep(pixels, label)
+            taken = (np.abs(self.shown) >= OBJECT) | (self._found.values == VOID)
+            x, y = point.astype(int).tolist()
+            if taken[y, x]:
+                raise DeclinedError("The image has no data there.")
+            self._keep(self._found.outline_at(taken, x, y) & ~taken, label)
         elif value > 0 and value % OBJECT == label:
             self.remove(point)
         else:

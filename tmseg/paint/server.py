@@ -154,6 +154,7 @@ def application(store: Store, previews: Previews, finishing: Finishing) -> Flask
     def edit() -> Json:
         revisions = editor.apply(request.get_json())
         teacher.note_edit()
+        jobs.forget_failure()
         return {"revisions": revisions} | after_edit()
 
     @app.post("/prepare")

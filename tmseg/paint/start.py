@@ -21,6 +21,7 @@ from tmseg.core.commands.paint import DEFAULT_PORT
 from tmseg.core.errors import DataError, SettingError
 from tmseg.core.header import Kind, LabelClass
 from tmseg.core.settings.images import ImageSettings
+from tmseg.core.settings.measuring import RegionSettings
 from tmseg.io.keys.listing import IMAGE_SUFFIXES, find_files, walk
 from tmseg.io.keys.splits import select
 from tmseg.io.masks.class_lists import canonical, real_classes
@@ -79,6 +80,7 @@ def _serve(given: Invocation) -> None:
 def guarded_application(given: Invocation, teach_in_background: bool = True) -> Guard:
     """The server as a WSGI application, with the folder of masks checked and set up."""
     given.refuse_network(given["features"] == "dinov2")
+    given.settings(RegionSettings)  # A bad --pixel-size is refused now, and not after the work.
     folder = Path(given["masks"])
     output = given["output"] or str(folder / "model.npz")
     Destination(output, given.inputs, maps=False).check_for(Kind.CLASSES)

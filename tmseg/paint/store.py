@@ -54,7 +54,7 @@ class Store:
 
     def __init__(self, folder: Path, library: Library, objects: bool) -> None:
         self.folder, self.library, self.objects = folder, library, objects
-        self.notes, self._originals = Notes(folder), dict[str, Originals]()
+        self.notes, self._originals = Notes(folder / ".tmseg-paint.json"), dict[str, Originals]()
         self.unfit_originals: dict[str, str] = {}  # By key, why its original cannot be used.
         self._read_masks, self._lock = Recent(64), threading.RLock()
         # The masks of the random sample lie apart, so that no model ever learns from them.

@@ -97,7 +97,8 @@ class Teacher:
                     library.thumbnail(key, 8)  # Reading it shows whether the image is damaged.
                     images[key] = library.file_key(key) or key
             if not images:
-                raise DataError("Draw on an image first.")
+                first = "Keep or correct some objects" if store.objects else "Draw on an image"
+                raise DataError(f"{first} first.")
             with store.writing():
                 stamp = store.stamp()
                 for file in [store.folder / class_file.NAME, *chain(*map(store.files, images))]:

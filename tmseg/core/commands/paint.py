@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tmseg.core.commands import Command, shared
 from tmseg.core.settings.learning import LearnSettings
+from tmseg.core.settings.measuring import RegionSettings
 from tmseg.core.settings.option import Option, Output
 
 DEFAULT_PORT = 8642
@@ -18,7 +19,7 @@ PAINT = Command(
 
     Example:
       tmseg paint photos/ --masks masks/ -o model.npz
-      tmseg paint cells/ --objects --masks masks/ -o model.npz
+      tmseg paint cells/ --objects --masks masks/ --pixel-size 0.65um
       tmseg paint cells/ --masks outlines/ --objects --truth cellpose/
     """,
     shared.IMAGES[0],
@@ -31,7 +32,8 @@ PAINT = Command(
     replace(shared.CLASS_PROPERTY, needs="truth"),
     shared.LISTING,
     shared.BANDS,
-    (option for option in LearnSettings.options() if option.name == "features"),
+    (option for option in LearnSettings.options() if option.name in ("features", "steps")),
+    (option for option in RegionSettings.options() if option.name == "pixel_size"),
     shared.NETWORK,
     Option(
         "port", "The port on 127.0.0.1; 0 for any free one.", int, None, 0, 65535,
