@@ -6,7 +6,7 @@ import { sketch } from "./tools.js";
 
 const POLL_MS = 1000;
 const MOST_ROWS = 500;
-const OBJECT_FIGURES = { count_per_image: "Count per image", d50: "D50", area_fraction: "Area fraction" };
+const OBJECT_FIGURES = { count_per_image: "Count per image", d50: "Median diameter", area_fraction: "Area fraction" };
 const CLASS_FIGURES = { area_fraction: "Area fraction" };
 let progress = { sample: {} };
 let shownModel = null;
@@ -24,8 +24,8 @@ function showFigures({ set, corrected, rows }) {
   const figures = Object.entries(state.session.objects ? OBJECT_FIGURES : CLASS_FIGURES);
   const classes = corrected ?? set;
   fill("figures", classes.flatMap((row) => figures.map(([column, title]) => [
-    (classes.length > 1 ? `${row.name}: ` : "") + title + (column === "d50" ? ` (${row.unit})` : ""),
-    rounded(row[column] ?? null),
+    (classes.length > 1 ? `${row.name}: ` : "") + title,
+    rounded(row[column] ?? null) + (column === "d50" ? ` ${(row.unit ?? "").replace(/^um$/, "µm")}` : ""),
     corrected ? `${rounded(row[`${column}_low`] ?? null)} to ${rounded(row[`${column}_high`] ?? null)}` : "",
   ])));
   byId("interval").textContent = corrected
