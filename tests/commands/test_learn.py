@@ -93,7 +93,7 @@ def test_a_model_labels_any_size(taught, shape):
 
 
 def test_with_dinov2(needs_network, tmp_path):
-    tmseg.learn(*scenes(2), tokens=100, steps=30, jobs=1).save(tmp_path / "model.npz")
+    tmseg.learn(*scenes(2), tokens=100, steps=10, jobs=1).save(tmp_path / "model.npz")
     assert accuracy(tmseg.load(tmp_path / "model.npz")) > 0.95
 
 
@@ -127,7 +127,7 @@ def specks(seed, gain=1.0):
 
 def test_specks_smaller_than_a_token_survive_in_a_darker_and_larger_image():
     model = tmseg.learn(
-        *map(list, zip(*map(specks, range(3)))), **QUICK | {"tokens": 64, "steps": 120}
+        *map(list, zip(*map(specks, range(3)))), **QUICK | {"tokens": 64, "steps": 50}
     )
     image, mask = (np.tile(each, (1, 14)) for each in specks(5, gain=0.7))
     given = model.predict(image)
@@ -142,7 +142,7 @@ def test_dabs_on_a_few_dots_find_them_all(needs_network):
         mask[row : row + 3, column : column + 3] = 1
         drawn[row : row + 3, column : column + 3] = 1 if number < 8 else 255
     image = (60 + 120 * mask + random.normal(0, 6, mask.shape)).astype(np.uint8)
-    found = tmseg.learn(image, drawn, tokens=200).predict(image).astype(np.uint8)
+    found = tmseg.learn(image, drawn, tokens=200, steps=50).predict(image).astype(np.uint8)
     assert cv2.connectedComponents(found)[0] == cv2.connectedComponents(mask)[0]
 
 
@@ -152,7 +152,7 @@ def test_a_tile_of_one_class_is_labelled_so(needs_network):
         mask = (blobs / blobs.std() > level).astype(np.uint8)
         return np.uint8(70 + 100 * mask + 8 * blobs.T / blobs.std()), mask
 
-    model = tmseg.learn(*map(list, zip(*map(scene, range(3)))), tokens=144)
+    model = tmseg.learn(*map(list, zip(*map(scene, range(3)))), tokens=144, steps=50)
     for image, mask in scene(5, -9), scene(6, 9):
         assert (model.predict(image) == mask).mean() > 0.99
 
@@ -187,7 +187,7 @@ def test_images_past_those_that_are_kept_still_teach(monkeypatch):
 
 
 def test_the_scale_is_chosen_when_none_is_given():
-    model = tmseg.learn(*scenes(2), features="texture", jobs=1)
+    model = tmseg.learn(*scenes(2), features="texture", steps=30, jobs=1)
     assert accuracy(model) > 0.98
 
 

@@ -38,7 +38,7 @@ def test_the_berkeley_benchmarks_own_results(data, tmp_path, expected, predicted
 
 def test_gpb_scores_as_published(data):
     truth = data / "BSDS500/data/groundTruth/val"
-    found = scores(data / "BSDS500/ucm2/val", "--truth", truth)["scores"]
+    found = scores(data / "BSDS500/ucm2/val", "--truth", truth, "--thresholds", 33)["scores"]
     assert found["boundary_ods"] == pytest.approx(0.711, abs=0.002)
     assert found["covering"] == pytest.approx(0.587, abs=0.002)
 

@@ -1,10 +1,10 @@
 """The commands on each job page, run in order as a reader would run them."""
 
 import json
-import os
 import re
+import shlex
 import subprocess
-import sys
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from rasterio.features import shapes
 from scipy import ndimage
 
 import tmseg
-from helpers import ROOT, painted, save
+from helpers import ROOT, painted, run, save
 
 PAGES = sorted((ROOT / "docs/jobs").glob("*.md"))
 
@@ -86,20 +86,29 @@ def write_scenes(folder):
     (folder / "checked.csv").write_text("\n".join(["x,y,class", *points]))
 
 
+def run_line(line, folder):
+    """One line of a page. tmseg runs in this process, which saves a second for each command."""
+    if not line.startswith("tmseg "):
+        subprocess.run(["bash", "-ec", line], cwd=folder, check=True)
+        return
+    # As in a shell, a > that is not quoted becomes a word of its own, which tmseg then refuses.
+    words = shlex.shlex(line.partition(" # ")[0], posix=True, punctuation_chars=True)
+    words.whitespace_split, words.commenters, piped = True, "", b""
+    for is_pipe, stage in groupby(words, lambda word: word == "|"):
+        if not is_pipe:
+            program, *arguments = stage
+            assert program == "tmseg", line
+            if arguments[0] == "learn":  # Training is tested apart.
+                arguments += ["--steps", 5, *([] if "--objects" in line else ["--tokens", 100])]
+            piped = run(*arguments, stdin=piped, cwd=folder)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_commands_run(page, desk, needs_network):
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
-    assert blocks
-    script = "\n".join(['tmseg() { "$PYTHON" -m tmseg "$@"; }', *blocks])
-    script = script.replace("tmseg learn ", "tmseg learn --steps 20 ")  # Training is tested apart.
-    done = subprocess.run(
-        ["bash", "-eux", "-o", "pipefail", "-c", script],
-        cwd=desk,
-        env=os.environ | {"PYTHON": sys.executable},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
+    script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
+    assert script
+    for line in script.replace("\\\n", "").splitlines():
+        run_line(line, desk)
 
 
 def test_every_link_in_the_docs_leads_somewhere():
