@@ -1,6 +1,6 @@
 """`paint --objects` with a simulated user, who sends the server the requests that the page would.
 
-Usage: python -m bench.correcting OWN [SET]... [--at 10,20,30] [--whole] [--clicks 60] [--seed 0]
+Usage: python -m bench.correcting OWN [SET]... [--at 10,20,30] [--whole] [--clicks 100] [--seed 0]
 
 The user sees the five teaching images, and always corrects the worst mistake in any of them. After
 each number of gestures in --at, they train, and the model is scored on the check images. --whole
@@ -251,7 +251,7 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--at", default="10,20,30")
     parser.add_argument("--whole", action="store_true")
-    parser.add_argument("--clicks", type=int, default=60)
+    parser.add_argument("--clicks", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     if at := [int(each) for each in given.at.split(",") if each]:
