@@ -77,7 +77,8 @@ model-objects: | $(INSTALLED)-deep
 	PYTHONPATH=scripts $(PY) -m network '$(DATA)' $(OUT)/network/first.npz --steps 4000 --without-own
 	PYTHONPATH=scripts $(PY) -m network '$(DATA)' $(OUT)/network/second.npz --steps 8000 --seed 1 \
 	  --start $(OUT)/network/first.pt
-	cp $(OUT)/network/second.npz tmseg/models/objects.npz
+	PYTHONPATH=scripts $(PY) -m network.polish '$(DATA)' $(OUT)/network/second.npz $(OUT)/network/third.npz
+	cp $(OUT)/network/third.npz tmseg/models/objects.npz
 model-clicks: | $(INSTALLED)
 	PYTHONPATH=scripts $(PY) -m click_network '$(DATA)'
 model-local: | $(INSTALLED)
@@ -110,6 +111,7 @@ bench-learn: | $(BENCH_VENV)/.installed
 bench-objects: | $(BENCH_VENV)/.installed
 	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.objects '$(OWN)'
 	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.bodies '$(OWN)'
+	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.counting '$(OWN)'
 
 bench-tracks: | $(BENCH_VENV)/.installed
 	MAKEFLAGS= PYTHONPATH=scripts $(BENCH_VENV)/bin/python -m bench.tracks --timing

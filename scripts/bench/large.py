@@ -1,6 +1,6 @@
 """`segment --model` on TIFFs of 10 to 1,000 megapixels, and `measure` on the results.
 
-Then objects: how the memory of labelling them grows with their number.
+Then `segment --objects` on TIFFs of the same sizes.
 
 Usage: python -m bench.large WORK [MEGAPIXELS]...
 """
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import tifffile
 from scipy import ndimage
@@ -44,25 +45,27 @@ def write_scene(path: Path, image: np.ndarray, side: int) -> None:
     tifffile.imwrite(path, tiles(), shape=(side, side, 3), dtype=np.uint8, **layout)
 
 
-def dots(across: int) -> tuple[np.ndarray, np.ndarray]:
-    """An image of across x across discs, many of which touch, and their numbers."""
+def dots(across: int) -> np.ndarray:
+    """An image of across x across discs, many of which touch."""
     random, places = np.random.default_rng(across), np.arange(across * DOT)
     shifts = random.uniform(-2, 2, (2, across, across)).astype("f4").repeat(DOT, 1).repeat(DOT, 2)
     offsets = (places % DOT - (DOT - 1) / 2).astype("f4")
     inside = np.hypot(offsets[:, None] + shifts[0], offsets + shifts[1]) < 0.45 * DOT
-    numbers = (places[:, None] // DOT * across + places // DOT + 1) * inside
-    return (inside * 120 + random.integers(100, size=inside.shape)).astype("u1"), numbers
+    return (inside * 120 + random.integers(40, size=inside.shape)).astype("u1")
 
 
-def objects(work: Path) -> None:
-    model, large, result = work / "objects.npz", work / "dots.tif", work / "objects.tif"
-    tmseg.learn(*([each] for each in dots(16)), objects=True, features="texture").save(model)
-    header("objects", "found", "segment", "peak memory")
-    for across in 160, 320:
-        tifffile.imwrite(large, dots(across)[0], tile=(TILE, TILE))
-        cost = process(*ONE_PROCESS, "segment", large, "--model", model, "-o", result)
-        found = tifffile.imread(result).max()
-        row(across**2, found, f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB")
+def objects(work: Path, sizes: list[int]) -> None:
+    """Discs of about 100 pixels, with no labels."""
+    image = cv2.resize(dots(PERIOD // DOT // 4), (PERIOD, PERIOD), interpolation=cv2.INTER_CUBIC)
+    large, result = work / "large.tif", work / "objects.tif"
+    header("megapixels", "objects", "found", "segment --objects", "peak memory")
+    for megapixels in sizes:
+        across = math.isqrt(megapixels * 10**6) // (4 * DOT)
+        write_scene(large, np.dstack([image] * 3), across * 4 * DOT)
+        cost = process(*ONE_PROCESS, "segment", large, "--objects", "-o", result)
+        with tifffile.TiffFile(result) as file:
+            found = max(tile.max() for tile, *_ in file.pages.first.segments() if tile is not None)
+        row(megapixels, across**2, found, f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB")
 
 
 def main(work: Path, sizes: list[int]) -> None:
@@ -88,5 +91,5 @@ def main(work: Path, sizes: list[int]) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
-        main(Path(folder), [*map(int, sys.argv[2:])] or [*SIZES])
-        objects(Path(folder))
+        for part in main, objects:
+            part(Path(folder), [*map(int, sys.argv[2:])] or [*SIZES])

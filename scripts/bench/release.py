@@ -1,6 +1,7 @@
 """Whole commands beside those of release 0.3.0, and beside themselves with a warm cache.
 
 Usage: python -m bench.release OWN MSRC [JOB]...   Give a word of a job's name to run only that.
+Set RELEASE to compare with another commit, such as 55d6dcd for 0.2.0.
 """
 
 import os
@@ -15,7 +16,7 @@ from skimage import data
 
 from bench.measure import CONFIGS, PAPER_IMAGES, describe_run, header, process, versus
 
-RELEASE = "7b4226f"
+RELEASE = os.environ.get("RELEASE", "7b4226f")
 LEARN = "$TMSEG learn $OWN/{0}/teach/images --truth $OWN/{0}/teach/masks -o {0}.npz"
 LABEL = "$TMSEG segment $OWN/{0}/check/images --model {0}.npz -o labels.npz"
 PAPER = f"$MSRC/Images --only {PAPER_IMAGES}"
@@ -31,8 +32,13 @@ JOBS = {
         " | $TMSEG mask | $TMSEG evaluate --truth $MSRC/GroundTruth",
         3,
     ),
+    "learn and label street": (
+        f"{LEARN} --names $OWN/street/classes.txt; {LABEL}".format("street"),
+        1,
+    ),
     "learn and label vessels": (f"{LEARN}; {LABEL}".format("vessels"), 1),
     "learn and label cracks": (f"{LEARN}; {LABEL}".format("cracks"), 1),
+    "segment --model, 20 images of cracks": (LABEL.format("cracks"), 1),
     "segment --model, one image of cracks": (
         "$TMSEG segment $OWN/cracks/check/images/001.jpg --model cracks.npz -o one.png",
         3,
@@ -98,7 +104,7 @@ def main(own: Path, msrc: Path, words: list[str], scratch: Path) -> None:
     for name, (script, repeats) in JOBS.items():
         if any(word in name for word in words):
             before = timed(old, script, repeats, PYTHONPATH=old)
-            versus(name, timed(new, script, repeats), "0.3.0", before)
+            versus(name, timed(new, script, repeats), RELEASE, before)
     for name, (script, call) in CALLS.items():
         if any(word in name for word in words):
             in_python = timed(new, f'{sys.executable} -P -c "import tmseg; {call}"')

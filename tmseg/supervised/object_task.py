@@ -38,7 +38,7 @@ class ObjectTask:
     # The arguments of `candidates_in`, and the confidence that an object needs.
     valley: float = 0.2
     plateau: float = 0.4
-    least_confidence: float = 0.35
+    least_confidence: float = 0.5
 
     name: ClassVar[str] = "objects"
     finds_own_scale: ClassVar[bool] = False  # `object_finding.py` does that, from several looks.
