@@ -16,6 +16,9 @@ _DEPTH_WEIGHT, _RIM_WEIGHT = 6, 2
 _USUAL_AREA, _LIGHTEST, _HEAVIEST = 400, 0.6, 3
 # After zooming, only this share of the objects should be under this share of the working size.
 _SMALL_SHARE, _SMALL = 0.15, 0.75
+# In zooming, a long object counts as up to this many times its size, so that the network sees more
+# of its length at once.
+_LONG = 1.5
 
 
 class OutlinedImage(NamedTuple):
@@ -51,32 +54,34 @@ def depth_and_sizes(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distance / np.maximum(deepest, 0.5)[objects], np.minimum(across, 4 * deepest + 2)
 
 
-def _sizes_of(objects: np.ndarray) -> np.ndarray:
-    """One size for each object, whatever their numbers. Void counts as background."""
-    return depth_and_sizes(renumbered(objects.clip(0)))[1][1:]
+def _sizes_and_areas(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each object, whatever their numbers. Void counts as background."""
+    numbers = renumbered(objects.clip(0))
+    return depth_and_sizes(numbers)[1][1:], np.bincount(numbers.ravel())[1:]
 
 
 def median_size(objects: np.ndarray) -> float | None:
     """The median of the objects' sizes, whatever their numbers. None if there are none."""
-    sizes = _sizes_of(objects)
+    sizes, _ = _sizes_and_areas(objects)
     return float(np.median(sizes)) if len(sizes) else None
 
 
-def size_to_zoom_to(sizes: np.ndarray, weights: np.ndarray | float = 1) -> float:
+def size_to_zoom_to(sizes: np.ndarray, areas: np.ndarray, weights: np.ndarray | float = 1) -> float:
     """The size that stands for these when an image is zoomed: their median, or down to half of it.
 
     It is less than the median where many objects are far smaller, lest those be lost. Larger
     objects weigh more, by the root of their size, so that dust does not decide.
     """
+    sizes = np.clip(2 * np.sqrt(areas / np.pi), sizes, _LONG * sizes)
     shares, weights = [_SMALL_SHARE, 0.5], weights * np.sqrt(sizes)
     small, median = np.quantile(sizes, shares, weights=weights, method="inverted_cdf")
     return float(np.clip(small / _SMALL, median / 2, median))
 
 
 def usual_size(objects: np.ndarray) -> float | None:
-    """The `size_to_zoom_to` of objects with any numbers. None if there are none."""
-    sizes = _sizes_of(objects)
-    return size_to_zoom_to(sizes) if len(sizes) else None
+    """The `size_to_zoom_to` of a plane's objects, with any numbers. None if there are none."""
+    sizes, areas = _sizes_and_areas(objects)
+    return size_to_zoom_to(sizes, areas) if len(sizes) else None
 
 
 def rims_of(objects: np.ndarray) -> np.ndarray:

@@ -157,9 +157,10 @@ def _scale_score(looks: list[Look]) -> float:
 def _size_in(looks: list[Look], task: ObjectTask) -> float:
     """The `size_to_zoom_to` of the sure objects, in working pixels. With none, the working size."""
     sizes = np.concatenate([each.sizes for _, each in looks])
+    areas = np.concatenate([each.areas for _, each in looks])
     confidences = np.concatenate([each.confidences for _, each in looks])
     weights = confidences**3 * (confidences > task.least_confidence)
-    return size_to_zoom_to(sizes, weights) if weights.any() else task.working_size
+    return size_to_zoom_to(sizes, areas, weights) if weights.any() else task.working_size
 
 
 def best_look(model: Model, image: np.ndarray, start: Scale) -> Look:
