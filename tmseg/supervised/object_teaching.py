@@ -51,7 +51,7 @@ _MENDED = 0.08
 # touching objects apart, and least confidences. One replaces the usual one
 # if it gains this many objects' worth of F1.
 _SPLITTINGS = (0.2, 0.4), (0.1, 0.3), (0.32, 0.45), (0.12, 0.7), (0.22, 0.7)
-_LEAST_CONFIDENCES, _OBJECTS_GAINED = (0.2, 0.35, 0.5, 0.65), 1
+_LEAST_CONFIDENCES, _OBJECTS_GAINED = (0.35, 0.5, 0.65), 2
 # A band is spare if another alone gives an F1 within this of the best, and this at least.
 _AS_GOOD, _ENOUGH = 0.1, 0.5
 
@@ -100,10 +100,12 @@ class ObjectTeacher:
         if not is_one_kind or taught_f1 > untaught_f1 + _PLAIN_GAIN:
             return taught
         # A gain on the lessons themselves flatters teaching. So a network that finds the objects
-        # well, and at their size, is kept unless the gain passes a margin.
+        # well, and at their size, is kept unless the gain passes a margin. That is wider
+        # for one or two images, which say little about the next.
         fallback, f1 = self._with_best_decoding(self.start, sample)
         is_good = f1 > _EASY_F1[1] and abs(before.get("size_bias", 1)) < _SAME_SIZE
-        self.is_no_gain = taught_f1 < f1 + _F1_MARGIN * is_good
+        margin = _F1_MARGIN * max(FEWEST_IMAGES / len(sample), 1) ** 0.5
+        self.is_no_gain = taught_f1 < f1 + margin * is_good
         return fallback if self.is_no_gain else taught
 
     def _begin(self, sample: list[Lesson]) -> None:
