@@ -1,6 +1,6 @@
 """Working on a large grid in parts, and joining the results without seams."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -20,14 +20,6 @@ class Span(NamedTuple):
 
 
 Tile = tuple[Span, Span]
-Block = tuple[slice, slice]
-
-
-def blocks(shape: tuple[int, ...], side: int = 768) -> Iterator[Block]:
-    """Parts that do not overlap."""
-    for top in range(0, shape[0], side):
-        for left in range(0, shape[1], side):
-            yield slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
 
 
 def faded_tiles(

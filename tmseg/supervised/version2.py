@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from tmseg.core.raster import windows
 from tmseg.features.backbones.protocol import LAYERS, Backbone
-from tmseg.features.handcrafted.pixel_features import COUNT, PixelFeatures
-from tmseg.features.tiling import blocks
+from tmseg.features.handcrafted.pixel_features import BLOCK_SIDE, COUNT, PixelFeatures
 from tmseg.maps.border_colours import settle_borders
 from tmseg.maps.mixing import Mixing
 from tmseg.maps.pairs import Pairs
@@ -62,7 +62,7 @@ class Version2Model:
         mixing, features = Mixing(image, grid), PixelFeatures(image, own_exposure=True)
         pairs = Pairs(*(np.empty(shape, dtype) for dtype in (np.int32, np.int32, np.float32)))
         corrected, sureness = "pixel_weights" in self.arrays, 0.0
-        for block in blocks(shape):
+        for block in windows(shape, BLOCK_SIDE):
             rows, columns = (places.ravel() for places in np.mgrid[block])
             planes = features.of(block).reshape(-1, len(rows)) if corrected else np.empty(0)
             for start in range(0, len(rows), _CHUNK):

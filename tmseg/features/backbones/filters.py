@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from tmseg.core.header import HeaderFacts
+from tmseg.core.raster import windows
 from tmseg.core.records import unchanged
 from tmseg.features.backbones.protocol import Reduce
 from tmseg.features.handcrafted.pixel_features import COUNT, PixelFeatures
-from tmseg.features.tiling import blocks
 
 _WIDTH = 192
 # The image is scaled so that a token is this many pixels wide.
@@ -67,7 +67,7 @@ class Filters:
         scaled = cv2.resize(image, (columns * _CELL, rows * _CELL), interpolation=cv2.INTER_AREA)
         features = PixelFeatures(scaled, self.own_exposure)
         cells = np.empty((rows, columns, COUNT), np.float32)
-        for block in blocks(scaled.shape, 128 * _CELL):
+        for block in windows(scaled.shape, 128 * _CELL):
             down, across = (slice(span.start // _CELL, span.stop // _CELL) for span in block)
             size = across.stop - across.start, down.stop - down.start
             means = [cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in features.of(block)]

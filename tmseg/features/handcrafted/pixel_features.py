@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 
-from tmseg.features.tiling import Block, blocks
+from tmseg.core.raster import Window, windows
 
+# The features of a large image are computed for squares of this side, to bound the memory.
+BLOCK_SIDE = 768
 _SIGMAS = 0.7, 1.4, 2.8, 5.6, 11.2
 _ROUGHNESS_SIGMAS = 2, 6
 _COLOUR_SIGMAS = 0.7, 2.5, 8
@@ -35,7 +37,7 @@ class PixelFeatures:
         shifted = np.column_stack([_OPPONENTS, [-mean, 0, 0]])
         self.transform = shifted / np.array([[contrast], [level], [level]])
 
-    def of(self, block: Block) -> np.ndarray:
+    def of(self, block: Window) -> np.ndarray:
         """(COUNT, rows, columns) float32."""
         wider = tuple(slice(max(span.start - _RIM, 0), span.stop + _RIM) for span in block)
         inner = tuple(slice(s.start - w.start, s.stop - w.start) for s, w in zip(block, wider))
@@ -49,7 +51,7 @@ class PixelFeatures:
     def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """(pixels, COUNT) float32."""
         features = np.empty((len(rows), COUNT), np.float32)
-        for down, across in blocks(self.image.shape):
+        for down, across in windows(self.image.shape, BLOCK_SIDE):
             inside = (rows >= down.start) & (rows < down.stop)
             inside &= (columns >= across.start) & (columns < across.stop)
             if inside.any():
