@@ -20,7 +20,7 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: help demo demo-deep test lint data models taught
 .PHONY: bench bench-scale bench-learn bench-objects bench-paint bench-large bench-release
-.PHONY: bench-tracks
+.PHONY: bench-tracks bench-cores
 help:
 	@echo 'demo                       segment sample photographs'
 	@echo 'test, lint                 check the code'
@@ -37,6 +37,7 @@ help:
 	@echo 'bench-objects, bench-paint objects beside peers; painting  [OWN=DIR]'
 	@echo 'bench-tracks               simulated films, beside laptrack'
 	@echo 'bench-large, bench-release up to a gigapixel; beside 0.3.0 [OWN=DIR MSRC=DIR]'
+	@echo 'bench-cores                what a second core gives        [MSRC=DIR]'
 	@echo 'bench, bench-scale         speed and memory                [MSRC=DIR BSDS=DIR]'
 
 $(INSTALLED): pyproject.toml
@@ -126,6 +127,9 @@ bench-large: | $(INSTALLED)
 
 bench-release: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.release '$(OWN)' '$(MSRC)'
+
+bench-cores: | $(INSTALLED)
+	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.stages '$(MSRC)'
 
 bench-scale: | $(INSTALLED)
 	MAKEFLAGS= PYTHONPATH=scripts $(PY) -m bench.scale '$(MSRC)' $(OUT)/bench-scale
