@@ -85,7 +85,7 @@ def boundary_counts(
         matcher = Matcher(thin(mask) if ignored is None else thin(mask) & ~ignored, radius)
         matched = np.array([matcher.match(pixels) for pixels in true_pixels])
         correct = matched.any(axis=0)
-        counts.append((matched.sum(), sum(map(len, true_pixels)), correct.sum(), len(correct)))
+        counts.append((matched.sum(), sum(map(len, true_pixels)), correct.sum(), correct.size))
     if not counts:
         raise DataError("masks must hold at least one map")
     return np.array(counts, np.int64)

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -57,7 +56,8 @@ def on_processes(
     count = min(count, 61) if sys.platform == "win32" else count
     with ProcessPoolExecutor(count, context, _start, (task,)) as pool:
         try:
-            for results, size in in_order(partial(pool.submit, _call), batches, 3 * count):  # noqa: B007
+            done = in_order(lambda batch: pool.submit(_call, batch), batches, 3 * count)
+            for results, size in done:  # noqa: B007 - `batches` reads the new size
                 yield from results
         except BrokenProcessPool as error:
             raise TmsegError(

@@ -52,7 +52,7 @@ class Workers:
         total: int,
         label: str,
         local: bool = False,
-        read: Callable[[Item], Any] = unchanged,
+        read: Callable[[Any], Any] = unchanged,
     ) -> Iterator[Result]:
         """`function(read(item))` in the items' order, with only a few in memory at a time.
 

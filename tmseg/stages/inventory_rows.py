@@ -110,7 +110,7 @@ def _share_of_swaps(seen: Columns, places: np.ndarray, steps: np.ndarray) -> flo
         starts = leaps[frames[leaps + 1] == frame]
         distances = KDTree(places[frames == frame]).query(places[starts])[0]
         swaps += int(np.sum(distances < diameters[starts]))
-    return swaps / max(np.count_nonzero(np.diff(seen["region"]) == 0), 1)
+    return swaps / max(int(np.sum(np.diff(seen["region"]) == 0)), 1)
 
 
 def _bodies(inventory: Inventory, row_of: np.ndarray, count: int) -> Columns:

@@ -100,7 +100,8 @@ def band_values(
 
     def read_part(window: Window) -> np.ma.MaskedArray:
         # The new mask adds to that of the missing values.
-        return np.ma.MaskedArray(read(window), where and np.dstack([~where(window)] * len(chosen)))
+        outside = np.dstack([~where(window)] * len(chosen)) if where else np.ma.nomask
+        return np.ma.MaskedArray(read(window), outside)
 
     found = intensities(regions, read_part if where else read, len(chosen))
     if isinstance(settings, MeasureSettings) and settings.local_background:

@@ -1,6 +1,7 @@
 """Joining the measured planes of an image or stack into one table, and numbering its regions."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def numbered(
     then name rows of this table. Only two planes' regions are in memory at a time.
     """
     planes, pairs, count = list[MeasuredPlane](), [np.zeros((2, 0), int)], 0
-    above, crossings, contacts = {}, None, []
+    above, crossings, contacts = dict[int, tuple[Any, int]](), None, []
     for each in measured:
         if each.plane and each.regions is not None:
             # The regions of this plane and of the one before it in Z, each with its first row.

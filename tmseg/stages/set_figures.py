@@ -226,7 +226,8 @@ class Correction:
         kept, whole = ids_named(settings.keep, header.classes, "--keep"), self.plain.samples[0]
         rows = []
         for (label, name), share, figures in zip(names.items(), shares, by_points(points, shares)):
-            row, cells = {"label": label, "name": name, "area_unit": self.plain.units[2]}, {}
+            row = {"label": label, "name": name, "area_unit": self.plain.units[2]}
+            cells: dict[str, float] = {}
             for figure, estimate in figures.items():
                 cells |= interval_cells(figure, estimate)
             cells["area_fraction_plain"] = share

@@ -122,7 +122,7 @@ class CropSampler:
         bands = by_fours(partial(_cut, place), bands)
         labels = _cut(place, labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         if is_plain:
-            kind, pixels = self._patch(random, _PATCH_REACH << random.integers(4), self.areas)
+            kind, pixels = self._patch(random, _PATCH_REACH << int(random.integers(4)), self.areas)
             grains = SIDE >> random.integers(5)
             bands = resized(random.choice(pixels, (grains, grains)), labels.shape)
             labels = np.full_like(labels, kind)

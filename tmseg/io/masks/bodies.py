@@ -65,7 +65,8 @@ def _seems_numbered_afresh(source: Source, stack: Mapping[str, Plane], skips_emp
     from scipy.ndimage import find_objects
 
     boxes: dict[tuple[int, ...], Any] = {}  # By moment and number, the latest.
-    jumps, count_from_one, surplus_of_changes, above = [], True, 0, {}
+    jumps, count_from_one, surplus_of_changes = [], True, 0
+    above: dict[int, np.ndarray] = {}  # The last plane's objects, by the next plane's number.
     for key, plane in stack.items():
         arrays = source.load(key).arrays
         found = find_objects(objects := arrays["objects"])
