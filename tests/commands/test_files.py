@@ -80,7 +80,7 @@ def test_jpeg(tmp_path, mode):
     "options",
     [
         [],
-        ["--refine", "images", "--mask", "--topics", "auto"],
+        ["--refine", "images", "--mask", "--topics", "3"],
         ["--method", "gmm"],
         ["--method", "contours"],
     ],

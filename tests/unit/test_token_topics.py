@@ -17,6 +17,7 @@ from tmseg.features.backbones.dinov2 import Network
 from tmseg.parallel import Workers
 from tmseg.segmenters import topics_tokens
 from tmseg.topics.sampling import sample_patches
+from tmseg.topics.tokens import fitting
 from tmseg.topics.tokens.fitting import fit_token_topics
 from tmseg.topics.tokens.judging import Scenes
 from tmseg.topics.tokens.version2 import swept
@@ -53,18 +54,36 @@ def test_every_seed_finds_the_classes_and_numbers_them_by_area(topics):
     assert np.array_equal(model.weights, fitted(grids, topics, seed, jobs=3).weights)
 
 
-def test_auto_says_when_no_number_stands_out(caplog):
-    fitted([described(np.random.default_rng(0), np.zeros((40, 40), int))], None)
-    assert "no number of topics stands out" in caplog.text
+def test_auto_asks_for_a_number_where_nothing_stands_apart():
+    with pytest.raises(tmseg.DataError, match="no number of topics stands out"):
+        fitted([described(np.random.default_rng(0), np.zeros((40, 40), int))], None)
+
+
+def test_auto_finds_many_classes_and_says_when_there_are_more(caplog, monkeypatch):
+    grids = [described(np.random.default_rng(0), np.tile(np.repeat(range(18), 3), (25, 1)))]
+    assert fitted(grids, None, words=120).weights.shape[1] == 18 and not caplog.text
+    monkeypatch.setattr(fitting, "MOST_AUTO_TOPICS", 10)
+    assert fitted(grids, None, words=120).weights.shape[1] == 10 and "over 10" in caplog.text
+
+
+def test_shadows_do_not_divide_things_that_the_network_tells_apart():
+    """The shadow's border has all the contrast, and the early layers see only the shadow."""
+    rng, classes = np.random.default_rng(0), np.tile(np.repeat(range(6), 6), (30, 1))
+    shadow = np.indices(classes.shape)[0] // 5
+    grid = described(rng, classes)
+    grid[..., WIDTH : 2 * WIDTH] = described(rng, shadow)[..., WIDTH : 2 * WIDTH]
+    grid[..., -1] = rng.normal(2 * (shadow % 2) - 1, 0.5)
+    labels = fitted([grid], 6).probabilities(grid).argmax(axis=2)
+    assert tmseg.match_classes([labels], [classes]).accuracy == 1
 
 
 def test_any_small_sample_gives_probabilities():
     rng = np.random.default_rng(0)
-    small = (1, 1, None), (1, 5, None), (3, None, None), (9, 30, 2), (40, 2, 1)
+    small = (1, 1, None), (1, 5, None), (3, 2, None), (9, 30, 2), (40, 2, 1)
     for (size, topics, words), noise in product(small, (0, 0.1)):
         grid = described(rng, rng.integers(1 + 3 * bool(noise), size=(1, size)), noise)
         shares = fitted([grid], topics, words=words).probabilities(grid)
-        assert np.allclose(shares.sum(axis=-1), 1) and topics in (None, shares.shape[-1])
+        assert np.allclose(shares.sum(axis=-1), 1) and topics == shares.shape[-1]
 
 
 @pytest.mark.parametrize("kind", [LdaSettings, SpatialLdaSettings])

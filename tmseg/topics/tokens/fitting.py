@@ -2,8 +2,6 @@
 
 import logging
 from dataclasses import replace
-from functools import cache
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,31 +11,47 @@ from tmseg.core.random_streams import generator
 from tmseg.parallel import Workers
 from tmseg.topics.sampling import Sample
 from tmseg.topics.tokens.groups import WordGraph, Words
-from tmseg.topics.tokens.judging import Scenes, agreement
+from tmseg.topics.tokens.judging import Scenes, evenness
 from tmseg.topics.tokens.model import TokenTopics, read_out
-from tmseg.topics.tokens.space import EMPHASES, Basis, Emphasis, TokenSpace
+from tmseg.topics.tokens.space import MATERIALS, OBJECTS, Basis, Emphasis, TokenSpace
 
 log = logging.getLogger(__name__)
 
 MOST_AUTO_TOPICS = 30
 _CODEBOOKS, _WORDS = 4, 400
 _FEWEST_POINTS_PER_WORD = 6
-# Topics count as stable if two fits agree this well.
-_STABLE = 0.9
-# A plain cut gives way only to one with this many times its contrast.
-_CLEARLY = 1.1
+# An eigenvalue of the word graph is about the share of a group's links that stay inside it.
+# `--topics auto` counts those above this.
+_SEPARATE = 0.6
+# A plain cut gives way only to one with this many times its merit.
+_CLEARLY = 1.03
+# In a set of little variety, materials win a near tie: that gains .08 of `miou` on micrographs
+# and on satellite tiles.
+_HEAD_START = 1.04
 
 
-class _Candidate(NamedTuple):
+class _Cut(NamedTuple):
+    """One way to divide a space into topics, and how good it looks without truth."""
+
     space: TokenSpace
     weights: np.ndarray
-    stability: float  # How well the topics of two halves of the codebooks agree.
-    contrast: float  # Across their borders.
-    wholeness: float
+    contrast: float  # How much the colour changes across the topics' borders.
+    shape: float  # Up to 1, for topics that form whole regions and have like areas.
+    undivided: float  # The share of the images that are left whole.
+
+    @property
+    def merit(self) -> float:
+        """For comparing cuts of one space."""
+        return self.contrast * self.shape
+
+    @property
+    def merit_of_space(self) -> float:
+        """For comparing spaces. Contrast counts for less, as it depends much on what each sees."""
+        return self.contrast ** (1 / 3) * self.shape
 
 
 class _Clustering:
-    """The graphs of one space, which can be cut into any number of topics up to `most`."""
+    """The word graph of one space, which can be cut into any number of topics up to `most`."""
 
     def __init__(
         self, space: TokenSpace, sample: Sample, scenes: Scenes, words: int, most: int, seed: int
@@ -47,33 +61,27 @@ class _Clustering:
             Words.of(points, sample.images, words, generator(seed, "codebook", number))
             for number in range(_CODEBOOKS)
         ]
-        self.graphs = [WordGraph(some, most + 1) for some in (books, books[::2], books[1::2])]
-        self.space, self.scenes, solver = space, scenes, read_out(points)
-        self.solved = cache(lambda graph, count: solver @ graph.votes(count))
+        self.graph = WordGraph(books, most + 1)
+        self.space, self.scenes, self.solver = space, scenes, read_out(points)
 
-    def cut(self, count: int, spare: bool = False) -> _Candidate:
-        """With a `spare`, one more topic is found and two are joined.
+    def best(self, count: int) -> _Cut:
+        """A plain cut into `count` topics, or a cut into one more of which two are joined.
 
-        That lets a small class in, where a large one would otherwise be split.
+        The second lets a small class in, where a large one would otherwise be split.
         """
-        weights = [self._weights(graph, count, spare) for graph in self.graphs]
-        labels, first, second = ((self.cells @ each).argmax(axis=1) for each in weights)
-        shapes = self.scenes.border_contrast(labels), self.scenes.wholeness(labels)
-        return _Candidate(self.space, weights[0], agreement(first, second, count), *shapes)
+        plain = self._judged(self.solver @ self.graph.votes(count))
+        finer = self.solver @ self.graph.votes(count + 1)
+        kept, dropped = self.scenes.closest_topics((self.cells @ finer).argmax(axis=1), count + 1)
+        finer[:, kept] += finer[:, dropped]
+        joined = self._judged(np.delete(finer, dropped, axis=1))
+        return joined if joined.merit > _CLEARLY * plain.merit else plain
 
-    def best(self, count: int) -> tuple[float, _Candidate]:
-        """Also the merit of the space, over three cuts, since that of one is partly luck."""
-        plain, joined, finer = self.cut(count), self.cut(count, spare=True), self.cut(count + 1)
-        merit = sum(c.stability * c.contrast * c.wholeness for c in (plain, joined, finer))
-        return merit, joined if joined.contrast > _CLEARLY * plain.contrast else plain
-
-    def _weights(self, graph: WordGraph, count: int, spare: bool) -> np.ndarray:
-        weights = self.solved(graph, count + spare).copy()
-        if not spare:
-            return weights
-        kept, joined = self.scenes.closest_topics((self.cells @ weights).argmax(axis=1), count + 1)
-        weights[:, kept] += weights[:, joined]
-        return np.delete(weights, joined, axis=1)
+    def _judged(self, weights: np.ndarray) -> _Cut:
+        labels = (self.cells @ weights).argmax(axis=1)
+        # Contrast alone would favour one topic for nearly everything, and a few for stark details.
+        shape = self.scenes.wholeness(labels) ** 2 * evenness(labels, weights.shape[1])
+        contrast = self.scenes.border_contrast(labels)
+        return _Cut(self.space, weights, contrast, shape, self.scenes.undivided(labels))
 
 
 def fit_token_topics(
@@ -100,20 +108,24 @@ def fit_token_topics(
         space = basis.space(sample.patches, sample.images, emphasis)
         return _Clustering(space, sample, scenes, words, most, seed)
 
-    clusterings = workers.gather(clustered, list(EMPHASES))
-    count = topics or _finest_stable(clusterings, workers)
-    _, best = max(workers.gather(lambda each: each.best(count), clusterings), key=itemgetter(0))
+    clusterings = workers.gather(clustered, [OBJECTS, MATERIALS])
+    count = topics or _count_topics([each.graph for each in clusterings])
+    objects, materials = workers.gather(lambda each: each.best(count), clusterings)
+    # Where the network tells many things apart, colour would split them by light and shade, and
+    # such borders look good without truth. So the more varied the set, the less materials count.
+    # Variety that only tells whole images apart, as in a few unrelated photographs, is no reason.
+    favour = _HEAD_START - basis.variety(sample.patches) ** 4 * (1 - objects.undivided)
+    best = materials if favour * materials.merit_of_space > objects.merit_of_space else objects
     areas = np.bincount((best.space(sample.patches) @ best.weights).argmax(axis=1), minlength=count)
     weights = np.ascontiguousarray(best.weights[:, np.argsort(-areas, kind="stable")])
     return TokenTopics(replace(best.space, projection=basis.axes @ best.space.projection), weights)
 
 
-def _finest_stable(clusterings: list[_Clustering], workers: Workers) -> int:
-    counts = np.arange(2, MOST_AUTO_TOPICS + 1)
-    each = workers.gather(lambda one: [one.cut(n).stability for n in counts.tolist()], clusterings)
-    stabilities = np.max(each, axis=0)
-    stable = counts[stabilities >= _STABLE]
-    count = int(stable[-1] if len(stable) else counts[stabilities.argmax()])
-    if not len(stable) or count == MOST_AUTO_TOPICS:
-        log.warning("no number of topics stands out; %d are used, or give --topics", count)
-    return count
+def _count_topics(graphs: list[WordGraph]) -> int:
+    """The most groups that stand apart in any of the graphs."""
+    count = max(int(np.count_nonzero(graph.values > _SEPARATE)) for graph in graphs)
+    if count < 2:
+        raise DataError("no number of topics stands out; give one with --topics")
+    if count > MOST_AUTO_TOPICS:
+        log.warning("found over %d topics and kept that many; or give --topics", MOST_AUTO_TOPICS)
+    return min(count, MOST_AUTO_TOPICS)

@@ -51,7 +51,8 @@ class WordGraph:
         centres, found, occurrences = zip(*codebooks)
         self.found = np.array(found) + len(centres[0]) * np.arange(len(found))[:, None]
         graph = normalised(_links(np.vstack(centres), np.vstack(occurrences)))
-        self.vectors = eigenpairs(graph, most)[1][:, ::-1]
+        values, vectors = eigenpairs(graph, most)
+        self.values, self.vectors = values[::-1], vectors[:, ::-1]  # The largest first.
 
     def votes(self, count: int) -> np.ndarray:
         """(N, count) float32: the share of the codebooks that put each point in each group."""

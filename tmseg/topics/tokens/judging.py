@@ -47,21 +47,27 @@ class Scenes:
     def wholeness(self, labels: np.ndarray) -> float:
         """1 where topics form regions, and down to 0 where neighbours agree only by chance.
 
-        Topics that only tell whole images apart are stable too, so undivided images count less.
+        Topics that only tell whole images apart are whole too, so undivided images count less.
         """
         first, second = labels[self.pairs]
         shares = np.bincount(labels) / len(labels)
         by_chance = (1 - shares @ shares) * len(first)
         agreeing = 1 - np.count_nonzero(first != second) / by_chance if by_chance else 0
-        borders, pairs = (np.bincount(self.images, each) for each in (first != second, None))
-        undivided = np.mean(borders < _LEAST_BORDER * pairs) if len(pairs) else 0
-        return float(np.clip(agreeing / _WHOLE, 0, 1) * (1 - _UNDIVIDED_COST * undivided))
+        kept = 1 - _UNDIVIDED_COST * self.undivided(labels)
+        return float(np.clip(agreeing / _WHOLE, 0, 1) * kept)
+
+    def undivided(self, labels: np.ndarray) -> float:
+        """The share of the images that are almost wholly one topic."""
+        border = np.not_equal(*labels[self.pairs])
+        borders, pairs = (np.bincount(self.images, each) for each in (border, None))
+        return float(np.mean(borders < _LEAST_BORDER * pairs)) if len(pairs) else 0
 
     def border_contrast(self, labels: np.ndarray) -> float:
         """How many times the usual change of colour lies across a border, in the mean image."""
         border = np.not_equal(*labels[self.pairs])
         total, count = (np.bincount(self.images, w) for w in (border * self.contrasts, border))
-        return float(np.mean((total + _ORDINARY_PAIRS) / (count + _ORDINARY_PAIRS)))
+        contrasts = (total + _ORDINARY_PAIRS) / (count + _ORDINARY_PAIRS)
+        return float(contrasts.mean()) if len(contrasts) else 1
 
     def closest_topics(self, labels: np.ndarray, count: int) -> tuple[int, int]:
         """The two that share the most border with no edge on it, for their sizes."""
@@ -73,10 +79,7 @@ class Scenes:
         return divmod(int(closeness.argmax()), count)
 
 
-def agreement(first: np.ndarray, second: np.ndarray, count: int) -> float:
-    """The mean IoU of two labellings' topics, once those are matched."""
-    from scipy.optimize import linear_sum_assignment
-
-    common = np.bincount(first * count + second, minlength=count**2).reshape(count, count)
-    overlaps = common / np.maximum(common.sum(axis=0) + common.sum(axis=1)[:, None] - common, 1)
-    return float(overlaps[linear_sum_assignment(-overlaps)].mean())
+def evenness(labels: np.ndarray, count: int) -> float:
+    """1 if the `count` topics have equal areas, and down to 1 / count if one covers everything."""
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(np.exp(-shares @ np.log(shares)) / count)

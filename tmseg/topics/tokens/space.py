@@ -21,7 +21,6 @@ _POINTS_FOR_AXES = 5000
 class Emphasis(NamedTuple):
     """How the parts of a descriptor are weighed. The last layer weighs 1."""
 
-    name: str
     early: float
     colour: float
     contrast: float
@@ -29,10 +28,8 @@ class Emphasis(NamedTuple):
     kept_mean: float  # The share of the set's mean that is not subtracted.
 
 
-EMPHASES = (
-    Emphasis("objects", early=0, colour=0, contrast=0, shrinking=0.15, kept_mean=0.5),
-    Emphasis("materials", early=1, colour=0.25, contrast=0.25, shrinking=1, kept_mean=0.3),
-)
+OBJECTS = Emphasis(early=0, colour=0, contrast=0, shrinking=0.15, kept_mean=0.5)
+MATERIALS = Emphasis(early=1, colour=0.25, contrast=0.25, shrinking=1, kept_mean=0.3)
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,13 @@ class Basis(NamedTuple):
         last, early = map(main_axes, np.hsplit(layers, 2), (_LAST_AXES, _EARLY_AXES))
         axes = block_diag(last, early, np.eye(COLOURS + CONTRASTS, dtype=np.float32))
         return cls(axes, (last.shape[1], early.shape[1], COLOURS, CONTRASTS))
+
+    def variety(self, points: np.ndarray) -> float:
+        """The last layer's variance over `points`, which are given along the axes: from 0 to 1.
+
+        It is about .75 for everyday photographs and .25 for micrographs, whatever their exposure.
+        """
+        return float(points[:, : self.widths[0]].var(axis=0).sum())
 
     def space(self, points: np.ndarray, images: np.ndarray, emphasis: Emphasis) -> TokenSpace:
         """A space for `points`, which are given along the axes. `images` numbers their images."""
