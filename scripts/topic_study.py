@@ -34,9 +34,9 @@ from tmseg.segmenters.topics_tokens import TokenTopicSegmenter, describe_for_fit
 from tmseg.stages.writing import label_arrays
 from tmseg.topics.tokens.model import read_out
 
-DESIGN = "msrc", "street", "objects", "aerial", "cells", "micrographs"
+OF_CLASSES = "msrc", "street", "objects", "aerial", "cells", "micrographs"
 OF_OBJECTS = "nuclei", "particles", "tissue"
-HELD_OUT = *OF_OBJECTS, "vessels", "stack", "landsat"
+SETS = *OF_CLASSES, *OF_OBJECTS, "vessels", "stack", "landsat"
 COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "40% darker": lambda image: image * np.float32(0.6),
     "red and blue swapped": lambda image: image[..., ::-1],
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("own", type=Path)
     parser.add_argument("msrc", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--sets", nargs="+", default=[*DESIGN, *HELD_OUT])
+    parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--copies", action="store_true", help="Score changed copies instead.")
     given = parser.parse_args()
     for name in given.sets:

@@ -77,6 +77,15 @@ def test_shadows_do_not_divide_things_that_the_network_tells_apart():
     assert tmseg.match_classes([labels], [classes]).accuracy == 1
 
 
+def test_small_objects_are_whole_if_their_borders_lie_on_edges():
+    spots = np.kron(np.random.default_rng(0).integers(2, size=(15, 15)), np.ones((2, 2), int))
+    colours, visible = np.dstack([spots] * content.CONTRASTS), np.ones(spots.shape, bool)
+    on_edges, astray = (Scenes.of([(each, visible)]) for each in (colours, colours[::-1, ::-1]))
+    assert on_edges.wholeness(spots.ravel(), excused=1) == 1
+    assert on_edges.wholeness(spots.ravel(), excused=0) < 0.7
+    assert astray.wholeness(spots.ravel(), excused=1) < 0.9
+
+
 def test_any_small_sample_gives_probabilities():
     rng = np.random.default_rng(0)
     small = (1, 1, None), (1, 5, None), (3, 2, None), (9, 30, 2), (40, 2, 1)

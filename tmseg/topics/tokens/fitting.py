@@ -25,9 +25,8 @@ _FEWEST_POINTS_PER_WORD = 6
 _SEPARATE = 0.6
 # A plain cut gives way only to one with this many times its merit.
 _CLEARLY = 1.03
-# In a set of little variety, materials win a near tie: that gains .08 of `miou` on micrographs
-# and on satellite tiles.
-_HEAD_START = 1.04
+# In a set of little variety, materials win a near tie, since they are then more often right.
+_HEAD_START = 1.02
 
 
 class _Cut(NamedTuple):
@@ -35,19 +34,9 @@ class _Cut(NamedTuple):
 
     space: TokenSpace
     weights: np.ndarray
-    contrast: float  # How much the colour changes across the topics' borders.
-    shape: float  # Up to 1, for topics that form whole regions and have like areas.
+    merit: float  # For comparing the cuts of one space.
+    merit_of_space: float  # For comparing the best cuts of the two spaces.
     undivided: float  # The share of the images that are left whole.
-
-    @property
-    def merit(self) -> float:
-        """For comparing cuts of one space."""
-        return self.contrast * self.shape
-
-    @property
-    def merit_of_space(self) -> float:
-        """For comparing spaces. Contrast counts for less, as it depends much on what each sees."""
-        return self.contrast ** (1 / 3) * self.shape
 
 
 class _Clustering:
@@ -77,11 +66,17 @@ class _Clustering:
         return joined if joined.merit > _CLEARLY * plain.merit else plain
 
     def _judged(self, weights: np.ndarray) -> _Cut:
-        labels = (self.cells @ weights).argmax(axis=1)
-        # Contrast alone would favour one topic for nearly everything, and a few for stark details.
-        shape = self.scenes.wholeness(labels) ** 2 * evenness(labels, weights.shape[1])
-        contrast = self.scenes.border_contrast(labels)
-        return _Cut(self.space, weights, contrast, shape, self.scenes.undivided(labels))
+        """Good topics have borders where the colour changes, whole regions, and like areas.
+
+        Contrast alone would favour one topic for nearly everything, and a few for stark details.
+        Between spaces the colours have less say, since only one space sees them. The powers were
+        chosen on the sets in docs/topics.md.
+        """
+        labels, scenes = (self.cells @ weights).argmax(axis=1), self.scenes
+        contrast, even = scenes.border_contrast(labels), evenness(labels, weights.shape[1])
+        merit = contrast * scenes.wholeness(labels, excused=1) ** 2 * even**0.5
+        of_space = contrast ** (1 / 3) * scenes.wholeness(labels, excused=0.5) ** 2 * even
+        return _Cut(self.space, weights, merit, of_space, scenes.undivided(labels))
 
 
 def fit_token_topics(

@@ -11,7 +11,7 @@ from tmseg.features.backbones.content import CONTRASTS
 # So a few lucky pairs prove nothing, and an image of one topic neither gains nor loses.
 _ORDINARY_PAIRS = 10
 # Below this agreement of neighbours, topics trace a texture's grain and not its extent.
-_WHOLE = 0.7
+_WHOLE = 0.8
 # An image is undivided if less than this share of its pairs lie across a border. That costs
 # little, since a class may well fill whole images.
 _LEAST_BORDER, _UNDIVIDED_COST = 0.01, 0.2
@@ -44,15 +44,19 @@ class Scenes:
         cells, pairs, images, contrasts = map(np.concatenate, zip(*parts))
         return cls(cells, np.ascontiguousarray(pairs.T), images, contrasts)
 
-    def wholeness(self, labels: np.ndarray) -> float:
+    def wholeness(self, labels: np.ndarray, excused: float) -> float:
         """1 where topics form regions, and down to 0 where neighbours agree only by chance.
 
+        Small objects have much border too, but theirs lies on edges. So with `excused` at 1, a
+        border counts only as far as it is faint; at 0, all borders count alike.
         Topics that only tell whole images apart are whole too, so undivided images count less.
         """
-        first, second = labels[self.pairs]
+        faint = np.exp(-self.contrasts)
+        costs = 1 - excused + excused * faint * len(faint) / (faint.sum() or 1)
         shares = np.bincount(labels) / len(labels)
-        by_chance = (1 - shares @ shares) * len(first)
-        agreeing = 1 - np.count_nonzero(first != second) / by_chance if by_chance else 0
+        by_chance = (1 - shares @ shares) * len(costs)
+        border = np.not_equal(*labels[self.pairs])
+        agreeing = 1 - costs[border].sum() / by_chance if by_chance else 0
         kept = 1 - _UNDIVIDED_COST * self.undivided(labels)
         return float(np.clip(agreeing / _WHOLE, 0, 1) * kept)
 
