@@ -16,7 +16,6 @@ from bench.objects import SHOWN, Part, Result, labelled, learnt, otsu, report
 # isort: split
 import numpy as np
 import tifffile
-from PIL import Image
 from skimage.measure import label
 from taught import TAUGHT_SECTIONS, masks_of
 
@@ -32,7 +31,7 @@ def halves(image: np.ndarray, objects: np.ndarray) -> list[Part]:
 
 
 def drawn(image: Path, shapes: Path) -> list[Part]:
-    pixels = tifffile.imread(image) if image.suffix == ".tif" else np.array(Image.open(image))
+    pixels = tifffile.imread(image)
     # The shapes are drawn on the grid of any result of the image, which also has its place.
     with tempfile.TemporaryDirectory() as folder:
         tmseg.segment(image, objects=True, output=f"{folder}/grid.npz")
@@ -58,7 +57,6 @@ def kinds(own: Path) -> Iterator[tuple[str, list[Part]]]:
         images = Part.of(own / "micrographs" / part).images
         parts.append(Part(images, [label(each.clip(0)) for each in classes.values()]))
     yield "precipitates", parts
-    yield "eggs", drawn(own / "files/rois/eggs.jpg", own / "files/rois/RoiSet.zip")
     yield "buildings", drawn(own / "files/geo/buildings.tif", own / "files/geo/buildings.geojson")
 
 

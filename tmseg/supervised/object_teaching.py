@@ -31,6 +31,8 @@ _RATES = 0.013, 0.003
 # The rates are lower where the untaught network does well already, since five images would teach
 # it to forget more than they add. As its F1 goes from 0.8 to 0.9, they fall to 0.12 times.
 _EASY_F1, _EASY_PACE = (0.8, 0.9), (1, 0.12)
+# Below the first F1 the untaught network does not know the kind, and above the second it does.
+_KNOWN_F1 = 0.3, 0.6
 # Teaching must gain this much F1 over a good network whose sizes are off by less than this.
 _F1_MARGIN, _SAME_SIZE = 0.03, 0.05
 # If teaching gains more F1 than this, no time is spent on other decodings of the untaught network.
@@ -48,10 +50,12 @@ _GOOD_F1, _MANY_WRONG = 0.8, 0.3
 # It joins if it mends this share of those pixels.
 _MENDED = 0.08
 # The decodings that are tried: pairs of `valley` and `plateau` for `candidates_in`, which cut
-# touching objects apart, and least confidences. One replaces the usual one
-# if it gains this many objects' worth of F1.
+# touching objects apart, and least confidences.
 _SPLITTINGS = (0.2, 0.4), (0.1, 0.3), (0.32, 0.45), (0.12, 0.7), (0.22, 0.7)
-_LEAST_CONFIDENCES, _OBJECTS_GAINED = (0.35, 0.5, 0.65), 2
+_LEAST_CONFIDENCES = 0.15, 0.35, 0.5, 0.65
+# One replaces the usual decoding if it gains one object's worth of F1, and this much more. One or
+# two images fit any decoding, so they need the second gain.
+_DECODING_GAIN, _LONE_DECODING_GAIN = 0.01, 0.08
 # A band is spare if another alone gives an F1 within this of the best, and this at least.
 _AS_GOOD, _ENOUGH = 0.1, 0.5
 
@@ -89,15 +93,16 @@ class ObjectTeacher:
         is_one_kind = len(self.task.kinds) == 1
         untaught_f1 = before.get("object_f1", 0) * is_one_kind
         self.pace = float(np.interp(untaught_f1, _EASY_F1, _EASY_PACE))
-        # Likewise, a lone image would teach it to forget all others.
-        self.pace *= min(len(sample) / FEWEST_IMAGES, 1)
+        # Likewise, a lone image would teach it to forget all others, if it knows the kind at all.
+        few_images = min(len(sample) / FEWEST_IMAGES, 1)
+        self.pace *= float(np.interp(untaught_f1, _KNOWN_F1, (1, few_images)))
         if is_first:
             self._train(lessons, min(until, _REASSESS_AT))
             self.with_readout = self.embedder is not None and self._read_out_helps(sample)
         self._train(lessons, until)
         taught, taught_f1 = self._with_best_decoding(self._model(), sample)
         self.is_no_gain = False
-        if not is_one_kind or taught_f1 > untaught_f1 + _PLAIN_GAIN:
+        if untaught_f1 < _KNOWN_F1[0] or taught_f1 > untaught_f1 + _PLAIN_GAIN:
             return taught
         # A gain on the lessons themselves flatters teaching. So a network that finds the objects
         # well, and at their size, is kept unless the gain passes a margin. That is wider
@@ -233,8 +238,8 @@ class ObjectTeacher:
 
     def _with_best_decoding(self, model: Model, sample: list[Lesson]) -> tuple[Model, float]:
         """The model with the decoding that suits the sample, and its F1 there."""
-        # Partial lessons cannot show which objects are false, and one or two fit any decoding.
-        if len(sample) < FEWEST_IMAGES or all(each.is_partial for each in sample):
+        # Partial lessons cannot show which objects are false.
+        if all(each.is_partial for each in sample):
             return model, self._f1(model, sample)
         predictions = [look.prediction for look in self._looks(model, sample)]
         count = sum(len(np.unique(each.objects)) for each in sample)
@@ -250,9 +255,8 @@ class ObjectTeacher:
             for each in self.workers.gather(tried, list(_SPLITTINGS))
             for task, f1 in each.items()
         }
-        best = max(
-            scores, key=lambda task: scores[task] + _OBJECTS_GAINED / count * (task == self.task)
-        )
+        gain = 1 / count + (_LONE_DECODING_GAIN if len(sample) < FEWEST_IMAGES else _DECODING_GAIN)
+        best = max(scores, key=lambda task: scores[task] + gain * (task == self.task))
         return replace(model, task=best), scores[best]
 
 
