@@ -1,6 +1,7 @@
 """Finding topics among tokens: cluster them in each of two spaces, and keep the better result."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -117,8 +118,12 @@ def fit_token_topics(
 
 
 def _count_topics(graphs: list[WordGraph]) -> int:
-    """The most groups that stand apart in any of the graphs."""
-    count = max(int(np.count_nonzero(graph.values > _SEPARATE)) for graph in graphs)
+    """How many groups stand apart, in the graphs of objects and of materials.
+
+    Where materials show more, some of those are only shades of one thing, so half of them count.
+    """
+    objects, materials = (int(np.count_nonzero(graph.values > _SEPARATE)) for graph in graphs)
+    count = max(objects, math.ceil((objects + materials) / 2))
     if count < 2:
         raise DataError("no number of topics stands out; give one with --topics")
     if count > MOST_AUTO_TOPICS:
