@@ -37,11 +37,11 @@ def test_pixels_tell_only_where_they_beat_the_read_out(gap, told):
 def test_only_errors_of_detail_are_left_to_a_head(width, is_fine):
     labels = np.zeros((64, 64), np.int16)
     labels[:, 8 : 8 + width] = 1
-    bands = np.float32(labels[..., None] + np.random.default_rng(0).normal(size=(64, 64, 3)))
+    bands = np.random.default_rng(0).random((64, 64, 3), "f4")
     misses_half = np.eye(2, dtype="f4")[labels * (np.arange(64) % 32 < 16)[:, None]]
     image = TrainingImage(bands, labels, (misses_half, misses_half))
     prospects = Prospects.of([image], [np.arange(256).reshape(16, 16) % 5])
-    assert prospects.too_fine == is_fine
+    assert prospects.too_fine == is_fine and prospects.are_worth_a_head == is_fine
 
 
 def test_a_patchwork_fills_the_void_and_leaves_the_truth():

@@ -55,6 +55,10 @@ class TrainingImage(NamedTuple):
     # First from read-outs that had not seen the tokens, then from the one fitted on everything.
     maps: tuple[np.ndarray, np.ndarray]
 
+    def labels_at(self, shape: Sequence[int]) -> np.ndarray:
+        """The labels at another height and width, such as the maps'."""
+        return cv2.resize(self.labels, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+
     def without_maps(self) -> "TrainingImage":
         """The image as a model with no read-out sees it: its maps are all 0."""
         return self._replace(maps=(np.zeros_like(self.maps[0]),) * 2)

@@ -25,6 +25,7 @@ from tmseg.supervised.model import Model
 from tmseg.supervised.network_head import NetworkHead
 from tmseg.supervised.plan import Plan
 from tmseg.supervised.prospects import Prospects
+from tmseg.supervised.readout import FINER
 from tmseg.supervised.task import ClassTask, Example
 from tmseg.supervised.training import Trainer
 
@@ -34,11 +35,8 @@ _HELD_STEPS = 0.8
 _EVIDENCE_PIXELS = 2_500_000
 # With more images than this, one fold less hardly changes the read-out.
 _FEW_IMAGES = 12
-# No head is trained if it could mend less than this share of the read-out's errors. On the sets
-# in docs/learn.md, a head gained nothing below it.
-_LEAST_MENDABLE = 0.2
-# Where this share of those errors is detail too fine for tokens, the head may not need them at all.
-# That is tested after a share of the steps, and the read-out stays if it adds this much mean IoU.
+# Where this share of the read-out's errors is detail too fine for tokens, the head may not need
+# them. That is tested after a share of the steps, and the read-out stays if it adds this mean IoU.
 _MOSTLY_FINE, _TRIAL_STEPS, _READOUT_GAIN = 0.75, 0.4, 0.004
 
 
@@ -59,9 +57,9 @@ def fit(
     kept, folds, sizes, readouts, maps = cross_fit(examples, task.classes, workers)
     images = [TrainingImage(e.embedded.bands, e.targets.labels, own) for e, own in zip(kept, maps)]
     prospects = Prospects.of(images, folds)
-    if "head" in plan.may_skip and prospects.mendable < _LEAST_MENDABLE:
+    if "head" in plan.may_skip and not prospects.are_worth_a_head:
         task = replace(task, by_colour=True)
-        plan = replace(plan, steps=0, corrections=(AreaShifts.name,), may_drop=())
+        plan = replace(plan, steps=0, corrections=(AreaShifts.name,), may_drop=("corrections",))
     pixels = np.concatenate([sample_of(image.bands) for image in images])
     exposure = exposure_of(pixels, apart=pixels.shape[1] != 3)
     head = NetworkHead.started(exposure, np.zeros((MAPS, len(task.gains))))
@@ -127,6 +125,10 @@ def with_corrections(
     # of map. An odd step through the list keeps both kinds.
     kinds = 2 if model.readout is not None and len(labelled) <= _FEW_IMAGES else 1
     views = [(image, maps) for image in labelled for maps in image.maps[:kinds]]
+    if not model.head:  # The read-out's own maps are small, so every image can count.
+        truths = [image.labels_at(maps.shape) for image, maps in views]
+        evidence = Evidence([model.task.gains * maps for _, maps in views], truths, FINER**2)
+        return replace(model, corrections=fit_corrections(plan.corrections, evidence))
     step = sum(image.labels.size for image, _ in views) // _EVIDENCE_PIXELS
     views = views[:: step + step % 2 + 1]
     maps = workers.gather(lambda view: model.refine(view[0].bands, view[1]), views)

@@ -8,7 +8,6 @@ taught from a few images only learns those images by heart, unless a pixel's ban
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from tmseg.core.records import VOID
@@ -22,6 +21,10 @@ from tmseg.supervised.scale import resized
 # The test of the bands reads so many pixels, and compares so many of them: enough for an accuracy
 # within .01.
 _MOST_READ, _SAMPLED = 100_000, 3000
+# A head is worth training if it could mend this share of the read-out's errors, or if the read-out
+# is right this often, so that the head learns to follow it and only redraws its borders. Both were
+# set on the sets in docs/learn.md.
+_LEAST_MENDABLE, _TRUSTED = 0.2, 0.8
 
 
 class Prospects(NamedTuple):
@@ -45,6 +48,11 @@ class Prospects(NamedTuple):
         return self.by_bands >= self.by_readout
 
     @property
+    def are_worth_a_head(self) -> bool:
+        """Whether a head is likely to do better than borders by colour."""
+        return self.mendable >= _LEAST_MENDABLE or self.by_readout >= _TRUSTED
+
+    @property
     def mendable(self) -> float:
         """Roughly, the share of the read-out's errors that a head could mend.
 
@@ -59,8 +67,9 @@ class Prospects(NamedTuple):
 def _share_too_fine(images: Sequence[TrainingImage]) -> float:
     classes = images[0].maps[0].shape[2]
     counts = np.zeros((2, 3, classes))
-    for _, labels, (maps, _) in images:
-        true = cv2.resize(labels, maps.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    for image in images:
+        maps = image.maps[0]
+        true = image.labels_at(maps.shape)
         shares = (true[..., None] == np.arange(classes)).astype(np.float32)
         tokens = resized(shares, (len(true) // FINER, true.shape[1] // FINER))
         known = true != VOID
