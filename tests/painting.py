@@ -4,7 +4,6 @@ import time
 import zlib
 
 import numpy as np
-from scipy import ndimage
 from werkzeug.test import Client
 
 from tmseg.api.invocation import Invocation, request_of
@@ -19,7 +18,6 @@ def discs(seed, count=12, shape=WHOLE.shape):
     y, x = np.indices(shape)
     place = y // 24 * (shape[1] // 24) + x // 24
     inside = (np.hypot(y % 24 - 12, x % 24 - 12) < 8) & (place < count)
-    inside = ndimage.gaussian_filter(inside.astype(float), 0.8)  # As a lens would blur them.
     return (40 + 140 * inside + np.random.default_rng(seed).normal(0, 5, shape)).astype(np.uint8)
 
 

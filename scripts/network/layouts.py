@@ -1,4 +1,4 @@
-"""Drawn objects' shapes, and how they lie: scattered, clustered, packed or heaped."""
+"""Drawn objects' shapes, and how they lie: scattered, in rows, clustered, packed or heaped."""
 
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ SIDE = 208
 # By arrangement: how often it is drawn, the range of the share of the image that its objects
 # cover, and the most of a new object that may lie on earlier ones.
 ARRANGEMENTS = {
-    "scattered": (0.27, (0.02, 0.35), 0.04),
-    "clustered": (0.3, (0.1, 0.65), 0.22),
+    "scattered": (0.22, (0.02, 0.35), 0.04),
+    "arrayed": (0.08, (0.05, 0.6), 0),
+    "clustered": (0.27, (0.1, 0.65), 0.22),
     "packed": (0.2, (0.6, 1.1), 0.3),
     "heaped": (0.23, (0.3, 1.9), 0.7),
 }
@@ -30,6 +31,11 @@ class Layout(NamedTuple):
     size: float
     arrangement: str
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether objects lie edge to edge all over, so that only their edges tell them apart."""
+        return self.arrangement in ("packed", "heaped")
+
 
 class Family(NamedTuple):
     """What the shapes of one image have in common."""
@@ -43,6 +49,9 @@ def _outline(family: Family, size: float, random: np.random.Generator) -> np.nda
     """The (n, 2) corners of one shape about the origin, at any angle."""
     if family.shape == "rod":
         points = _rod(family, size, random)
+    elif family.shape == "box":
+        stretch = np.exp(random.uniform(0, 1) * family.elongation / 2)
+        points = 0.44 * size * (stretch * np.r_[1, 1, -1, -1] + 1j / stretch * np.r_[1, -1, -1, 1])
     else:
         count = random.integers(4, 9) if family.shape == "polygon" else 48
         angles = np.arange(count) * 2 * np.pi / count
@@ -53,7 +62,9 @@ def _outline(family: Family, size: float, random: np.random.Generator) -> np.nda
         radii = np.exp(family.roughness * (heights * np.cos(waves * angles + phases)).sum(axis=0))
         stretch = np.exp(random.uniform(0.2, 1) * family.elongation / 2)
         points = size / 2 * radii * (stretch * np.cos(angles) + 1j / stretch * np.sin(angles))
-    points = points * np.exp(1j * random.uniform(0, 2 * np.pi))
+    # Most families of boxes stand upright, as on a chip or a test chart.
+    if family.shape != "box" or family.roughness > 0.2:
+        points = points * np.exp(1j * random.uniform(0, 2 * np.pi))
     return np.column_stack([points.real, points.imag])
 
 
@@ -80,9 +91,10 @@ def _stamp(outline: np.ndarray) -> np.ndarray:
     return depth / depth.max()
 
 
-def random_layout(random: np.random.Generator) -> Layout:
-    """Objects of one family of shapes, with a median size of 9 to 44 pixels."""
+def random_layout(random: np.random.Generator, boxes: float) -> Layout:
+    """Objects with a median size of 9 to 44 pixels, of one family: with this chance, boxes."""
     shape = random.choice(["blob", "polygon", "rod"], p=[0.58, 0.17, 0.25])
+    shape = "box" if random.random() < boxes else shape
     elongation = random.random() ** (0.6 if shape == "rod" else 1.4)
     family = Family(shape, elongation, random.random() * 0.3)
     arrangement = random.choice(list(ARRANGEMENTS), p=[each[0] for each in ARRANGEMENTS.values()])
@@ -91,6 +103,8 @@ def random_layout(random: np.random.Generator) -> Layout:
     if shape == "rod":
         size, spread, overlap = min(size, 30), spread / 2, overlap / 2
         covered = covered[0] / 2, covered[1] / 1.5
+
+    spread *= 0.2 if arrangement == "arrayed" else 1
 
     stamps, room = list[np.ndarray](), random.uniform(*covered) * SIDE**2
     while room > 0 and len(stamps) < _MOST_OBJECTS:
@@ -116,10 +130,13 @@ def _laid(
     margin = max(max(stamp.shape) for stamp in stamps) + 1
     objects = np.zeros((SIDE + 2 * margin,) * 2, np.int32)
     height, placed = np.zeros(objects.shape, np.float32), list[tuple[np.ndarray, float]]()
-    for stamp in stamps:
+    pitch, corner = margin * random.uniform(0.9, 1.8), random.uniform(0, SIDE / 3, 2)
+    for number, stamp in enumerate(stamps):
         inside, shape = stamp > 0, np.array(stamp.shape)
         centres = random.uniform(0, SIDE, (_TRIES, 2))
-        if arrangement != "scattered" and placed and random.random() < 0.75:
+        if arrangement == "arrayed":  # Row by row, as in a plate of wells. Letters lie so too.
+            centres = corner + pitch * np.array([divmod(number, (SIDE - corner[1]) // pitch + 1)])
+        elif arrangement != "scattered" and placed and random.random() < 0.75:
             beside, reach = placed[random.integers(len(placed))]
             angles = random.uniform(0, 7, _TRIES // 2)
             away = (reach + shape.min() / 2) * random.uniform(0.65, 1, (len(angles), 1))

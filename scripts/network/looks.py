@@ -1,4 +1,4 @@
-"""How drawn objects look: glowing, in transmitted light, lit from a side, or stained."""
+"""How drawn objects look: glowing, in transmitted light, lit from a side, stained, or flat."""
 
 import cv2
 import numpy as np
@@ -28,8 +28,7 @@ class Painter:
         self.depth = layout.height * self.inside if is_heap else depth_and_sizes(self.objects)[0]
         self.dome = np.sqrt(1 - (1 - self.depth) ** 2)
         self.radius = highest(self.distance, self.objects)[self.objects] * self.inside
-        # Objects that lie edge to edge all over can be told apart only if their edges show.
-        self.is_crowded = is_heap or layout.arrangement == "packed"
+        self.is_crowded = layout.is_crowded
 
     def maybe(self, chance: float, low: float, high: float) -> float:
         """A strength in this range with this chance, and otherwise 0."""
@@ -166,12 +165,17 @@ class Painter:
         amounts = np.dstack([nuclei + tint * tissue * (1 - self.inside), tissue])
         return np.exp(-(amounts * self.uniform([0.8, 0.2], [2.2, 1.1])) @ dyes)
 
+    def flat(self) -> np.ndarray:
+        """Silhouettes, as in back light, an overexposed image or a mask. They look like ink."""
+        shade = self.inside * np.exp(self.each(self.maybe(0.3, 0, 0.3)))
+        return self.sign() * (shade + self.maybe(0.3, 0, 1) * self.ground(0.15))
+
     def empty(self) -> np.ndarray:
         """A ground with nothing on it."""
         return self.ground(1) + self.maybe(0.5, 0, 2) * self.texture(150)
 
-    def photographed(self, image: np.ndarray) -> np.ndarray:
-        """Three bands from about 0 to 1, with scratches, a well's dark wall, blur and noise."""
+    def photographed(self, image: np.ndarray, is_sharp: bool) -> np.ndarray:
+        """Three bands from about 0 to 1, with scratches, blur and noise."""
         image = np.atleast_3d(image).astype(np.float32)
         low, high = np.quantile(image[::3, ::3], [0.003, 0.997])
         image = (image - low) / max(high - low, 1e-6)
@@ -180,25 +184,36 @@ class Painter:
             ends = self.random.integers(-SIDE, 2 * SIDE, 2), self.random.integers(0, SIDE, 2)
             cv2.line(scratches, ends[0].tolist(), (2 * ends[1] - ends[0]).tolist(), 1)
         image += (self.sign() * self.uniform(0.1, 0.5) * scratches * (1 - self.inside))[..., None]
-        image = np.atleast_3d(blurred(image, 0.45 + self.random.random() ** 2 * self.size / 14))
-        image += self.random.normal(0, 0.12 * self.random.random() ** 3, image.shape)
+        if not is_sharp:
+            image = np.atleast_3d(blurred(image, 0.45 + self.random.random() ** 2 * self.size / 14))
+        noise = 0.12 * self.random.random() ** (8 if is_sharp else 3)
+        image += self.random.normal(0, noise, image.shape)
         return np.broadcast_to(image, (SIDE, SIDE, 3)).copy()
 
 
-_LOOKS = {"glowing": 0.27, "transparent": 0.24, "solid": 0.3, "stained": 0.14, "empty": 0.05}
+_LOOKS = {"glowing": 0.23, "transparent": 0.21, "solid": 0.26, "stained": 0.13}
+_LOOKS |= {"flat": 0.13, "empty": 0.04}
+
+
+def _suits(layout: Layout, look: str) -> bool:
+    if look == "flat":  # No edge shows between silhouettes that touch.
+        return layout.arrangement in ("scattered", "arrayed")
+    return look != "stained" or (not layout.is_crowded and layout.size <= 36)
 
 
 def drawn(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A (SIDE, SIDE, 3) image from about 0 to 1, and its numbered objects."""
-    look, layout = random.choice(list(_LOOKS), p=list(_LOOKS.values())), random_layout(random)
-    while look == "stained" and (layout.arrangement in ("packed", "heaped") or layout.size > 36):
-        layout = random_layout(random)
+    look = random.choice(list(_LOOKS), p=list(_LOOKS.values()))
+    # Flat boxes are the hardest to tell from a scale bar, so they need the most examples.
+    boxes = 0.45 if look == "flat" else 0.07
+    while not _suits(layout := random_layout(random, boxes), look):
+        pass
     objects = layout.objects * (look != "empty")
     if layout.arrangement == "packed" and random.random() < 0.5:  # Walls or gaps lie between them.
         inner = depth_inside(objects) > random.uniform(1, 1.5 + layout.size / 14)
         objects = objects * (blurred(inner, 1 + layout.size / 25) > 0.5) * inner
     painter = Painter(layout._replace(objects=objects), random)
-    image = painter.photographed(getattr(painter, look)())
+    image = painter.photographed(getattr(painter, look)(), look == "flat" and random.random() < 0.7)
     if random.random() < 0.12:
         # The edge of a well or a dish, beyond which nothing shows.
         radius = random.uniform(80, 400)

@@ -15,7 +15,7 @@ from tmseg.detector.targets import loss_gradient
 from tmseg.detector.unet import UNet
 from tmseg.parallel import Workers
 
-STEPS, BATCH, SEED, TEXT = 2000, 6, 2, 0.2
+STEPS, BATCH, SEED, TEXT = 5000, 6, 2, 0.2
 MUON_RATE, ADAM_RATE = 0.002, 0.0004
 
 
