@@ -99,4 +99,9 @@ def _accuracies(
     alike = np.empty_like(true)
     for held in fold == np.unique(fold)[:, None]:
         alike[held] = true[~held][nearest(pixels[held], pixels[~held])]
-    return float(np.mean(alike == true)), float(np.mean(maps[some].argmax(axis=1) == true))
+    weights = 1 / np.bincount(true)[true]
+    by_bands, by_readout = (
+        float(np.average(found == true, weights=weights))
+        for found in (alike, maps[some].argmax(axis=1))
+    )
+    return by_bands, by_readout
