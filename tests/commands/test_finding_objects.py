@@ -14,6 +14,7 @@ import tmseg
 from helpers import refused, run, save
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.segmenters import applying, classes, objects
+from tmseg.supervised.object_teaching import ObjectTeacher
 
 
 def beads(seed=0, shape=(120, 150), radius=9, step=1):
@@ -52,6 +53,14 @@ def test_objects_of_any_size_are_counted_with_no_labels(radius):
     found = tmseg.segment(image, objects=True)
     assert f1(found, true) == 1
     assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(true), rel=0.2)
+
+
+@pytest.mark.parametrize("radius", [4, 8, 20])
+@pytest.mark.parametrize("ink", [0, 255])
+def test_rows_of_plain_discs_are_not_taken_for_print(radius, ink):
+    y, x = np.indices((9 * radius, 12 * radius)) % (3 * radius) - 3 * radius // 2
+    image = np.where(np.hypot(y, x) < radius, ink, 255 - ink).astype(np.uint8)
+    assert tmseg.segment(image, objects=True).max() == 12
 
 
 def test_exposure_a_slope_and_a_banner_change_no_count():
@@ -143,6 +152,21 @@ def test_a_few_outlines_teach_with_no_background_and_no_backbone(caplog):
     model.save("model.npz")
     new, true = beads(1, radius=15)
     assert f1(tmseg.segment(new // 4, model="model.npz"), true) == 1
+
+
+def test_corrections_of_small_objects_do_not_set_the_size(monkeypatch):
+    image, _ = beads(shape=(200, 260), radius=14)
+    small, numbers = beads(shape=(200, 20), radius=6)
+    drawn = np.hstack([np.full(image.shape, tmseg.VOID), np.where(numbers, numbers, np.int32(-1))])
+    sizes, teach = [], ObjectTeacher.teach
+
+    def noting(self, lessons, *more):
+        sizes.extend(each.size for each in lessons)
+        return teach(self, lessons, *more)
+
+    monkeypatch.setattr(ObjectTeacher, "teach", noting)
+    tmseg.learn([np.hstack([image, small])], [drawn], objects=True, steps=2)
+    assert min(sizes) > 15  # The drawn ones are 12 pixels wide, and the others 28.
 
 
 def test_teaching_tells_kinds_apart_with_the_same_bytes_for_any_jobs(tmp_path, caplog):

@@ -149,21 +149,7 @@ def test_a_partial_lesson_takes_background_on_trust_only():
         found[20:36, 30 * number - 20 : 30 * number - 4] = number
     drawn = np.where(found == 1, 1, -1).astype(np.int32)
     lesson = Lesson(np.zeros((60, 120, 1), "f4"), drawn, 16, drawn.astype(np.int16))
-    is_sure, places = (
-        np.array([False, True, True, False]),
-        ([28, 28, 28, 28, 5], [12, 28, 45, 75, 110]),
-    )
-    assert np.sign(lesson.completed(found, is_sure, found == 0).objects[places]).tolist() == [
-        1,
-        0,
-        1,
-        -1,
-        0,
-    ]
-    assert lesson.completed(found, is_sure & False, found < 0).objects[places].tolist() == [
-        1,
-        0,
-        -1,
-        -1,
-        -1,
-    ]
+    places = [28, 28, 28, 28, 5], [12, 28, 45, 75, 110]
+    completed = lesson.completed(found, np.array([False, True, True, False]))
+    assert np.sign(completed.objects[places]).tolist() == [1, 0, 1, -1, 0]
+    assert lesson.ringed()[places].tolist() == [1, 0, -1, -1, -1]

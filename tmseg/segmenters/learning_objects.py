@@ -33,11 +33,12 @@ from tmseg.supervised.object_finding import (
     body_zoom,
     objects_in,
     task_of,
+    untaught,
 )
 from tmseg.supervised.object_lessons import Lesson
 from tmseg.supervised.object_scenes import FEWEST_OBJECTS, Scene, held_out
 from tmseg.supervised.object_task import ObjectTask
-from tmseg.supervised.object_teaching import ObjectTeacher, sample_of
+from tmseg.supervised.object_teaching import SURE, ObjectTeacher, sample_of
 from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.truth_summary import TruthSummary
 
@@ -48,6 +49,8 @@ _KEPT_BYTES = 500 << 20
 _HELD_STEPS = 0.75
 # At most so many scenes, and so many planes of each, are scored.
 _MOST_SCORED = 8
+# Objects of one kind are taken to lie within this factor of their usual size.
+_SIZES_OF_A_KIND = 3
 
 
 def learn_objects(
@@ -143,7 +146,7 @@ def _scenes(
             sources.setdefault(f"{plane.stack} {plane.index[:-1]}", {})[plane.index[-1]] = name
         else:
             sources[name] = {0: name}
-    usual = np.median([size for each in summaries.values() for size in each.object_sizes])
+    all_sizes = [size for each in summaries.values() for size in each.object_sizes]
     exposure_of = cache(lambda key: exposure_over(taught.images.image(key), reading))
     scenes, room = list[Scene](), _KEPT_BYTES
     for count, (source, by_z) in enumerate(sources.items()):
@@ -152,10 +155,10 @@ def _scenes(
             break
         names = [by_z[z] for z in sorted(by_z)]
         sizes = [size for name in names for size in summaries[name].object_sizes]
-        size, (key, window) = float(np.median(sizes or usual)), taught.parts[names[0]]
+        size, (key, window) = float(np.median(sizes or all_sizes)), taught.parts[names[0]]
         image = taught.header(names[0])
         exposure = exposure_of(key) if window or "Z" in image.axes else None
-        read = partial(_lesson, reading.view, exposure, task, ids, size)
+        read = partial(_lesson, reading.view, exposure, task, ids, size, all_sizes)
         planes = list(taught.each(read, names, "read"))
         room -= sum(each.bands.nbytes + 4 * each.objects.nbytes for each in planes)
         voxel = voxel_size(image.calibration) if in_3d else None
@@ -174,6 +177,7 @@ def _lesson(
     task: ObjectTask,
     ids: np.ndarray,
     size: float,
+    drawn_sizes: list[float],
     masked: MaskedImage,
 ) -> Lesson:
     assert masked.objects is not None
@@ -182,7 +186,23 @@ def _lesson(
     is_known = (masked.objects > 0) | (masked.mask == ids[task.background])
     objects = np.where(is_known, masked.objects, VOID).astype(np.int32)
     classes = np.where(masked.objects > 0, np.searchsorted(ids, masked.mask), VOID).astype(np.int16)
-    return Lesson(bands, objects, size, classes).shrunk(task.working_size)
+    lesson = Lesson(bands, objects, size, classes)
+    # The parts of a stack or a large image share one size, as they share their `exposure`.
+    if lesson.is_partial and exposure is None:
+        lesson = replace(lesson, size=_size_with_undrawn(lesson, task, drawn_sizes))
+    return lesson.shrunk(task.working_size)
+
+
+def _size_with_undrawn(lesson: Lesson, task: ObjectTask, drawn_sizes: list[float]) -> float:
+    """The size that `segment --objects` measures, if it is sure and the drawn objects agree.
+
+    A user who corrects the network draws its mistakes, which are often the smallest objects.
+    """
+    network = untaught(task, lesson.bands.shape[2])
+    (_, embedded), candidates = best_look(network, lesson.bands, network.scale)
+    size = task.size_at(embedded.scale)
+    agree = min(drawn_sizes) / _SIZES_OF_A_KIND < size < max(drawn_sizes) * _SIZES_OF_A_KIND
+    return size if agree and candidates.is_sure(SURE) else lesson.size
 
 
 def _scored(

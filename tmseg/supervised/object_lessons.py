@@ -69,16 +69,16 @@ class Lesson:
         away = cv2.distanceTransform(np.uint8(self.objects <= 0), cv2.DIST_L2, 5)
         return np.where((self.objects == VOID) & (away <= _RING * self.size + 1), 0, self.objects)
 
-    def completed(self, found: np.ndarray, is_object: np.ndarray, is_empty: np.ndarray) -> "Lesson":
+    def completed(self, found: np.ndarray, is_object: np.ndarray) -> "Lesson":
         """A partial lesson with its void filled from the candidates that a model `found` in it.
 
-        `is_object` says by number which of those to believe, and `is_empty` which pixels are
-        background. Candidates that are drawn already count for nothing.
+        `is_object` says by number which of those to believe. The others stay void, and what lies
+        between them is background. Candidates that are drawn already count for nothing.
         """
         drawn = np.bincount(found[self.objects != VOID], minlength=len(is_object))
         is_new = drawn < 0.2 * np.bincount(found.ravel(), minlength=len(is_object))
         is_new[0] = False
-        known = np.where(is_empty, 0, self.ringed())
+        known = np.where(found == 0, 0, self.ringed())
         added = np.where(is_object[found], found + self.objects.max(), VOID)
         filled = np.where(is_new[found], added, known)
         return replace(

@@ -9,7 +9,6 @@ import numpy as np
 from tmseg.core.random_streams import generator
 from tmseg.core.records import VOID
 from tmseg.detector.muon import Muon
-from tmseg.detector.network import FOREGROUND
 from tmseg.detector.targets import depth_and_sizes, renumbered, rims_of
 from tmseg.parallel import Workers
 from tmseg.supervised.cross_fitting import cross_fit
@@ -42,9 +41,9 @@ _SAMPLE_PIXELS = 1_200_000
 # After this share of the steps, partial lessons are completed again and a read-out is tried.
 _REASSESS_AT = 0.4
 # A model that finds the drawn objects with this F1, or is this sure, is trusted about the rest.
-_TRUSTED_F1, _SURE = 0.7, 0.6
-# It is then believed that nothing lies where its log-odds of an object are below this.
-_EMPTY = -2.5
+_TRUSTED_F1, SURE = 0.7, 0.6
+# The rates are at most this share where most of what is taught is the network's own result.
+_CORRECTING_PACE = 0.3
 # A read-out is tried below this F1, if the wrong pixels make up this share of the objects' area.
 _GOOD_F1, _MANY_WRONG = 0.8, 0.3
 # It joins if it mends this share of those pixels.
@@ -88,7 +87,8 @@ class ObjectTeacher:
         sample, is_first = sample_of(lessons, self.task), not self.steps_done
         if is_first:
             self._begin(sample)
-        before = self._scores(self.start, sample)
+        looks = self._looks(self.start, sample)
+        before = self._scores(self.start, sample, looks)
         # Only teaching tells several kinds of object apart, however well they are found.
         is_one_kind = len(self.task.kinds) == 1
         untaught_f1 = before.get("object_f1", 0) * is_one_kind
@@ -96,6 +96,8 @@ class ObjectTeacher:
         # Likewise, a lone image would teach it to forget all others, if it knows the kind at all.
         few_images = min(len(sample) / FEWEST_IMAGES, 1)
         self.pace *= float(np.interp(untaught_f1, _KNOWN_F1, (1, few_images)))
+        if is_one_kind and 2 * sum(each.is_partial for each in sample) > len(sample):
+            self.pace = min(self.pace, _CORRECTING_PACE if _are_sure(looks) else 1)
         if is_first:
             self._train(lessons, min(until, _REASSESS_AT))
             self.with_readout = self.embedder is not None and self._read_out_helps(sample)
@@ -110,7 +112,9 @@ class ObjectTeacher:
         fallback, f1 = self._with_best_decoding(self.start, sample)
         is_good = f1 > _EASY_F1[1] and abs(before.get("size_bias", 1)) < _SAME_SIZE
         margin = _F1_MARGIN * max(FEWEST_IMAGES / len(sample), 1) ** 0.5
-        self.is_no_gain = taught_f1 < f1 + margin * is_good
+        # Corrections are too few to show that a network with many mistakes is the better one.
+        can_tell = is_good or not any(each.is_partial for each in sample)
+        self.is_no_gain = can_tell and taught_f1 < f1 + margin * is_good
         return fallback if self.is_no_gain else taught
 
     def _begin(self, sample: list[Lesson]) -> None:
@@ -127,7 +131,9 @@ class ObjectTeacher:
             alone = np.array([self._f1(grey, lessons) for lessons in singly])
             is_enough = alone >= max(alone.max() - _AS_GOOD, _ENOUGH)
             self.spare_bands = [n for n in range(bands) if np.delete(is_enough, n).any()]
-            if alone.max() > self._f1(self.start, few) + _AS_GOOD:  # The others drown this band.
+            # A few outlines can favour any band by chance, the more so if they are corrections.
+            margin = max(_AS_GOOD, 2 / _count_in(few) ** 0.5)
+            if alone.max() > self._f1(self.start, few) + margin:  # The others drown this band.
                 self.start = untaught(self.task, bands, int(alone.argmax()))
         assert isinstance(self.start.head, NetworkHead)
         self.head, self.with_readout = self.start.head.copy(), False
@@ -183,17 +189,19 @@ class ObjectTeacher:
         """The lessons, with the partial ones filled in by the model as it is now."""
         if not (partial := [each for each in lessons if each.is_partial]):
             return list(lessons)
-        looks = self._looks(model := self._model(), partial)
+        model = self._model()
+        looks = self.workers.gather(
+            lambda each: Look.at_several_zooms(model, each.bands, self.task.scale_for(each.size)),
+            partial,
+        )
         # What is drawn may be just the model's mistakes, so its own confidence counts too.
-        is_sure = np.median([look.candidates.is_sure(_SURE) for look in looks]) >= 0.5
-        trusted = is_sure or self._f1(model, partial, looks) >= _TRUSTED_F1
-        filled = {}
-        for lesson, look in zip(partial, looks):
-            (maps, embedded), candidates = look
-            log_odds = embedded.scale.restored(self.task.object_maps(maps), embedded.size)
-            is_empty = trusted & (log_odds[..., FOREGROUND] < _EMPTY)
-            is_object = trusted & (candidates.confidences > _SURE)
-            filled[lesson] = lesson.completed(self.task.outlined(*look), is_object, is_empty)
+        trusted = _are_sure(looks) or self._f1(model, partial, looks) >= _TRUSTED_F1
+        filled = {
+            lesson: lesson.completed(self.task.outlined(*look), look.candidates.confidences > SURE)
+            if trusted
+            else replace(lesson, objects=lesson.ringed())
+            for lesson, look in zip(partial, looks)
+        }
         return [filled.get(each, each) for each in lessons]
 
     def _read_out(self, lessons: Sequence[Lesson]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -242,7 +250,6 @@ class ObjectTeacher:
         if all(each.is_partial for each in sample):
             return model, self._f1(model, sample)
         predictions = [look.prediction for look in self._looks(model, sample)]
-        count = sum(len(np.unique(each.objects)) for each in sample)
 
         def tried(cut: tuple[float, float]) -> dict[ObjectTask, float]:
             task = replace(self.task, valley=cut[0], plateau=cut[1])
@@ -255,9 +262,18 @@ class ObjectTeacher:
             for each in self.workers.gather(tried, list(_SPLITTINGS))
             for task, f1 in each.items()
         }
-        gain = 1 / count + (_LONE_DECODING_GAIN if len(sample) < FEWEST_IMAGES else _DECODING_GAIN)
+        gain = _LONE_DECODING_GAIN if len(sample) < FEWEST_IMAGES else _DECODING_GAIN
+        gain += 1 / _count_in(sample)
         best = max(scores, key=lambda task: scores[task] + gain * (task == self.task))
         return replace(model, task=best), scores[best]
+
+
+def _are_sure(looks: Sequence[Look]) -> bool:
+    return 2 * sum(look.candidates.is_sure(SURE) for look in looks) >= len(looks)
+
+
+def _count_in(lessons: Sequence[Lesson]) -> int:
+    return sum(len(np.unique(each.objects[each.objects > 0])) for each in lessons)
 
 
 def sample_of(
