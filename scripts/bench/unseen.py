@@ -37,6 +37,7 @@ def drawn(image: Path, shapes: Path) -> list[Part]:
         tmseg.segment(image, objects=True, output=f"{folder}/grid.npz")
         grid = tmseg.open_artifact(f"{folder}/grid.npz")
         objects = truth_for(grid, shapes, TruthOptions()).fetch(image.stem)().objects
+    assert objects is not None
     return halves(pixels, objects)
 
 

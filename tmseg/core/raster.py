@@ -80,3 +80,10 @@ def overlaps(span: slice, side: int) -> list[tuple[int, slice, slice]]:
         to = slice(low - span.start, high - span.start)
         found.append((number, to, slice(low - number * side, high - number * side)))
     return found
+
+
+def by_fours(resample: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Apply `resample` to any number of channels, four at a time, which is OpenCV's limit."""
+    if values.shape[2] <= 4:
+        return np.atleast_3d(resample(values))
+    return np.dstack([resample(values[..., n : n + 4]) for n in range(0, values.shape[2], 4)])

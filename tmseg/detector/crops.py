@@ -1,10 +1,12 @@
 """The varied crops that the network is trained on, both before it ships and in `learn`."""
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from tmseg.core.raster import by_fours
 from tmseg.detector.targets import OutlinedImage, rims_of, weights_of
 
 # The most that a crop is stretched along one axis, as a natural logarithm.
@@ -38,10 +40,8 @@ def warped(values: np.ndarray, place: np.ndarray, side: int, exact: bool = False
     With `exact`, values are copied and not interpolated, as ids must be.
     """
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if exact else cv2.INTER_LINEAR)
-    if values.ndim == 3 and values.shape[2] > 4:  # OpenCV takes four channels at a time.
-        fours = (values[..., first : first + 4] for first in range(0, values.shape[2], 4))
-        return np.dstack([warped(part, place, side, exact) for part in fours])
-    square = cv2.warpAffine(values, place, (side, side), None, flags, cv2.BORDER_REFLECT)
+    warp = partial(cv2.warpAffine, M=place, dsize=(side, side), flags=flags)
+    square = by_fours(partial(warp, borderMode=cv2.BORDER_REFLECT), np.atleast_3d(values))
     return square.reshape(side, side, *values.shape[2:])
 
 

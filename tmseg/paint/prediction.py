@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tmseg.core.raster import by_fours
 from tmseg.core.records import VOID
 from tmseg.paint.mask import Mask, within_limit
 from tmseg.paint.region import Region
-from tmseg.supervised.scale import by_fours
 
 
 class Guess(NamedTuple):

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tmseg.core.raster import by_fours
 from tmseg.core.records import VOID
 from tmseg.supervised.band_use import blanked
 from tmseg.supervised.embedding import sample_of
 from tmseg.supervised.patchwork import PATCHES, patchwork
-from tmseg.supervised.scale import by_fours, resized
+from tmseg.supervised.scale import resized
 
 # The ranges and shares below were tuned on the sets in docs/learn.md.
 # A crop is a little wider than the head's reach, and small enough for the processor's cache.

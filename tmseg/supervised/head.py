@@ -9,11 +9,11 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from tmseg.core.raster import Window, windows
+from tmseg.core.raster import Window, by_fours, windows
 from tmseg.detector.unet import Layer, UNet, shapes, to_depth
 from tmseg.maps.mosaic import within
 from tmseg.parallel.cores import side_by_side
-from tmseg.supervised.scale import by_fours, resized
+from tmseg.supervised.scale import resized
 from tmseg.supervised.stored_arrays import StoredArrays
 
 _LAYERS = (

@@ -1,12 +1,12 @@
 """How finely an image is looked at: by the tokens, and by the head."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
+from tmseg.core.raster import by_fours
 from tmseg.core.records import VOID
 
 # The usual number of tokens in an image. DINOv2 was trained on grids of about this size, 37 x 37.
@@ -86,10 +86,3 @@ def resized(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
         return values
     method = cv2.INTER_AREA if size[0] < len(values) else cv2.INTER_LINEAR
     return by_fours(lambda part: cv2.resize(part, (size[1], size[0]), interpolation=method), values)
-
-
-def by_fours(resample: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Apply `resample` to any number of channels, four at a time, which is OpenCV's limit."""
-    if values.shape[2] <= 4:
-        return np.atleast_3d(resample(values))
-    return np.dstack([resample(values[..., n : n + 4]) for n in range(0, values.shape[2], 4)])
