@@ -14,6 +14,7 @@ import tmseg
 from helpers import ROOT, painted, save
 from tmseg.core.settings.learning import LearnSettings
 from tmseg.supervised.embedding import LONGEST_WINDOW, window_spans
+from tmseg.supervised.scale import Scale
 from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.storage import to_stored
 from tmseg.supervised.truth_summary import TruthSummary
@@ -92,7 +93,7 @@ def test_an_image_that_taught_through_a_crop_is_known_with_it_and_without(tmp_pa
 @pytest.mark.parametrize("cell", [3, 32, 64, 96, 200, 750])
 @pytest.mark.parametrize("length", [5000, 9001, 17_000, 100_003])
 def test_windows_tile_a_side_on_whole_tokens_and_do_not_grow_with_them(cell, length):
-    parts = window_spans(length, cell, 1)
+    parts = window_spans(length, Scale(cell, min(cell, 32)), 1)
     assert (parts[0].given.start, parts[-1].given.stop) == (0, length)
     assert all(one.given.stop == other.given.start for one, other in pairwise(parts))
     for given, seen in parts:
@@ -102,7 +103,7 @@ def test_windows_tile_a_side_on_whole_tokens_and_do_not_grow_with_them(cell, len
 
 def test_tokens_too_wide_for_a_window_are_refused_by_the_scale():
     with pytest.raises(tmseg.DataError, match="lower scale"):
-        window_spans(20_000, 1000, 1)
+        window_spans(20_000, Scale(1000, 32), 1)
 
 
 def test_objects_on_missing_pixels_are_no_objects():

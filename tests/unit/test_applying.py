@@ -75,7 +75,7 @@ def test_windows_give_what_the_whole_gives(small_windows, shape):
     assert np.array_equal(model.predict_proba(image, axes=axes), shares)
 
 
-@pytest.mark.parametrize("shape", [(300, 900), (505, 660)])
+@pytest.mark.parametrize("shape", [(300, 900), (505, 760)])
 def test_a_learnt_model_gives_by_window_what_it_gives_whole(small_windows, monkeypatch, shape):
     truth = clouds(*shape) // 255
     image = np.uint8(truth * 40 + np.random.default_rng(1).integers(200, size=shape))
@@ -85,10 +85,8 @@ def test_a_learnt_model_gives_by_window_what_it_gives_whole(small_windows, monke
     small_windows()
     monkeypatch.setattr(classes, "_WINDOW_FLOATS", 1)
     assert len(model.window_spans(shape[1])) > 2
-    # Tokens of 3 pixels give a margin that is shorter than the head's reach, and a speck on a seam
-    # can then fall either way. The second bound allows a dozen such pixels.
     gaps = np.abs(model.predict_proba(image) - whole)
-    assert np.mean(gaps > 1e-3) < 2e-4 and np.mean(gaps > 1e-2) < 5e-5
+    assert np.mean(gaps > 1e-3) < 2e-4 and np.mean(gaps > 1e-2) < 1e-5
 
 
 def test_far_coarser_pixels_than_the_taught_ones_are_refused(tmp_path):

@@ -159,7 +159,7 @@ class ClassSegmenter(LearntSegmenter):
         assert view
         channels = view.channels + 1 + len(self.model.task.gains)
         floats = max(scale.cell, scale.patch) ** 2 * channels
-        return window_spans(length, scale.cell, int((_WINDOW_FLOATS / floats) ** 0.5))
+        return window_spans(length, scale, int((_WINDOW_FLOATS / floats) ** 0.5))
 
     def for_image(self, image: Image) -> "ClassSegmenter":
         """The segmenter with the exposure, magnification and scale that suit this image."""

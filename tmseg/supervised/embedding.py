@@ -1,5 +1,6 @@
 """The costly step, which knows no labels: from an image to its tokens and its working copy."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -27,6 +28,8 @@ LONGEST_WINDOW = 9000
 # Where tiles would make a window longer, it has this side instead: 200 MB as RGB floats. It must
 # hold so many tokens, of which a sixth on each side is only context.
 _SHORT_WINDOW, _FEWEST_TOKENS = 4096, 12
+# What lies further off than this many working pixels hardly changes a head's result.
+_HEAD_REACH = 128
 
 Reduce = Callable[[np.ndarray], np.ndarray]
 
@@ -107,17 +110,20 @@ def sample_of(image: np.ndarray, side: int = 128) -> np.ndarray:
     return image[::rows, ::columns].reshape(-1, image.shape[2])
 
 
-def window_spans(length: int, cell: int, tokens: int) -> list[WindowSpan]:
+def window_spans(length: int, scale: Scale, tokens: int) -> list[WindowSpan]:
     """Divide one side of an image among windows that each see about so many tokens.
 
     The windows follow the tiles that the whole image would have, so they get the same tokens.
     Neighbours both see one tile, and meet in its middle. If tokens are so wide that such a window
     would pass `LONGEST_WINDOW`, shorter ones are taken, which give the backbone less context.
     """
-    margin = (_STRIDE + _OVERLAP) // 2 * cell
-    step = max((tokens - _OVERLAP) // _STRIDE - 1, 2) * _STRIDE * cell
+    cell, half_tile = scale.cell, (_STRIDE + _OVERLAP) // 2
+    # Half a tile of very small tokens is less than the head sees, so whole tiles are added.
+    more_tiles = max(math.ceil((_HEAD_REACH / scale.patch - half_tile) / _STRIDE), 0)
+    margin = (half_tile + more_tiles * _STRIDE) * cell
+    step = max((tokens - _OVERLAP) // _STRIDE - 1 - 2 * more_tiles, 2) * _STRIDE * cell
     # A short last part would go through in one piece, and not in tiles.
-    shortest = round(_WHOLE**0.5) * cell - margin
+    shortest = (round(_WHOLE**0.5) - half_tile) * cell
     cuts = [0, *range(margin + step, length - shortest, step), length]
     tiled = _with_margins(cuts, margin)
     if max(each.seen.stop - each.seen.start for each in tiled) <= LONGEST_WINDOW:
