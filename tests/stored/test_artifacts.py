@@ -15,8 +15,8 @@ from tmseg.io.masks import berkeley
 
 # Written by format version 1 from one 24x30 synthetic image. Never regenerate them.
 STORED = ROOT / "tests/artifacts/v1"
-# The same for format versions 2 and 3.
-SECOND, THIRD = ROOT / "tests/artifacts/v2", ROOT / "tests/artifacts/v3"
+# The same for format versions 2 to 4.
+LATER = SECOND, THIRD, FOURTH = [ROOT / f"tests/artifacts/v{version}" for version in (2, 3, 4)]
 KINDS = sorted(path.stem for path in STORED.glob("*.npz"))
 
 
@@ -62,7 +62,7 @@ def test_stored_models_still_give_their_stored_results(tmp_path):
 
 @pytest.mark.parametrize(
     "path",
-    sorted([*SECOND.glob("*.npz"), *THIRD.glob("*.npz")]),
+    [path for folder in LATER for path in sorted(folder.glob("*.npz"))],
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_later_versions_open_whole(path):
@@ -73,18 +73,19 @@ def test_later_versions_open_whole(path):
 
 @pytest.mark.parametrize(
     "result",
-    sorted([*SECOND.glob("results/*.png"), *THIRD.glob("results/*.png")]),
+    [path for folder in LATER for path in sorted(folder.glob("results/*.png"))],
     ids=lambda path: f"{path.parents[1].name}-{path.stem}",
 )
 def test_later_models_give_their_stored_labels(result, request):
-    if result.stem in ("classes", "token-topics"):
+    if result.stem in ("classes", "strokes", "token-topics"):
         request.getfixturevalue("needs_network")
     folder = result.parents[1]
-    labels = tmseg.load(folder / f"{result.stem}.npz").predict(folder / "tiny.png")
+    image = "discs.png" if result == FOURTH / "results/objects.png" else "tiny.png"
+    labels = tmseg.load(folder / f"{result.stem}.npz").predict(folder / image)
     assert (labels == np.array(Image.open(result))).mean() > 0.95
 
 
-@pytest.mark.parametrize("folder", [SECOND, THIRD], ids=["v2", "v3"])
+@pytest.mark.parametrize("folder", LATER, ids=lambda folder: folder.name)
 def test_later_folders_and_scores_still_serve(folder):
     truth, baseline = folder / "truth.png", folder / "scores.json"
     assert tmseg.evaluate(folder / "labels", truth, baseline=baseline).scores["miou"] > 0.9
