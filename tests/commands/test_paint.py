@@ -276,7 +276,7 @@ def test_a_bad_image_stops_nothing_else(folder, kept_bytes, monkeypatch):
     assert list(page.get("session").json["problems"]) == ["b"]
     state = page.finish("train")
     assert "b.png" in state["notes"][0]
-    words = shlex.split(state["commands"].split("\n")[1])
+    words = shlex.split(state["commands"].split("\n\n")[1])
     run(*words[1:])
     assert (folder / words[-1] / "a.png").exists() and "masks-labels-2" in words[-1]
 

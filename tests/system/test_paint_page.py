@@ -348,3 +348,29 @@ def test_objects_are_corrected_with_the_mouse(user, tmp_path):
     press(page, "a")
     expect_counts(11, 0)
     expect_shown(page, user.masks / "a.png")
+
+
+def test_the_page_leads_to_a_corrected_count(user, tmp_path):
+    for seed, count in enumerate((8, 5, 9, 10)):
+        save(tmp_path / f"discs/{seed}.png", discs(seed, count))
+    page = user.start("--objects", "--steps", "1", images="discs")
+
+    def accept(key):
+        expect(page.locator("#where")).to_contain_text(f"{key}, ")
+        expect(page.locator("#kept")).to_have_text("0")
+        expect(page.locator("#proposed")).not_to_have_text("0")
+        page.click("#correct")
+        expect(page.locator("#saved")).to_have_text("Saved")
+
+    accept("0")
+    for step in "train", "label", "draw_sample":
+        page.click(f"#{step}")
+    expect(page.locator("#left-out")).to_contain_text("keeps the shipped network")
+    expect(page.locator("#sample button")).to_have_count(3)
+    for button in page.locator("#sample button").all():
+        accept(button.get_attribute("title"))
+    expect(page.locator("#figures")).to_contain_text("the model alone: 8.00")
+    expect(page.locator("#rows .checked")).to_have_count(3)
+    expect(page.locator("#to-check")).to_be_hidden()
+    expect(page.locator("#draw_sample")).to_be_disabled()
+    expect(page.locator("#total")).to_be_in_viewport()

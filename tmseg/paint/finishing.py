@@ -21,12 +21,15 @@ from tmseg.paint.notes import Notes
 from tmseg.paint.store import Store
 from tmseg.paint.teaching import Progress, Teacher
 from tmseg.segmenters.classes import ClassSegmenter
+from tmseg.segmenters.learning_objects import NO_GAIN
 from tmseg.stages.sampling import random_images
+from tmseg.supervised.object_finding import is_untaught
 
 _FOR_SEGMENT = "recursive", "only", "axes", "weights", "device"
 FOR_LEARN = "axes", "weights", "bands", "objects", "features", "steps", "device", "seed"
 _FOR_MEASURE = "recursive", "pixel_size"
 _FIRST_SAMPLE = 5
+_OBJECT_SCORES = {"object_f1": "F1 of the objects", "count_error": "error of the count"}
 _DIVERGED = "The original of {} has changed since you edited it; your version was used."
 
 
@@ -47,7 +50,7 @@ class Finishing:
         if results.get("checked") != store.stamp(checked=True):
             results.pop("corrected", None)
         outdated = "stamp" in results and results["stamp"] != store.stamp()
-        commands = "\n".join(self._commands.values())
+        commands = "\n\n".join(self._commands.values())
         return results | {"outdated": outdated, "sample": sample, "commands": commands}
 
     def restore(self) -> None:
@@ -78,11 +81,13 @@ class Finishing:
 
     def _report(self, model: ClassSegmenter) -> None:
         store, scores = self._store, {f"{name} IoU": iou for name, iou in model.ious.items()}
+        scores["calibration error"] = model.scores.get("calibration_error")
         # Among objects, the IoU of the few drawn pixels would only flatter the model.
-        scores = {} if store.objects else scores
-        scores |= {name.replace("_", " "): score for name, score in model.scores.items()}
+        if store.objects:
+            scores = {title: model.scores.get(name) for name, title in _OBJECT_SCORES.items()}
         problems = store.unfit_originals | store.library.problems
         notes = [f"Left out: {problem}." for problem in problems.values()]
+        notes += [f"{NO_GAIN.capitalize()}."] * (store.objects and is_untaught(model.model))
         for key in store.drawn():
             with store.library.noting_problems(key):
                 notes += [_DIVERGED.format(key)] * store.open(key).has_diverged

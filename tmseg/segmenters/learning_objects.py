@@ -31,6 +31,7 @@ from tmseg.supervised.object_finding import (
     best_look,
     bodies_in,
     body_zoom,
+    is_untaught,
     objects_in,
     task_of,
     untaught,
@@ -43,6 +44,10 @@ from tmseg.supervised.plan import SetSummary, plan
 from tmseg.supervised.truth_summary import TruthSummary
 
 log = logging.getLogger(__name__)
+NO_GAIN = (
+    "teaching gained too little, so the model keeps the shipped network, "
+    "and takes only the objects' size and the way to cut them from your masks"
+)
 # Parts past this much memory teach nothing: a short training could not draw crops from them all.
 _KEPT_BYTES = 500 << 20
 # One fold is held out for this share of the steps. The rest let the model learn from that fold too.
@@ -99,8 +104,8 @@ def learn_objects(
         estimate, scores = _scored(early, held[:_MOST_SCORED], run.workers)
     lessons = [each for scene in scenes for each in scene.lessons()]
     model = teacher.teach(lessons)
-    if teacher.is_no_gain:
-        log.info("teaching gained too little on these objects, so the network stays as it shipped")
+    if is_untaught(model):
+        log.info(NO_GAIN)
 
     copies = [task.scale_for(each.size).shrunk(each.bands) for each in sample_of(lessons, task)]
     familiarity = Familiarity.fitted(copies, summary.has_own_bands)

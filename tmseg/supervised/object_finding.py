@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmseg.detector.decoding import Candidates, at_image_size
-from tmseg.detector.network import adapted
+from tmseg.detector.network import adapted, shipped
 from tmseg.detector.targets import size_to_zoom_to
 from tmseg.maps.splitting import only
 from tmseg.parallel.cores import side_by_side
@@ -101,6 +101,14 @@ def untaught(task: ObjectTask, bands: int = 3, seen_band: int | None = None) -> 
     exposure = np.repeat(_BLACK_AND_WHITE, bands, axis=1)
     head = NetworkHead(exposure, adapted(bands, len(task.gains), task.shipped_outputs, seen_band))
     return Model(task, head=head, scale=task.scale_for(task.working_size))
+
+
+def is_untaught(model: Model) -> bool:
+    """Whether the model's network is still the shipped one, judged by a layer inside it."""
+    head = model.head
+    return isinstance(head, NetworkHead) and np.array_equal(
+        head.network.weights[1], shipped().weights[1]
+    )
 
 
 def look_for_size(

@@ -80,7 +80,6 @@ class ObjectTeacher:
         self.seed, self.embedder, self.progress = seed, embedder, progress
         self.steps_done = 0
         self.readout: np.ndarray | None = None
-        self.is_no_gain = False  # Whether `teach` last returned the untaught network.
 
     def teach(self, lessons: Sequence[Lesson], until: float = 1) -> Model:
         """Train until this share of the steps is done, and return the model as it is then."""
@@ -103,7 +102,6 @@ class ObjectTeacher:
             self.with_readout = self.embedder is not None and self._read_out_helps(sample)
         self._train(lessons, until)
         taught, taught_f1 = self._with_best_decoding(self._model(), sample)
-        self.is_no_gain = False
         if untaught_f1 < _KNOWN_F1[0] or taught_f1 > untaught_f1 + _PLAIN_GAIN:
             return taught
         # A gain on the lessons themselves flatters teaching. So a network that finds the objects
@@ -114,8 +112,7 @@ class ObjectTeacher:
         margin = _F1_MARGIN * max(FEWEST_IMAGES / len(sample), 1) ** 0.5
         # Corrections are too few to show that a network with many mistakes is the better one.
         can_tell = is_good or not any(each.is_partial for each in sample)
-        self.is_no_gain = can_tell and taught_f1 < f1 + margin * is_good
-        return fallback if self.is_no_gain else taught
+        return fallback if can_tell and taught_f1 < f1 + margin * is_good else taught
 
     def _begin(self, sample: list[Lesson]) -> None:
         """Choose the network to start from, and find the bands that another can stand in for."""

@@ -8,11 +8,12 @@ const POLL_MS = 1000;
 const MOST_ROWS = 500;
 const OBJECT_FIGURES = { count_per_image: "Count per image", d50: "Median diameter", area_fraction: "Area fraction" };
 const CLASS_FIGURES = { area_fraction: "Area fraction" };
+const THREE_DIGITS = { minimumSignificantDigits: 3, maximumSignificantDigits: 3 };
 let progress = { sample: {} };
 let shownModel = null;
 let corrected = false; // Whether this tab has asked to correct by the sample as it is now.
 
-const rounded = (number) => (number === null ? "–" : Number(number.toPrecision(3)).toLocaleString());
+const rounded = (number) => (number === null ? "–" : number.toLocaleString(undefined, THREE_DIGITS));
 const unchecked = () => Object.keys(progress.sample).filter((key) => !progress.sample[key]);
 
 function fill(id, rows) {
@@ -23,16 +24,20 @@ function fill(id, rows) {
 function showFigures({ set, corrected, rows }) {
   const figures = Object.entries(state.session.objects ? OBJECT_FIGURES : CLASS_FIGURES);
   const classes = corrected ?? set;
-  fill("figures", classes.flatMap((row) => figures.map(([column, title]) => [
-    (classes.length > 1 ? `${row.name}: ` : "") + title,
-    rounded(row[column] ?? null) + (column === "d50" ? ` ${(row.unit ?? "").replace(/^um$/, "µm")}` : ""),
-    corrected ? `${rounded(row[`${column}_low`] ?? null)} to ${rounded(row[`${column}_high`] ?? null)}` : "",
-  ])));
+  // A corrected figure has its interval and the model's own figure on a second line.
+  fill("figures", classes.flatMap((row) => figures.flatMap(([column, title]) => {
+    const [value, low, high, plain] = ["", "_low", "_high", "_plain"].map((end) => rounded(row[column + end] ?? null));
+    const unit = column === "d50" ? ` ${(row.unit ?? "").replace(/^um$/, "µm")}` : "";
+    const first = [(classes.length > 1 ? `${row.name}: ` : "") + title, value + unit];
+    return corrected ? [first, [`the model alone: ${plain}`, `${low} to ${high}`]] : [first];
+  })));
+  byId("figures").classList.toggle("corrected", Boolean(corrected));
   byId("interval").textContent = corrected
     ? `Corrected by ${corrected[0]?.checked ?? 0} checked images, with 95% intervals for this folder.`
     : "As the model found them, with its mistakes. Step 3 corrects for those.";
   const listed = rows.filter((row) => !state.session.objects || row.label).slice(0, MOST_ROWS);
-  fill("counts", listed.map((row) => [row.image, row.name, state.session.objects ? row.regions : rounded(row.fraction)]));
+  const cells = listed.map((row) => [row.image, row.name, state.session.objects ? row.regions : rounded(row.fraction)]);
+  fill("counts", [["image", "class", state.session.objects ? "count" : "fraction"], ...cells]);
 }
 
 function showSample() {
@@ -46,7 +51,7 @@ function showSample() {
     { title: key, ariaPressed: key === state.image?.key, onclick: () => open(key) },
     `${place + 1}${progress.sample[key] ? " ✓" : ""}`,
   )));
-  byId("to-check").hidden = !keys.includes(state.image?.key);
+  byId("to-check").hidden = !unchecked().includes(state.image?.key);
 }
 
 function showSource() {
@@ -58,7 +63,9 @@ function showSource() {
 function showResults() {
   const { running, failure, outdated, model, notes, scores, rows, commands } = progress;
   const next = !model || outdated ? "train" : !rows ? "label" : progress.corrected || unchecked().length ? "" : "draw_sample";
-  const needs = { train: true, label: model && !outdated, draw_sample: rows && !outdated && !unchecked().length };
+  const isAnyLeft = state.session.drawn.length + Object.keys(progress.sample).length < state.session.images.length;
+  const maySample = rows && !outdated && !unchecked().length && (isAnyLeft || !progress.corrected);
+  const needs = { train: true, label: model && !outdated, draw_sample: maySample };
   for (const [id, isReady] of Object.entries(needs)) {
     Object.assign(byId(id), { disabled: Boolean(running) || !isReady, className: id === next ? "main" : "" });
   }
@@ -69,7 +76,7 @@ function showResults() {
   byId("finish").classList.toggle("outdated", Boolean(outdated));
   byId("trained").hidden = byId("commanding").hidden = !model;
   byId("outcome").textContent = `Saved ${model}`;
-  fill("scores", (scores ?? []).map(([name, score]) => [name, score === null ? "too little" : score.toFixed(3)]));
+  fill("scores", (scores ?? []).map(([name, score]) => [name, score === null ? "too little drawn" : score.toFixed(3)]));
   byId("left-out").textContent = [...notes ?? [], ...progress.doubts ?? []].join(" ");
   byId("labelled").hidden = !rows;
   if (rows) showFigures(progress);
@@ -89,7 +96,7 @@ function takeIn(news) {
   const [before, wasUnchecked] = [progress, unchecked()];
   progress = news;
   const steady = (each) => JSON.stringify({ ...each, progress: null, teaching: null });
-  if (steady(news) !== steady(before)) showResults();
+  if (steady(news) !== steady(before)) (showResults(), emit("sample", news.sample));
   if (news.progress) byId("progress").value = news.progress;
   else byId("progress").removeAttribute("value");
   showSource();

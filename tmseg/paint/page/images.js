@@ -14,6 +14,7 @@ let wanted = null; // The file that the list marks, even if it cannot be opened.
 let wantedPlane = null;
 let confidences = null; // By key, while the least sure come first.
 let prepared = null;
+let sample = {}; // By key, whether an image of the random sample has been checked.
 
 const fileOf = (key) => (order.includes(key) ? key : key.slice(0, key.lastIndexOf("@")));
 const filesOf = (keys) => {
@@ -41,7 +42,7 @@ function showRows() {
     );
     held.delete(key);
     row.style.top = `${(first + place) * ROW_HEIGHT}px`;
-    row.className = unusable.has(key) ? "unusable" : drawn.has(key) ? "drawn" : "";
+    row.className = unusable.has(key) ? "unusable" : drawn.has(key) ? "drawn" : sample[key] ? "checked" : "";
     row.ariaCurrent = key === wanted;
   });
   for (const row of held.values()) row.remove();
@@ -160,6 +161,7 @@ for (const [id, take] of [["take-original", true], ["keep-mine", false]]) {
 }
 
 list.onscroll = showRows;
+on("sample", (news) => ((sample = news), showRows()));
 new ResizeObserver(() => state.session && showRows()).observe(list);
 byId("plane").oninput = () => stepPlane(0);
 on("session", () => {

@@ -46,6 +46,7 @@ byId("next").onclick = () => {
 // Only what is on the page is accepted, which in a large image is the view.
 byId("correct").onclick = () => {
   const { left, top, right, bottom } = layers.mask;
+  sketch.mark = null;
   submit(newEdit("accept", [[left, top], [right, bottom]]));
 };
 
