@@ -14,8 +14,8 @@ import tmseg
 from helpers import ROOT, painted, save
 from tmseg.core.settings.learning import LearnSettings
 from tmseg.supervised.embedding import LONGEST_WINDOW, window_spans
-from tmseg.supervised.scale import Scale
 from tmseg.supervised.plan import SetSummary, plan
+from tmseg.supervised.scale import Scale
 from tmseg.supervised.storage import to_stored
 from tmseg.supervised.truth_summary import TruthSummary
 
