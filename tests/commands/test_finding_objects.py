@@ -14,6 +14,7 @@ import tmseg
 from helpers import refused, run, save
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.segmenters import applying, classes, objects
+from tmseg.supervised.object_finding import is_untaught
 from tmseg.supervised.object_teaching import ObjectTeacher
 
 
@@ -167,6 +168,18 @@ def test_corrections_of_small_objects_do_not_set_the_size(monkeypatch):
     monkeypatch.setattr(ObjectTeacher, "teach", noting)
     tmseg.learn([np.hstack([image, small])], [drawn], objects=True, steps=2)
     assert min(sizes) > 15  # The drawn ones are 12 pixels wide, and the others 28.
+
+
+@pytest.mark.parametrize(("close_f1", "is_kept"), [(0.73, True), (0.5, False)])
+def test_closer_outlines_outweigh_one_object_less(monkeypatch, close_f1, is_kept):
+    def scores(self, model, *_):
+        pair = (0.821, 0.57) if is_untaught(model) else (0.818, close_f1)
+        return dict(zip(("object_f1", "object_f1_75"), pair))
+
+    monkeypatch.setattr(ObjectTeacher, "_scores", scores)
+    image, true = beads()
+    learnt = tmseg.learn([image], [true], objects=True, steps=2, features="texture")
+    assert is_untaught(learnt.model) != is_kept
 
 
 def test_teaching_tells_kinds_apart_with_the_same_bytes_for_any_jobs(tmp_path, caplog):

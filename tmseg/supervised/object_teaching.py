@@ -109,10 +109,15 @@ class ObjectTeacher:
         # for one or two images, which say little about the next.
         fallback, f1 = self._with_best_decoding(self.start, sample)
         is_good = f1 > _EASY_F1[1] and abs(before.get("size_bias", 1)) < _SAME_SIZE
-        margin = _F1_MARGIN * max(FEWEST_IMAGES / len(sample), 1) ** 0.5
+        if is_good:
+            margin = _F1_MARGIN * max(FEWEST_IMAGES / len(sample), 1) ** 0.5
+            return fallback if taught_f1 < f1 + margin else taught
         # Corrections are too few to show that a network with many mistakes is the better one.
-        can_tell = is_good or not any(each.is_partial for each in sample)
-        return fallback if can_tell and taught_f1 < f1 + margin * is_good else taught
+        if taught_f1 >= f1 or any(each.is_partial for each in sample):
+            return taught
+        # One object more or less can decide the F1, so the closeness of the outlines counts too.
+        close, taught_close = (self._scores(m, sample)["object_f1_75"] for m in (fallback, taught))
+        return fallback if taught_f1 + taught_close < f1 + close else taught
 
     def _begin(self, sample: list[Lesson]) -> None:
         """Choose the network to start from, and find the bands that another can stand in for."""
