@@ -7,7 +7,7 @@ import os
 from functools import cache
 from typing import Any
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 # ONNX Runtime's official builds report to their maker, unless this is set before they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
