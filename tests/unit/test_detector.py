@@ -14,7 +14,7 @@ from tmseg.detector.targets import OutlinedImage, depth_and_sizes, rims_of, weig
 from tmseg.detector.unet import UNet
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.supervised.object_finding import resampled
-from tmseg.supervised.object_lessons import Lesson
+from tmseg.supervised.object_lessons import Lesson, ObjectCrops
 from tmseg.supervised.object_task import ObjectTask
 
 
@@ -153,3 +153,16 @@ def test_a_partial_lesson_takes_background_on_trust_only():
     completed = lesson.completed(found, np.array([False, True, True, False]))
     assert np.sign(completed.objects[places]).tolist() == [1, 0, 1, -1, 0]
     assert lesson.ringed()[places].tolist() == [1, 0, -1, -1, -1]
+
+
+def test_crops_of_a_completed_lesson_also_show_what_was_not_drawn():
+    found = np.zeros((60, 1200), np.int32)
+    for number in range(1, 13):
+        found[20:44, 100 * number - 60 : 100 * number - 36] = number
+    drawn = np.where(found == 1, 1, -1).astype(np.int32)
+    lesson = Lesson(np.float32(found[..., None] > 0), drawn, 24, drawn.clip(-1, 0).astype("i2"))
+    completed = lesson.completed(found, np.arange(13) > 0)
+    crops = ObjectCrops([completed], [lesson], [np.zeros((1, 1, 3), "f4")], 24, [])
+    random = np.random.default_rng(0)
+    shows_drawn = [(crops.draw(random).labels == 0).any() for _ in range(100)]
+    assert 0.4 < np.mean(shows_drawn) < 0.7

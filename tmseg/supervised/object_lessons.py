@@ -20,6 +20,9 @@ _ZOOM_OCTAVES = 0.6
 # The shares of crops that lie round an outlined object, that keep their exposure, that get a
 # scale bar, and in which a band that is not needed loses its signal.
 _ON_OBJECTS, _AS_EXPOSED, _CAPTIONED, _BLANKED = 0.8, 0.4, 0.03, 0.25
+# In a completed lesson, this share of the crops may lie anywhere. The few drawn objects are often
+# the oddest, and a model that saw only those would forget the usual ones.
+_ANYWHERE = 0.5
 # The logarithm of each band's own gain varies by this much, as stains and lamps do.
 _TINT = 0.2
 # An image is kept with its objects at most this many times the working size.
@@ -105,19 +108,16 @@ class ObjectCrops:
         working_size: float,
         spare_bands: Sequence[int],
     ) -> None:
-        """`lessons` are the `drawn` ones after any completing, and crops centre on what was drawn.
+        """`lessons` are the `drawn` ones after any completing, and crops favour what was drawn.
 
         `readout_maps` are a read-out's maps of each, at the lesson's size, or zeros of one pixel.
         """
         self.lessons, self.readout_maps, self.spare_bands = lessons, readout_maps, spare_bands
         self.zooms = [working_size / each.size for each in lessons]
         self.images = [OutlinedImage.of(each.bands, each.objects) for each in lessons]
-        # For each lesson, a pixel of each drawn object, and a sample of all the labelled ones.
-        self.places = []
-        for each in drawn:
-            numbers, firsts = np.unique(each.objects, return_index=True)
-            known = np.flatnonzero(each.objects != VOID)
-            self.places.append((firsts[numbers > 0], known[:: len(known) // 997 + 1]))
+        self.places = [_places_in(each) for each in drawn]
+        pairs = enumerate(zip(lessons, drawn))
+        self.completed_places = {n: _places_in(new) for n, (new, old) in pairs if new is not old}
         counts = np.sqrt([len(objects) + (len(known) > 0) for objects, known in self.places])
         self.shares = counts / counts.sum()
 
@@ -125,6 +125,8 @@ class ObjectCrops:
         """A random crop, turned, zoomed and exposed anew."""
         number = random.choice(len(self.shares), p=self.shares)
         image, (objects, known) = self.images[number], self.places[number]
+        if number in self.completed_places and random.random() < _ANYWHERE:
+            objects, known = self.completed_places[number]
         zoom = self.zooms[number] * 2 ** random.uniform(-_ZOOM_OCTAVES, _ZOOM_OCTAVES)
         pixel = random.choice(objects if len(objects) and random.random() < _ON_OBJECTS else known)
         row, column = divmod(pixel, image.objects.shape[1])
@@ -142,6 +144,13 @@ class ObjectCrops:
         crop = captioned(crop, random) if random.random() < _CAPTIONED else crop
         labels = warped(self.lessons[number].classes, place, SIDE, exact=True)
         return ObjectCrop(crop, labels, warped(self.readout_maps[number], place, SIDE))
+
+
+def _places_in(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    """A pixel of each object, and a sample of all the labelled pixels, as flat indices."""
+    numbers, firsts = np.unique(lesson.objects, return_index=True)
+    known = np.flatnonzero(lesson.objects != VOID)
+    return firsts[numbers > 0], known[:: len(known) // 997 + 1]
 
 
 def _blank(

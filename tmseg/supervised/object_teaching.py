@@ -162,7 +162,10 @@ class ObjectTeacher:
 
     def _train(self, lessons: Sequence[Lesson], until: float) -> None:
         readout_maps = [np.zeros((1, 1, len(self.task.gains)), np.float32)] * len(lessons)
-        completed = self._completed(lessons)
+        completed = self._completed(lessons, self._model())
+        if self.steps_done:
+            # A model that is taught its own misses goes on to miss more, so it may only add.
+            completed = max(completed, self._completed(lessons, self.start), key=_count_in)
         if self.with_readout:
             self.readout, readout_maps = self._read_out(completed)
         crops = ObjectCrops(
@@ -187,11 +190,10 @@ class ObjectTeacher:
             if self.progress:
                 self.progress(self.steps_done / self.steps)
 
-    def _completed(self, lessons: Sequence[Lesson]) -> list[Lesson]:
-        """The lessons, with the partial ones filled in by the model as it is now."""
+    def _completed(self, lessons: Sequence[Lesson], model: Model) -> list[Lesson]:
+        """The lessons, with the partial ones filled in by the model."""
         if not (partial := [each for each in lessons if each.is_partial]):
             return list(lessons)
-        model = self._model()
         looks = self.workers.gather(
             lambda each: Look.at_several_zooms(model, each.bands, self.task.scale_for(each.size)),
             partial,
