@@ -37,7 +37,8 @@ _EVIDENCE_PIXELS = 2_500_000
 _FEW_IMAGES = 12
 # Where this share of the read-out's errors is detail too fine for tokens, the head may not need
 # them. That is tested after a share of the steps, and the read-out stays if it adds this mean IoU.
-_MOSTLY_FINE, _TRIAL_STEPS, _READOUT_GAIN = 0.75, 0.4, 0.004
+# A smaller gain is made up by the rest of the training, in which no crop has maps.
+_MOSTLY_FINE, _TRIAL_STEPS, _READOUT_GAIN = 0.75, 0.4, 0.015
 
 
 def fit(
