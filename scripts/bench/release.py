@@ -37,6 +37,7 @@ JOBS = {
         1,
     ),
     "learn and label vessels": (f"{LEARN}; {LABEL}".format("vessels"), 1),
+    "segment --model, 15 images of vessels": (LABEL.format("vessels"), 1),
     "learn and label cracks": (f"{LEARN}; {LABEL}".format("cracks"), 1),
     "segment --model, 20 images of cracks": (LABEL.format("cracks"), 1),
     "segment --model, one image of cracks": (
