@@ -64,7 +64,9 @@ def objects(work: Path, sizes: list[int]) -> None:
         write_scene(large, np.dstack([image] * 3), across * 4 * DOT)
         cost = process(*ONE_PROCESS, "segment", large, "--objects", "-o", result)
         with tifffile.TiffFile(result) as file:
-            found = max(tile.max() for tile, *_ in file.pages.first.segments() if tile is not None)
+            tiles = (tile for tile, *_ in file.pages.first.segments() if tile is not None)
+            # Past the image's edge, a tile is filled with the highest value.
+            found = max(tile[tile < np.iinfo(tile.dtype).max].max() for tile in tiles)
         row(megapixels, across**2, found, f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB")
 
 

@@ -56,6 +56,21 @@ def test_objects_of_any_size_are_counted_with_no_labels(radius):
     assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(true), rel=0.2)
 
 
+def test_large_objects_get_no_larger_windows(monkeypatch):
+    monkeypatch.setattr(applying, "_ALWAYS_WHOLE", 1)
+    monkeypatch.setattr(objects, "_WINDOW", 700)
+    shapes, labelled = [], objects.ObjectSegmenter._labelled
+
+    def noting(self, image, probabilities):
+        shapes.append(image.arrays["bands"].shape)
+        return labelled(self, image, probabilities)
+
+    monkeypatch.setattr(objects.ObjectSegmenter, "_labelled", noting)
+    image, true = beads(shape=(1000, 1400), radius=40)
+    assert f1(tmseg.segment(image, objects=True), true) == 1
+    assert np.max(shapes) <= 700
+
+
 @pytest.mark.parametrize("radius", [4, 8, 20])
 @pytest.mark.parametrize("ink", [0, 255])
 def test_rows_of_plain_discs_are_not_taken_for_print(radius, ink):

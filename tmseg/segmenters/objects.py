@@ -13,6 +13,7 @@ from tmseg.core.commands.request import Request
 from tmseg.core.errors import SettingError
 from tmseg.core.geometry import Geometry
 from tmseg.core.header import Header, HeaderFacts, Kind, LabelClass
+from tmseg.core.raster import WindowSpan
 from tmseg.core.records import Record, Source
 from tmseg.core.settings.images import BandView
 from tmseg.core.sizes import in_pixels
@@ -24,6 +25,7 @@ from tmseg.segmenters.base import Setup
 from tmseg.segmenters.classes import UNFAMILIAR, ClassSegmenter
 from tmseg.segmenters.object_exposure import exposure_over, planes_along, stretched_bands
 from tmseg.segmenters.teaching_set import metres_of
+from tmseg.supervised.embedding import short_spans
 from tmseg.supervised.magnification import WindowReader
 from tmseg.supervised.object_finding import (
     Look,
@@ -50,6 +52,8 @@ _SAMPLED_PLANES = np.array([0.3, 0.5, 0.7])
 _DIAMETERS = 2, 5000
 # The cubic voxels of one block of a volume, each of which takes about 100 bytes.
 _BLOCK_VOXELS = 10_000_000
+# The longest side of a window of a large image. Its pixels take about as many bytes.
+_WINDOW = 2700
 
 
 class ObjectSize(NamedTuple):
@@ -100,6 +104,14 @@ class ObjectSegmenter(ClassSegmenter):
     def by_volume(self) -> bool:
         """Whether the stack that `for_image` measured has planes close enough for bodies."""
         return self.in_3d
+
+    def window_spans(self, length: int) -> list[WindowSpan]:
+        """As for classes. But with no tokens to keep to, large objects get no larger windows."""
+        spans = super().window_spans(length)
+        longest = max(each.seen.stop - each.seen.start for each in spans)
+        if self.model.readout is not None or longest <= _WINDOW:
+            return spans
+        return short_spans(length, (self.scale or self.model.scale).cell, _WINDOW)
 
     def for_image(self, image: Image) -> "ObjectSegmenter":
         """The segmenter with the exposure and scale that it measures on this image or stack."""

@@ -133,7 +133,12 @@ def window_spans(length: int, scale: Scale, tokens: int) -> list[WindowSpan]:
             f"at this scale a token is {cell:,} pixels wide, too wide to label a large image by "
             "window; shrink the image, or give a lower --scale"
         )
-    tokens = max(_SHORT_WINDOW // cell, _FEWEST_TOKENS)
+    return short_spans(length, cell, _SHORT_WINDOW)
+
+
+def short_spans(length: int, cell: int, side: int) -> list[WindowSpan]:
+    """Windows that see about `side` pixels, in whole tokens of `cell` pixels, and ignore tiles."""
+    tokens = max(side // cell, _FEWEST_TOKENS)
     margin = tokens // 6 * cell
     return _with_margins([*range(0, length, tokens * cell - 2 * margin), length], margin)
 

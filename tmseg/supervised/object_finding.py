@@ -28,6 +28,8 @@ _BLACK_AND_WHITE = np.array([[0], [1]], np.float32)
 # The size is measured on at most this side of working pixels. Of a larger image, that many pixels
 # are taken from these places, as shares of its height and width.
 _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
+# However coarse the look, no more than this side of the image's own pixels is read, to save memory.
+_MOST_SAMPLED = 4500
 # A look is taken at each of so many halvings of the zoom, while the image keeps this many tokens.
 _HALVINGS, _FEWEST_TOKENS = 4, 6
 # Objects within this many octaves of the working size are not looked at again.
@@ -123,7 +125,7 @@ def look_for_size(
 
     @cache
     def looks_at(scale: Scale) -> list[Look]:
-        side = _SAMPLE_SIDE * scale.cell / scale.patch / len(images) ** 0.5
+        side = min(_SAMPLE_SIDE * scale.cell / scale.patch / len(images) ** 0.5, _MOST_SAMPLED)
         return [Look.at(model, part, scale) for each in images for part in _sampled(each, side)]
 
     # A read-out's tokens are costly, and mean something only near the size that was taught.
