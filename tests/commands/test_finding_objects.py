@@ -5,6 +5,7 @@ import json
 import logging
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -14,7 +15,9 @@ import tmseg
 from helpers import refused, run, save
 from tmseg.metrics.objects import plain_object_scores
 from tmseg.segmenters import applying, classes, objects
-from tmseg.supervised.object_finding import is_untaught
+from tmseg.supervised.magnification import WindowReader
+from tmseg.supervised.object_finding import is_untaught, look_for_size, untaught
+from tmseg.supervised.object_task import ObjectTask
 from tmseg.supervised.object_teaching import ObjectTeacher
 
 
@@ -54,6 +57,22 @@ def test_objects_of_any_size_are_counted_with_no_labels(radius):
     found = tmseg.segment(image, objects=True)
     assert f1(found, true) == 1
     assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(true), rel=0.2)
+
+
+def test_large_grainy_objects_are_sized_from_small_parts_of_a_huge_image():
+    y, x = np.indices((192, 192)) % 24 - 11.5
+    discs = (np.hypot(y, x) < 10.8) * 0.75 + np.random.default_rng(0).random(y.shape) / 4
+    tile, shapes = cv2.resize(np.float32(discs), (2048, 2048), interpolation=cv2.INTER_CUBIC), []
+
+    def read(window):
+        rows, columns = (np.arange(span.start, span.stop) % len(tile) for span in window)
+        shapes.append((len(rows), len(columns)))
+        return tile[np.ix_(rows, columns)][..., None]
+
+    model = untaught(ObjectTask(), bands=1)
+    scale, _ = look_for_size(model, [WindowReader((30_000, 30_000), read)], model.scale)
+    assert model.task.size_at(scale) == pytest.approx(230, rel=0.3)
+    assert np.max(shapes) < 3000
 
 
 def test_large_objects_get_no_larger_windows(monkeypatch):

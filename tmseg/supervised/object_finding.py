@@ -36,7 +36,8 @@ _HALVINGS, _FEWEST_TOKENS = 4, 6
 _NEAR_ENOUGH = 0.4
 # A coarser look is asked about objects that are at least this wide in it.
 _LARGE = 18
-# A taught model that is this sure at the taught zoom is not tried at coarser ones.
+# A look that is less sure counts for less. A taught model that is this sure at the taught zoom is
+# not tried at coarser ones.
 _SURE = 0.8
 # In a volume every second slice is labelled, and no view's log-odds count for more than this.
 _SLICE_STEP, _SUREST = 2, 5
@@ -159,7 +160,11 @@ def _scale_score(looks: list[Look]) -> float:
     # From afar, an empty field with dark corners looks like one object that fills it.
     if any(each.areas.max() > each.objects.size / 2 for _, each in looks):
         return 0
-    total = sum(each.confidences**3 @ each.areas**0.25 for _, each in looks)
+    # From too near, the grain of a picture gives many doubtful objects, which would add up.
+    total = sum(
+        each.confidences**3 @ each.areas**0.25 * min(each.mean_confidence / _SURE, 1)
+        for _, each in looks
+    )
     total *= (scale.cell / scale.patch) ** 0.5
     return total / sum(np.prod(each.embedded.size) for each, _ in looks)
 
