@@ -45,9 +45,9 @@ def figures_of(model: Any, folder: Path) -> Figures:
 
 
 def of_classes(folder: Path, seed: int) -> Rows:
-    teach, options = (folder / "teach/images", folder / "teach/masks"), {"names": names_of(folder)}
+    teach, names = (folder / "teach/images", folder / "teach/masks"), names_of(folder)
     with mock.patch.object(CropSampler, "of", wraps=CropSampler.of) as sampler:
-        learnt = tmseg.learn(*teach, seed=seed, **options)
+        learnt = tmseg.learn(*teach, seed=seed, names=names)
     yield "all parts", (whole := figures_of(learnt, folder))
     for left_out in learnt.model.corrections:
         others = tuple(each for each in learnt.model.corrections if each is not left_out)
@@ -56,7 +56,7 @@ def of_classes(folder: Path, seed: int) -> Rows:
         yield f"without {type(left_out).__name__}", figures
     if any(call.args[1] for call in sampler.call_args_list):
         with patchwork_off():
-            plain = tmseg.learn(*teach, seed=seed, **options)
+            plain = tmseg.learn(*teach, seed=seed, names=names)
         yield "without the patchwork", figures_of(plain, folder)
 
 
