@@ -107,6 +107,8 @@ def run_line(line, folder):
 def test_the_commands_run(page, desk, needs_network):
     script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
     assert script
+    if "tmseg sample" not in script:  # The page's text has the reader draw the sample.
+        (desk / "to-check.csv").write_text("image\nc\n")
     for line in script.replace("\\\n", "").splitlines():
         run_line(line, desk)
 

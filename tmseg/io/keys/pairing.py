@@ -53,7 +53,7 @@ def _listing(folder: Path, recursive: bool) -> dict[Name, Path]:
 
 def no_truth(path: Path, missing: list[str]) -> DataError:
     """The error for keys without truth. It proposes the endings that would pair the first."""
-    hint = "for names that end otherwise, give --truth-suffix or --suffix"
+    hint = "for names that end otherwise, give --truth-suffix or --suffix; for a sample, --only"
     key = missing[0].rpartition("/")[2]
     names = [file.stem for file in _listing(path, True).values()] if path.is_dir() else []
     shared = {name: len(list(takewhile(bool, map(eq, key, name)))) for name in names}
