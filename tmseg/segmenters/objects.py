@@ -52,7 +52,8 @@ _SAMPLED_PLANES = np.array([0.3, 0.5, 0.7])
 _DIAMETERS = 2, 5000
 # The cubic voxels of one block of a volume, each of which takes about 100 bytes.
 _BLOCK_VOXELS = 10_000_000
-# The longest side of a window of a large image. Its pixels take about as many bytes.
+# The longest side of a window of a large image, in pixels. On 100 megapixels of large discs, two
+# cores take 1.4 GB with this limit, and 2.7 GB without it.
 _WINDOW = 2700
 
 
@@ -106,7 +107,11 @@ class ObjectSegmenter(ClassSegmenter):
         return self.in_3d
 
     def window_spans(self, length: int) -> list[WindowSpan]:
-        """As for classes. But with no tokens to keep to, large objects get no larger windows."""
+        """The windows along one side of a large image, shortened to about `_WINDOW` if possible.
+
+        The usual windows follow DINOv2's tiles, so they grow with the objects' size. Only a model
+        with a read-out runs DINOv2 and needs those.
+        """
         spans = super().window_spans(length)
         longest = max(each.seen.stop - each.seen.start for each in spans)
         if self.model.readout is not None or longest <= _WINDOW:

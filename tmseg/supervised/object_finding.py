@@ -28,7 +28,8 @@ _BLACK_AND_WHITE = np.array([[0], [1]], np.float32)
 # The size is measured on at most this side of working pixels. Of a larger image, that many pixels
 # are taken from these places, as shares of its height and width.
 _SAMPLE_SIDE, _PLACES = 840, ((0.5, 0.5), (0.27, 0.3), (0.73, 0.7))
-# However coarse the look, no more than this side of the image's own pixels is read, to save memory.
+# A coarse look covers more of the image, so each plane's sample is also limited to a square with
+# this side, in the image's own pixels. A gigapixel takes 1.5 GB with the limit, and 4.5 GB without.
 _MOST_SAMPLED = 4500
 # A look is taken at each of so many halvings of the zoom, while the image keeps this many tokens.
 _HALVINGS, _FEWEST_TOKENS = 4, 6
@@ -36,8 +37,8 @@ _HALVINGS, _FEWEST_TOKENS = 4, 6
 _NEAR_ENOUGH = 0.4
 # A coarser look is asked about objects that are at least this wide in it.
 _LARGE = 18
-# A look that is less sure counts for less. A taught model that is this sure at the taught zoom is
-# not tried at coarser ones.
+# A look is sure if its mean confidence is above this. Below it, the look's score is cut in
+# proportion. A taught model that is sure at the taught zoom is not tried at coarser ones.
 _SURE = 0.8
 # In a volume every second slice is labelled, and no view's log-odds count for more than this.
 _SLICE_STEP, _SUREST = 2, 5
@@ -160,7 +161,8 @@ def _scale_score(looks: list[Look]) -> float:
     # From afar, an empty field with dark corners looks like one object that fills it.
     if any(each.areas.max() > each.objects.size / 2 for _, each in looks):
         return 0
-    # From too near, the grain of a picture gives many doubtful objects, which would add up.
+    # At too fine a zoom, noise looks like many doubtful objects. Together they could outscore the
+    # true ones, so a look that is unsure on the whole counts for less.
     total = sum(
         each.confidences**3 @ each.areas**0.25 * min(each.mean_confidence / _SURE, 1)
         for _, each in looks
